@@ -1,0 +1,1 @@
+"""What the user's code means, worked out without running it."""

@@ -1,0 +1,1 @@
+"""Host profiles, msprof exports and advice."""

@@ -1,0 +1,1 @@
+"""Results as diffs, text, JSON and SARIF."""

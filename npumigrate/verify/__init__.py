@@ -1,0 +1,1 @@
+"""Gets a TensorFlow runtime, launches runs and compares them."""
