@@ -1,0 +1,40 @@
+"""The options that choose the TensorFlow runtime, shared by `run`, `verify` and `profile`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import click
+
+from npumigrate.verify.runtime import RuntimeRequest
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_OPTIONS = (
+    click.option("--python", metavar="EXE", help="Use this Python, which has TensorFlow, and install none."),
+    click.option(
+        "--runtime",
+        type=click.Choice(["tf1", "tf2"]),
+        help="TensorFlow 1.15, or 2.15 behind a TensorFlow 1 shim. Default: tf1 where it has a build.",
+    ),
+    click.option(
+        "--with",
+        "packages",
+        metavar="PACKAGE",
+        multiple=True,
+        help="Add a package that the script needs. May be repeated.",
+    ),
+    click.option("--channel", metavar="URL", help="A mirror of conda-forge to download Python from."),
+)
+
+
+def runtime_options(command: _Command) -> _Command:
+    """Add the parameters `python`, `runtime`, `packages` and `channel`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def runtime_request(params: Mapping[str, Any]) -> RuntimeRequest:
+    return RuntimeRequest(params["python"], params["runtime"], tuple(params["packages"]), params["channel"])
