@@ -21,7 +21,6 @@ _FLAGS = (
     # pip's configuration may name a destination, which is meant for the user's own packages.
     "--no-user",
     "--target=",
-    "--prefix=",
 )
 _SETTINGS_FILE = "pip.ini" if os.name == "nt" else "pip.conf"
 
@@ -36,8 +35,8 @@ def pip_install(title: str, prefix: Path, arguments: Sequence[str], environment:
     if our_settings.is_file():
         shutil.copy(our_settings, borrowed_settings)
     try:
-        command = [str(interpreter_in(prefix)), "-I", "-m", "pip", "install", *_FLAGS, *arguments]
-        run_step(title, command, environment)
+        pip = [str(interpreter_in(prefix)), "-I", "-m", "pip"]
+        run_step(title, [*pip, "install", *_FLAGS, f"--prefix={prefix}", *arguments], environment)
     except StepError as error:
         if error.certificate_failed:
             raise error.advising(
