@@ -71,9 +71,10 @@ def _build(runtime: Runtime, base: Interpreter, requirements: list[str], prefix:
             "Installing packages", prefix, ["--constraint", str(constraints), *requirements], environment
         )
     except StepError as error:
+        held = ", ".join(["TensorFlow", *_held_versions(base)])
         raise error.advising(
             f"Check the names and versions given to --with. They must suit {runtime.description} and its "
-            f"Python, and cannot replace {', '.join(_held_versions(base))}. The runtime is unchanged."
+            f"Python, and cannot replace {held}. The runtime is unchanged."
         ) from None
 
 

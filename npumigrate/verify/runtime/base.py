@@ -32,7 +32,14 @@ RECIPES = {
         "tf1", "1.15.5", ("3.7",), ("tensorflow==1.15.5", "protobuf==3.20.3", "--no-binary=gast"), "750 MB"
     ),
     # 2.15 is the last with Estimator and the version 1 Keras.
-    "tf2": Recipe("tf2", "2.15.1", ("3.11", "3.10"), (f"{_TF2_NAME}==2.15.1", "tf-slim==1.1.0"), "1.3 GB"),
+    # NumPy 1.23 is the last with np.float and ragged arrays, which scripts of that age use.
+    "tf2": Recipe(
+        "tf2",
+        "2.15.1",
+        ("3.11", "3.10"),
+        (f"{_TF2_NAME}==2.15.1", "tf-slim==1.1.0", "numpy==1.23.5"),
+        "1.3 GB",
+    ),
 }
 
 

@@ -21,9 +21,11 @@ _QUESTION = f"""
 import sys
 sys.path[:] = [entry for entry in sys.path if entry]
 import json, os
-facts = dict(version=sys.version_info[:2], path=sys.path, metadata=[], has_tensorflow=False)
+facts = dict(version=sys.version_info[:2], metadata=[], has_tensorflow=False)
 if sys.version_info >= (3, 7):
     import importlib.util
+    standard = (os.path.dirname(os.__file__), "lib-dynload", "DLLs", sys.base_prefix)
+    facts["path"] = [entry for entry in sys.path if not entry.endswith(standard)]
     facts["has_tensorflow"] = getattr(importlib.util.find_spec("tensorflow"), "origin", None) is not None
     for folder in filter(os.path.isdir, sys.path):
         if os.access(folder, os.R_OK):
@@ -37,7 +39,7 @@ _VERSION_QUESTION = f"import tensorflow; print({_MARK!r} + tensorflow.__version_
 class Interpreter:
     tensorflow: str
     installed: dict[str, str]
-    import_path: list[str]
+    import_path: list[str]  # Without the standard library.
 
 
 def find_interpreter(name: str) -> Path:

@@ -92,8 +92,8 @@ def checked_requirement(text: str) -> str:
     name = requirement_name(requirement)
     if name in VENDOR_DISTRIBUTIONS:
         raise NpumigrateError(
-            f"--with {text}: a package of that name on a public index is not Huawei's, so it is never installed. "
-            "Leave it out: scripts get stand-ins for moxing, npu_bridge and hccl."
+            f"--with {text}: a package of that name on a public index is not Huawei's, so it is never "
+            "installed. Leave it out: scripts get stand-ins for moxing, npu_bridge and hccl."
         )
     if name in TENSORFLOW_DISTRIBUTIONS:
         raise NpumigrateError(
