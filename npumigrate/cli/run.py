@@ -1,0 +1,34 @@
+"""`npumigrate run`: one script on the simulator."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from npumigrate.cli.configured import ConfiguredCommand
+from npumigrate.cli.run_options import launch_from, program_from, run_options
+from npumigrate.cli.runtime_options import runtime_options, runtime_request
+from npumigrate.report.run import print_run_summary, print_start
+from npumigrate.verify.launch import launch
+from npumigrate.verify.runtime import get_runtime
+
+
+@click.command(cls=ConfiguredCommand, context_settings={"help_option_names": ["-h", "--help"]})
+@run_options()
+@runtime_options
+def command(**params: Any) -> int:
+    """Run a script on real TensorFlow, on the CPU, and say how each session was configured.
+
+    It gets npumigrate's stand-ins for npu_bridge, hccl and moxing. The script reads and writes your
+    files as it would under python, and its exit status is this command's.
+    """
+    program = program_from(params)
+    runtime = get_runtime(runtime_request(params))
+    print_start(program, runtime)
+    outcome = launch(runtime, replace(launch_from(program, params), echo=True))
+    print_run_summary(outcome, params["timeout"])
+    if outcome.timed_out:
+        return 2
+    return outcome.status if outcome.status >= 0 else 128 - outcome.status

@@ -1,0 +1,69 @@
+"""The arguments that say what to run and for how long, shared by `run`, `verify` and `profile`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from npumigrate.verify.launch import Launch
+from npumigrate.verify.program import Program, find_program
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def run_options(steps: int | None = None, timeout: float | None = None) -> Callable[[_Command], _Command]:
+    """Add the parameters `words`, `module`, `cwd`, `steps`, `obs_root` and `timeout`, with these defaults."""
+    parameters = (
+        click.argument("words", metavar="SCRIPT [-- ARGS]", nargs=-1),
+        click.option(
+            "-m", "--module", metavar="MODULE", help="Run a module as python -m does, in place of SCRIPT."
+        ),
+        click.option(
+            "--cwd",
+            metavar="DIR",
+            type=_FOLDER,
+            help="The folder to run in. Default: this one, or the script's own if its data is there.",
+        ),
+        click.option(
+            "--steps",
+            metavar="N",
+            type=click.IntRange(min=1),
+            default=steps,
+            help="Stop after N training steps." + (f" Default: {steps}." if steps else ""),
+        ),
+        click.option(
+            "--obs-root",
+            metavar="DIR",
+            type=_FOLDER,
+            help="The folder that plays OBS: obs://b/key is DIR/b/key.",
+        ),
+        click.option(
+            "--timeout",
+            metavar="S",
+            type=click.FloatRange(min=0, min_open=True),
+            default=timeout,
+            help="End a run that takes more than S seconds." + (f" Default: {timeout:g}." if timeout else ""),
+        ),
+    )
+
+    def decorate(command: _Command) -> _Command:
+        for parameter in reversed(parameters):
+            command = parameter(command)
+        return command
+
+    return decorate
+
+
+def program_from(params: Mapping[str, Any]) -> Program:
+    return find_program(params["words"], params["module"], params["cwd"])
+
+
+def launch_from(program: Program, params: Mapping[str, Any]) -> Launch:
+    return replace(
+        program.launch(), steps=params["steps"], obs_root=params["obs_root"], timeout=params["timeout"]
+    )

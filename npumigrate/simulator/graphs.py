@@ -1,0 +1,90 @@
+"""Which ops a run executes, and whether that makes it a training step."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any, Collection, Iterable, Iterator, TypeVar
+
+_State = TypeVar("_State")
+
+_OPTIMIZER_OP = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]|Sdca(Optimizer|Shrink)")
+_ASSIGNMENT = re.compile(r"Assign|(Resource)?Scatter(Nd)?(Add|Sub|Update)")
+_GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/|_grad(_\d+)?/")
+
+
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """One combination of fetches and feeds. The same combination gives the same object."""
+
+    fetches: tuple[Any, ...]
+    fed: frozenset[str]
+    ops: frozenset[Any]
+    # The ops among them that change weights.
+    updates: frozenset[Any]
+
+    @property
+    def training(self) -> bool:
+        return bool(self.updates)
+
+
+def reach_of(fetches: tuple[Any, ...], fed: frozenset[str]) -> Reach:
+    ops = upstream(fetches, fed)
+    updates = {op for op in ops if _OPTIMIZER_OP.match(op.type)}
+    return Reach(fetches, fed, frozenset(ops), frozenset(updates or _assigned_from_gradients(ops)))
+
+
+def upstream(elements: Iterable[Any], fed: Collection[str]) -> set[Any]:
+    """The ops that these tensors and ops need, stopping at fed tensors."""
+    pending = [getattr(element, "op", element) for element in elements if element.name not in fed]
+    seen = set(pending)
+    while pending:
+        op = pending.pop()
+        for source in [tensor.op for tensor in op.inputs if tensor.name not in fed] + op.control_inputs:
+            if source not in seen:
+                seen.add(source)
+                pending.append(source)
+    return seen
+
+
+def attached(owner: Any, name: str, initial: _State) -> _State:
+    """State that lives as long as a graph or session does."""
+    if not hasattr(owner, "_npumigrate_" + name):
+        setattr(owner, "_npumigrate_" + name, initial)
+    state: _State = getattr(owner, "_npumigrate_" + name)
+    return state
+
+
+def is_gradient(op: Any) -> bool:
+    return bool(_GRADIENT_SCOPE.search(op.name))
+
+
+def in_order(ops: Iterable[Any]) -> list[Any]:
+    return sorted(ops, key=lambda op: op._id)
+
+
+def _assigned_from_gradients(ops: set[Any]) -> set[Any]:
+    """Optimizers written in Python, such as those of Keras and BERT, have no op of their own."""
+    derived = set()
+    for op in in_order(ops):
+        if is_gradient(op) or any(tensor.op in derived for tensor in op.inputs):
+            derived.add(op)
+    return {op for op in derived if _ASSIGNMENT.match(op.type)}
+
+
+def leaves(structure: Any, values: Any = None) -> Iterator[tuple[Any, Any]]:
+    """Pair each fetch with its value. `nest.flatten` would sort dict keys, and hooks cannot be sorted."""
+    if isinstance(structure, dict):
+        for key, item in structure.items():
+            yield from leaves(item, None if values is None else values[key])
+    elif isinstance(structure, (list, tuple)):
+        for index, item in enumerate(structure):
+            yield from leaves(item, None if values is None else values[index])
+    elif hasattr(structure, "dense_shape"):  # SparseTensor or IndexedSlices
+        for part in ("indices", "values"):
+            yield getattr(structure, part), getattr(values, part, None)
+    elif hasattr(structure, "__attrs_attrs__"):
+        for attribute in structure.__attrs_attrs__:
+            yield from leaves(getattr(structure, attribute.name), getattr(values, attribute.name, None))
+    else:
+        yield structure, values

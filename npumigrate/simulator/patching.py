@@ -1,0 +1,52 @@
+"""Patches modules as the script imports them, so that the order of its imports stays its own."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, Callable
+
+_waiting: dict[str, list[Callable[[Any], None]]] = {}
+
+
+def after_import(name: str, callback: Callable[[Any], None]) -> None:
+    if name in sys.modules:
+        callback(sys.modules[name])
+        return
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+    _waiting.setdefault(name, []).append(callback)
+
+
+def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
+    """Make `owner.name(...)` call `around(original, ...)`."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return around(original, *args, **kwargs)
+
+    setattr(owner, name, wrapper)
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in _waiting:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and spec.loader:
+            wrap(spec.loader, "exec_module", _execute)
+        return spec
+
+
+def _execute(original: Callable[[ModuleType], None], module: ModuleType) -> None:
+    name = module.__name__
+    original(module)
+    for callback in _waiting.pop(name, ()):
+        callback(module)
+
+
+_finder = _Finder()

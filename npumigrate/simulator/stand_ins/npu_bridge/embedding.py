@@ -1,0 +1,1 @@
+"""The embedding service needs Ascend parameter servers. Only the module's name is simulated."""

@@ -1,0 +1,62 @@
+"""Ends training after the last step, as gently as the script's kind of loop allows."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import threading
+import time
+from typing import NoReturn
+
+from . import plan
+from .locations import stack, user_stack
+
+# These loops take OutOfRangeError for the end of the data: they save, and the script goes on.
+_MONITORED_LOOPS = ("monitored_session", "slim.learning")
+_THREAD_GRACE_SECONDS = 3
+_MOST_REFUSALS = 5
+_refusals = 0
+
+
+def end_keras_fit() -> None:
+    """Let a `fit` that is running end as after early stopping, with its validation and callbacks."""
+    for frame in stack():
+        if "keras" in frame.f_globals.get("__name__", "") and "callbacks" in frame.f_locals:
+            model = getattr(frame.f_locals["callbacks"], "model", None) or frame.f_locals.get("model")
+            if hasattr(model, "stop_training"):
+                plan.record("stop", exits=False, stack=user_stack())
+                model.stop_training = True  # type: ignore[union-attr]
+                return
+
+
+def refuse_step() -> NoReturn:
+    global _refusals
+    _refusals += 1
+    monitored = any(frame.f_globals.get("__name__", "").endswith(_MONITORED_LOOPS) for frame in stack())
+    exits = not monitored or _refusals > 1
+    plan.record("stop", exits=exits, stack=user_stack())
+    if not exits:
+        from tensorflow.python.framework.errors_impl import OutOfRangeError
+
+        raise OutOfRangeError(None, None, "npumigrate: the steps asked for are done")
+    if _refusals > _MOST_REFUSALS:  # A bare `except:` in the loop swallows the exit.
+        _exit_now()
+    threading.Thread(target=_outlive_threads, daemon=True).start()
+    raise SystemExit(0)
+
+
+def _outlive_threads() -> None:
+    """A loader thread that the rest of the script would have stopped keeps Python from exiting."""
+    threading.main_thread().join()
+    left = [thread for thread in threading.enumerate() if not thread.daemon and thread.is_alive()]
+    time.sleep(_THREAD_GRACE_SECONDS)
+    if any(thread.is_alive() for thread in left):
+        _exit_now()
+
+
+def _exit_now() -> NoReturn:
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)

@@ -1,0 +1,27 @@
+"""What a run showed to be wrong, or worth knowing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from npumigrate.verify.records import Location
+
+# An error fails the verdict. A doubt makes it inconclusive. The other two change nothing.
+Severity = Literal["error", "doubt", "warning", "note"]
+
+
+@dataclass(frozen=True)
+class RunFinding:
+    rule: str
+    severity: Severity
+    message: str
+    remedy: str = ""
+    where: Location | None = None
+    # The script's own words, such as the end of a traceback.
+    output: str = ""
+
+
+def distinct(findings: Iterable[RunFinding]) -> list[RunFinding]:
+    return list(dict.fromkeys(findings))
