@@ -1,0 +1,127 @@
+"""`npumigrate profile`: where the time goes, in a script on the host or in a device's export."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from npumigrate.cli.configured import ConfiguredCommand
+from npumigrate.cli.run_options import launch_from, program_from, run_options
+from npumigrate.cli.runtime_options import runtime_options, runtime_request
+from npumigrate.errors import NpumigrateError
+from npumigrate.profiling.comparison import compare
+from npumigrate.profiling.export import read_export
+from npumigrate.profiling.script import profile_script
+from npumigrate.report.profile_export import print_export
+from npumigrate.report.profile_json import export_json, script_json
+from npumigrate.report.profile_script import print_script, step_progress
+from npumigrate.report.run import print_start
+from npumigrate.verify.runtime import get_runtime
+
+_FOR_EXPORTS = ("baseline",)
+_FOR_BOTH = ("words", "output_format", "top")
+
+
+@click.command(cls=ConfiguredCommand, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--baseline",
+    metavar="EXPORT",
+    type=click.Path(exists=True, path_type=Path),
+    help="Compare an EXPORT with this earlier one.",
+)
+@click.option(
+    "--save",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Write a SCRIPT's cProfile figures as a pstats file.",
+)
+@click.option(
+    "--top", metavar="N", type=click.IntRange(min=1), default=10, help="Rows in each table. Default: 10."
+)
+@click.option(
+    "--format", "output_format", type=click.Choice(["text", "json"]), default="text", help="Default: text."
+)
+@run_options(steps=60)
+@click.option(
+    "--warmup",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="Leave the first N steps out of the figures. Default: 3, or fewer for a very short run.",
+)
+@runtime_options
+@click.pass_context
+def command(ctx: click.Context, /, **params: Any) -> int:
+    """Show where training spends its time, and say what to change.
+
+    \b
+    npumigrate profile SCRIPT [-- ARGS]
+      Runs some steps on the CPU, as `run` does, and finds the host's work that
+      would keep an NPU waiting.
+    npumigrate profile EXPORT [--baseline EXPORT]
+      Reads a folder or CSV file that msprof exported from a run on an NPU.
+    """
+    words = params["words"]
+    if not (words or params["module"]):
+        raise click.UsageError("Name a script to run, or an msprof folder or CSV file to read.")
+    script = bool(params["module"]) or _is_script(Path(words[0]))
+    _refuse_options_of_the_other_form(ctx, script)
+    return _profile_script(params) if script else _profile_export(params)
+
+
+def _is_script(path: Path) -> bool:
+    if path.is_dir():
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".py", ".pyw", ".ipynb") or file.read(2) == b"#!"
+
+
+def _refuse_options_of_the_other_form(ctx: click.Context, script: bool) -> None:
+    for param in ctx.command.params:
+        given = ctx.get_parameter_source(param.name or "") is click.core.ParameterSource.COMMANDLINE
+        if given and param.name not in _FOR_BOTH and (param.name in _FOR_EXPORTS) == script:
+            form = "an msprof export, not a script" if script else "a script, not an msprof export"
+            raise click.UsageError(f"{param.opts[-1]} is for {form}.")
+
+
+def _profile_script(params: dict[str, Any]) -> int:
+    steps, save = params["steps"], params["save"]
+    warmup = params["warmup"] or max(1, min(3, steps // 3))
+    if steps <= warmup:
+        raise click.UsageError(f"--steps must be more than the warm-up, which is {warmup}.")
+    if save:
+        _check_save(save)
+    program = program_from(params)
+    runtime = get_runtime(runtime_request(params))
+    print_start(program, runtime)
+    with step_progress(steps) as on_record:
+        result = profile_script(runtime, launch_from(program, params), warmup, save, on_record)
+    if params["output_format"] == "json":
+        click.echo(script_json(result, params["top"]))
+    else:
+        print_script(result, params["top"])
+    if result.failure:
+        raise NpumigrateError(result.failure)
+    return 0
+
+
+def _check_save(file: Path) -> None:
+    if file.suffix == ".py":
+        raise NpumigrateError(f"--save {file} would overwrite a script. Name a file such as train.pstats.")
+    if not (file.parent.is_dir() and os.access(file.parent, os.W_OK)):
+        raise NpumigrateError(f"--save {file}: {file.parent} is not a folder that you can write to")
+
+
+def _profile_export(params: dict[str, Any]) -> int:
+    path, *others = params["words"]
+    if others:
+        raise click.UsageError("Name one export. To compare two, give the earlier one to --baseline.")
+    export = read_export(Path(path))
+    comparison = compare(read_export(params["baseline"]), export) if params["baseline"] else None
+    if params["output_format"] == "json":
+        click.echo(export_json(export, comparison, params["top"]))
+    else:
+        print_export(export, comparison, params["top"])
+    return 0

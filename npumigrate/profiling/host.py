@@ -1,0 +1,155 @@
+"""Turns the records of a profiled script into figures for a mean step."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean, median
+from typing import NamedTuple
+
+from npumigrate.verify.records import Location, Outcome, Record
+
+Stack = tuple[Location, ...]
+_MOST_OVERHEAD = 0.9
+_RUNS = ("preparation", "other")
+
+
+class Sample(NamedTuple):
+    # The user's lines, outermost first.
+    stack: Stack
+    # "python", "framework" (Python inside TensorFlow's package), "preparation", "other" or "background".
+    kind: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Step:
+    # In seconds. The first three are inside TensorFlow.
+    training: float
+    preparation: float
+    other: float
+    host: float
+    # Where the training run was called from.
+    stack: Stack
+    samples: list[Sample]
+    record: Record
+
+    @property
+    def seconds(self) -> float:
+        return self.training + self.preparation + self.other + self.host
+
+    def fork(self, stack: Stack) -> int:
+        """The depth at which a stack leaves that of the training call: the loop's own frame."""
+        pairs = enumerate(zip(stack, self.stack, strict=False))
+        shortest = min(len(stack), len(self.stack))
+        return next((depth for depth, (ours, theirs) in pairs if ours != theirs), shortest)
+
+
+class Line(NamedTuple):
+    where: Location
+    # The statement of the training loop that led to it, which may be the line itself.
+    statement: Location
+    # With the libraries that it calls, but without the user's other lines.
+    seconds: float
+
+
+class Function(NamedTuple):
+    where: Location
+    name: str
+    calls: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class HostProfile:
+    warmup: list[Step]
+    steps: list[Step]
+    # By cProfile, for each step that it watched, the costliest first.
+    functions: list[Function]
+    stats_file: Path | None
+
+    def mean(self, part: str) -> float:
+        """`part` is the name of one of a step's times."""
+        return fmean(getattr(step, part) for step in self.steps)
+
+    @cached_property
+    def batch_size(self) -> int | None:
+        sizes = Counter(step.record["batch"] for step in self.steps if step.record["batch"])
+        return max(sizes, key=lambda size: (sizes[size], size), default=None)
+
+    @property
+    def samples_per_second(self) -> float | None:
+        samples = fmean(step.record["batch"] or 0 for step in self.steps)
+        return samples / self.mean("seconds") if samples else None
+
+    @property
+    def max_speedup(self) -> float:
+        """If every run of the model took no time. Preparing data stays on the host."""
+        return self.mean("seconds") / (self.mean("host") + self.mean("preparation"))
+
+    def lines(self, background: bool = False) -> list[Line]:
+        """The costliest first, for a mean step."""
+        seconds: dict[tuple[Location, Location], float] = defaultdict(float)
+        for step in self.steps:
+            for stack, kind, time in step.samples:
+                if stack and (kind == "background") == background:
+                    statement = stack[min(step.fork(stack), len(stack) - 1)]
+                    seconds[stack[-1], statement] += time / len(self.steps)
+        return sorted((Line(*key, time) for key, time in seconds.items()), key=lambda line: -line.seconds)
+
+
+def stack_of(record: Record) -> Stack:
+    return tuple(Location(*frame) for frame in record["stack"])
+
+
+def host_profile(outcome: Outcome) -> HostProfile | None:
+    """Of the process that trained longest. None if no step came after the warm-up."""
+    pids = Counter(record["pid"] for record in outcome.events("host-step") if not record["warmup"])
+    if not pids:
+        return None
+    pid = pids.most_common(1)[0][0]
+    records = [record for record in outcome.events("host-step") if record["pid"] == pid]
+    measured = [record for record in records if not record["warmup"]]
+    overhead = _profiler_overhead(measured)
+    ending = next((record for record in outcome.events("host-functions") if record["pid"] == pid), None)
+    return HostProfile(
+        warmup=[_step(record, 0) for record in records if record["warmup"]],
+        steps=[_step(record, overhead if record["profiled"] else 0) for record in measured],
+        functions=_functions(ending, sum(record["profiled"] for record in measured)) if ending else [],
+        stats_file=Path(ending["file"]) if ending else None,
+    )
+
+
+def _profiler_overhead(records: list[Record]) -> float:
+    """The seconds that cProfile adds to a usual step."""
+    watched, plain = (
+        [record["seconds"]["python"] for record in records if record["profiled"] == profiled]
+        for profiled in (True, False)
+    )
+    return max(0.0, median(watched) - median(plain)) if watched else 0.0
+
+
+def _step(record: Record, overhead: float) -> Step:
+    seconds = defaultdict(float, record["seconds"])
+    host = seconds["python"] - min(overhead, seconds["python"] * _MOST_OVERHEAD)
+    samples = [Sample(stack_of(sample), sample["kind"], sample["seconds"]) for sample in record["samples"]]
+    # The samples say where the time went, and the clock says how much there was.
+    for kinds, whole in ((("python", "framework"), host), *(((kind,), seconds[kind]) for kind in _RUNS)):
+        sampled = sum(sample.seconds for sample in samples if sample.kind in kinds)
+        samples = [
+            sample._replace(seconds=sample.seconds * whole / sampled) if sample.kind in kinds else sample
+            for sample in samples
+        ]
+    return Step(
+        seconds["training"], seconds["preparation"], seconds["other"], host, stack_of(record), samples, record
+    )
+
+
+def _functions(record: Record, steps: int) -> list[Function]:
+    functions = (
+        Function(Location(*item["where"]), item["name"], item["calls"] / steps, item["seconds"] / steps)
+        for item in record["functions"]
+    )
+    return sorted(functions, key=lambda function: -function.seconds)

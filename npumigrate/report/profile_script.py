@@ -1,0 +1,144 @@
+"""`npumigrate profile SCRIPT` on a terminal."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from npumigrate.errors import NpumigrateError
+from npumigrate.profiling.advice import duration
+from npumigrate.profiling.host import HostProfile, Line
+from npumigrate.profiling.host_advice import advise
+from npumigrate.profiling.script import ScriptProfile
+from npumigrate.report.profile_parts import (
+    bar,
+    clipped,
+    heading,
+    percent,
+    print_advice,
+    print_notes,
+    print_rows,
+)
+from npumigrate.report.run_parts import indented, place
+from npumigrate.report.terminal import console, plural, printable
+from npumigrate.source.encoding import decode_text
+from npumigrate.verify.records import Location, Record
+
+_LEAST_SHARE = 0.005
+_PARTS = (
+    ("training", "TensorFlow: training", "cyan"),
+    ("other", "TensorFlow: other model runs", "cyan"),
+    ("preparation", "TensorFlow: preparing data", "yellow"),
+    ("host", "Host: Python", "yellow"),
+)
+
+
+@contextmanager
+def step_progress(steps: int) -> Iterator[Callable[[Record], None]]:
+    out = console(stderr=True)
+    columns = (TextColumn("Training"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=out, transient=True, disable=not out.is_terminal) as progress:
+        task = progress.add_task("", total=steps)
+        yield lambda record: progress.advance(task, record["event"] == "step")
+
+
+def print_script(result: ScriptProfile, top: int) -> None:
+    out, profile = console(), result.profile
+    _print_split(out, profile)
+    whole = profile.mean("seconds")
+    _print_lines(out, "Your costliest lines between steps", profile.lines(), whole, top)
+    _print_lines(out, "Your lines on other threads", profile.lines(background=True), whole, top)
+    _print_functions(out, profile, top)
+    print_advice(out, advise(profile), "Nothing on the host stands out.")
+    print_notes(out, [*result.notes, "These times are this machine's CPU's. Nothing ran on an NPU."])
+
+
+def source_line(where: Location) -> str:
+    return "".join(_source(where.file)[where.line - 1 : where.line]).strip()
+
+
+@functools.cache
+def _source(file: str) -> list[str]:
+    try:
+        return re.split("\r\n?|\n", decode_text(Path(file).read_bytes()))
+    except (OSError, NpumigrateError):
+        return []
+
+
+def _time(seconds: float) -> str:
+    return duration(seconds * 1e6)
+
+
+def _print_split(out: Console, profile: HostProfile) -> None:
+    whole = profile.mean("seconds")
+    measured = f"the mean of {plural(len(profile.steps), 'step')}, after {len(profile.warmup)} to warm up"
+    heading(out, f"A step takes {_time(whole)}", measured)
+    rows = (
+        (title, _time(seconds), percent(seconds / whole), bar(out, seconds / whole, style))
+        for part, title, style in _PARTS
+        if (seconds := profile.mean(part))
+    )
+    print_rows(out, ("", ">", ">", ""), rows)
+    out.print()
+    if rate := profile.samples_per_second:
+        out.print(indented(Text(f"{rate:,.1f} samples a second, in batches of {profile.batch_size:,}.")))
+    gain = Text.assemble(
+        "An infinitely fast device would be at most ", (f"{profile.max_speedup:,.2f}x", "bold"), " as fast"
+    )
+    if profile.mean("preparation") > whole * _LEAST_SHARE:
+        gain.append(f", or {whole / profile.mean('host'):,.2f}x if it could prepare the data too")
+    out.print(indented(gain.append(".")))
+
+
+def _print_lines(out: Console, title: str, lines: list[Line], whole: float, top: int) -> None:
+    entries = [entry for entry in _under_statements(lines, top) if entry[2] > whole * _LEAST_SHARE]
+    if not entries:
+        return
+    heading(out, title, "for each step")
+    places = [Text(margin) + clipped(place(where), out.width // 3, "cyan") for margin, where, _ in entries]
+    room = max(10, out.width - 24 - max(name.cell_len for name in places))
+    rows = []
+    for (margin, where, seconds), name in zip(entries, places, strict=True):
+        code = Text(margin + printable(source_line(where)).replace("\t", " "), "" if margin else "bold")
+        if code.cell_len > room:
+            code.truncate(room - 3)
+            code.append("...")
+        rows.append((_time(seconds), percent(seconds / whole), name, code))
+    print_rows(out, (">", ">", "", ""), rows)
+
+
+def _under_statements(lines: list[Line], top: int) -> Iterator[tuple[str, Location, float]]:
+    """Each statement of the loop with all its time, and below it the lines that it leads to."""
+    totals: dict[Location, float] = defaultdict(float)
+    for line in lines:
+        totals[line.statement] += line.seconds
+    for statement in sorted({line.statement for line in lines[:top]}, key=lambda where: -totals[where]):
+        yield "", statement, totals[statement]
+        for line in lines[:top]:
+            if line.statement == statement != line.where:
+                yield "  ", line.where, line.seconds
+
+
+def _print_functions(out: Console, profile: HostProfile, top: int) -> None:
+    least = profile.mean("seconds") * _LEAST_SHARE
+    rows = [
+        (
+            _time(function.seconds),
+            f"{function.calls:,.1f}",
+            clipped(place(function.where), out.width // 3, "cyan"),
+            clipped(function.name, out.width // 3),
+        )
+        for function in profile.functions[:top]
+        if function.seconds > least
+    ]
+    if rows:
+        heading(out, "Your costliest functions", "by cProfile, which slows Python code")
+        print_rows(out, (">a step", ">calls", "", ""), rows)

@@ -1,0 +1,94 @@
+"""Finds the user's costly lines by looking at the stacks every 2 ms. cProfile knows only functions."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import os
+import sys
+import threading
+import time
+from types import FrameType
+from typing import Any, Tuple
+
+from .locations import user_frames
+
+# The user's lines, outermost first.
+Stack = Tuple[Tuple[str, int], ...]
+
+_PERIOD = 0.002
+_IDLE_MODULES = ("threading", "queue", "selectors", "multiprocessing", "concurrent")
+_FRAMEWORKS = ("tensorflow", "tensorflow_core", "tensorflow_estimator", "tf_slim", "npu_bridge")
+_START_FOLDER = os.getcwd()
+
+
+@functools.lru_cache(maxsize=None)
+def users_file(name: str) -> str | None:
+    """The absolute path, if the code is the user's. It holds after the script changes folder."""
+    return os.path.normpath(os.path.join(_START_FOLDER, name)) if user_frames([(name, 0)]) else None
+
+
+def walk(frame: FrameType | None) -> tuple[Stack, str]:
+    """The user's stack, and the package that its innermost line has called."""
+    lines: list[tuple[str, int]] = []
+    package = ""
+    while frame:
+        file = users_file(frame.f_code.co_filename)
+        if file:
+            lines.append((file, frame.f_lineno or frame.f_code.co_firstlineno))
+        elif not lines:
+            package = _package(frame)
+        frame = frame.f_back
+    return tuple(reversed(lines)), package
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
+class Sampler:
+    def __init__(self) -> None:
+        # What the training thread is doing: "python", "preparation", "other", or None for nothing of interest.
+        self._activity: str | None = None
+        self._since = 0.0
+        self._training_thread = 0
+        self._seconds: dict[tuple[Stack, str], float] = collections.defaultdict(float)
+
+    def start(self) -> None:
+        # Otherwise a busy Python thread keeps this one out for 5 ms at a time.
+        sys.setswitchinterval(min(sys.getswitchinterval(), _PERIOD / 2))
+        threading.Thread(target=self._run, name="npumigrate-sampler", daemon=True).start()
+
+    def switch(self, activity: str | None) -> None:
+        self._activity, self._since, self._training_thread = (
+            activity,
+            time.perf_counter(),
+            threading.get_ident(),
+        )
+
+    def take(self) -> list[dict[str, Any]]:
+        taken, self._seconds = self._seconds, collections.defaultdict(float)
+        return [
+            {"stack": stack, "kind": kind, "seconds": seconds}
+            for (stack, kind), seconds in list(taken.items())
+        ]
+
+    def _run(self) -> None:
+        last = time.perf_counter()
+        while True:
+            time.sleep(_PERIOD)
+            now = time.perf_counter()
+            self._sample(now - last, min(now - last, now - self._since + _PERIOD))
+            last = now
+
+    def _sample(self, elapsed: float, in_this_activity: float) -> None:
+        activity = self._activity
+        for thread, frame in sys._current_frames().items():
+            if thread != self._training_thread:
+                stack, _ = walk(frame)
+                if stack and _package(frame) not in _IDLE_MODULES:
+                    self._seconds[stack, "background"] += elapsed
+            elif activity:
+                stack, package = walk(frame)
+                framework = activity == "python" and package in _FRAMEWORKS
+                self._seconds[stack, "framework" if framework else activity] += in_this_activity
