@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from npumigrate.errors import NpumigrateError
@@ -46,6 +47,15 @@ def decode_source(data: bytes) -> tuple[str, Encoding]:
 def decode_text(data: bytes) -> str:
     """Decode a file that is only read, such as settings."""
     return decode_source(data)[0]
+
+
+def encode_text(text: str) -> tuple[bytes, Callable[[bytes], str]]:
+    """Bytes that `decode_source` reads as this text, whatever its coding line says, and the way back."""
+    added = b"" if text.startswith("\ufeff") or text.isascii() else codecs.BOM_UTF8
+    codec = "utf-8" if added or not text.isascii() else decode_source(text.encode())[1].codec
+    return added + text.encode(codec, "surrogateescape"), lambda data: data[len(added) :].decode(
+        codec, "surrogateescape"
+    )
 
 
 def _decode(data: bytes, codec: str) -> str:

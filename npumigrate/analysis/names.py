@@ -1,0 +1,75 @@
+"""One spelling for each library name, and what `npu_bridge`'s star import binds."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+NPU_INIT = "npu_bridge.npu_init"
+TENSORFLOW_PACKAGES = frozenset(
+    ("tensorflow", "tensorflow_core", "tensorflow_estimator", "tf_slim", "keras", "horovod", "npu_bridge")
+)
+NPU_PACKAGES = frozenset(("npu_bridge", "npu_device"))
+
+# The names of other libraries that the star import passes on.
+PASSED_ON = {
+    "tf": "tensorflow",
+    "os": "os",
+    "session": "tensorflow.python.client.session",
+    "backend": "tensorflow.keras.backend",
+    "config_pb2": "tensorflow.core.protobuf.config_pb2",
+    "rewriter_config_pb2": "tensorflow.core.protobuf.rewriter_config_pb2",
+    "RewriterConfig": "tensorflow.core.protobuf.rewriter_config_pb2.RewriterConfig",
+    "session_run_hook": "tensorflow.python.training.session_run_hook",
+}
+# Every name that any release binds, so that none of them can hide one of the user's.
+NPU_INIT_NAMES = frozenset(PASSED_ON).union(
+    """
+    DumpConfig DynamicInputConfig ExponentialUpdateLossScaleManager FixedLossScaleManager KerasDistributeOptimizer
+    MemoryConfig NPUBroadcastGlobalVariablesCallback NPUBroadcastGlobalVariablesHook NPUCheckpointSaverHook
+    NPUDistributedOptimizer NPUEstimator NPUEstimatorSpec NPULossScaleOptimizer NPUOptimizer NPUOutputTensorHook
+    NPURunConfig NpuEmptyHook ProfilingConfig SetIterationsVarHook TellMeStepOrLossHook close_session create_group
+    decorator_tf_session destroy_group experimental_options get_group_rank_from_world_rank get_local_rank_id
+    get_local_rank_size get_npu_local_rank_id get_npu_local_rank_size get_npu_rank_id get_npu_rank_size get_rank_id
+    get_rank_size get_world_rank_from_group_rank hccl_ops init_resource keras_to_npu npu_allreduce
+    npu_callbacks_append npu_clear_session npu_config_proto npu_cpu_ops npu_distributed_optimizer_wrapper
+    npu_embedding npu_graph_options npu_hooks_append npu_keras_optimizer npu_ops npu_optimizer_options npu_plugin
+    npu_rnn npu_run_config_init npu_scope npu_strategy npu_tf_optimizer npu_unary_ops profiler scoped_graph_manager
+    set_keras_session_npu_config set_split_strategy_by_idx set_split_strategy_by_size shutdown_resource util
+    """.split()  # noqa: SIM905
+)
+
+_SYNONYMS = {
+    "tensorflow_core": "tensorflow",
+    "tensorflow._api.v1": "tensorflow",
+    "tensorflow.compat.v1": "tensorflow",
+    "tensorflow.python.keras": "tensorflow.keras",
+    "tensorflow.contrib.keras.api.keras": "tensorflow.keras",
+    "tensorflow.contrib.keras": "tensorflow.keras",
+    "tensorflow.contrib.slim.python.slim": "tensorflow.contrib.slim",
+    "tf_slim": "tensorflow.contrib.slim",
+    "npu_device.compat.v1": "npu_bridge",
+}
+_SYNONYM = re.compile("(?:{})(?![\\w])".format("|".join(map(re.escape, _SYNONYMS))))
+_NPU_PATH = re.compile(r"(?:npu_bridge|hccl)(?:\.\w+)+")
+
+
+@lru_cache(maxsize=8192)
+def canonical(name: str) -> str:
+    """`tensorflow.compat.v1.Session` is `tensorflow.Session`.
+
+    Whatever the star import binds is `npu_bridge.NAME` from any of its homes, such as `npu_bridge.npu_ops.dropout`.
+    """
+    while synonym := _SYNONYM.match(name):
+        name = _SYNONYMS[synonym.group()] + name[synonym.end() :]
+    if path := _NPU_PATH.match(name):
+        parts = path.group().split(".")
+        last = max((index for index, part in enumerate(parts) if part in NPU_INIT_NAMES), default=0)
+        if last:
+            head = PASSED_ON.get(parts[last], f"npu_bridge.{parts[last]}")
+            name = ".".join([head, *parts[last + 1 :]]) + name[path.end() :]
+    return name
+
+
+def package_of(name: str) -> str:
+    return name.partition(".")[0]

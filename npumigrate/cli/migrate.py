@@ -1,0 +1,135 @@
+"""The main command: preview, check or write a migration."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from npumigrate import __version__
+from npumigrate.analysis.project import Project
+from npumigrate.cli.configured import ConfiguredCommand
+from npumigrate.cli.rewrite_options import rewrite_options, settings_from
+from npumigrate.engine.batch import migrate_all
+from npumigrate.engine.files import FileResult, migrate_bytes
+from npumigrate.engine.settings import Settings
+from npumigrate.report.progress import with_progress
+from npumigrate.report.summary import Summary, summarise
+from npumigrate.report.text import say, show_errors, show_report
+from npumigrate.source.discovery import discover
+
+_OTHER_COMMANDS = """\b
+Other commands:
+  npumigrate rules [RULE]      list the rules, or explain one
+  npumigrate run SCRIPT        run a script on the CPU simulator
+  npumigrate verify SCRIPT     show that the migrated script agrees
+  npumigrate profile TARGET    say what to tune
+"""
+
+
+@click.command(
+    cls=ConfiguredCommand,
+    epilog=_OTHER_COMMANDS,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--inplace", is_flag=True, help="Write the changes to the files.")
+@click.option("--output", metavar="DIR", type=click.Path(), help="Write all the source files to this folder.")
+@click.option("--check", is_flag=True, help="Show the diff, and exit with 1 if there is one.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if work is left for a person.")
+@click.option("--exclude", metavar="GLOB", multiple=True, help="Skip matching paths. May be repeated.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "sarif"]),
+    default="text",
+    help="The report's form.",
+)
+@click.option("--jobs", metavar="N", type=click.IntRange(min=1), help="Processes to use. Default: all cores.")
+@rewrite_options
+@click.version_option(__version__, message="npumigrate %(version)s")
+@click.pass_context
+def command(ctx: click.Context, /, paths: tuple[str, ...], **options: Any) -> int:
+    """Migrate TensorFlow 1.x training code to Ascend NPUs.
+
+    PATH is a script, a notebook, a folder, or - for stdin. With no other option, the changes are shown as a diff
+    and nothing is written.
+    """
+    modes = [f"--{name}" for name in ("inplace", "output", "check") if options[name]]
+    if len(modes) > 1:
+        raise click.UsageError(f"{' and '.join(modes)} cannot be used together.")
+    settings = settings_from(options)
+    if "-" in paths:
+        if len(paths) > 1 or any(_is_typed(ctx, name) for name in ("inplace", "output")):
+            raise click.UsageError("- reads stdin and writes stdout, so it takes no other path, --inplace or --output.")
+        results, written = [_migrate_stdin(settings)], not options["check"] and options["form"] == "text"
+        if written:
+            sys.stdout.buffer.write(results[0].migrated)
+    else:
+        results = _migrate_paths(ctx, [Path(path) for path in paths], settings, options)
+        written = bool(options["inplace"] or options["output"])
+    summary = summarise(results)
+    _report(results, summary, options, written)
+    if summary.failed:
+        return 2
+    return int(bool((options["check"] and summary.changed) or (options["strict"] and summary.has_manual_work)))
+
+
+def _is_typed(ctx: click.Context, option: str) -> bool:
+    return ctx.get_parameter_source(option) is click.core.ParameterSource.COMMANDLINE
+
+
+def _migrate_stdin(settings: Settings) -> FileResult:
+    return migrate_bytes(sys.stdin.buffer.read(), Path("-"), settings, Project(), on_disk=False)
+
+
+def _migrate_paths(
+    ctx: click.Context, paths: list[Path], settings: Settings, options: dict[str, Any]
+) -> list[FileResult]:
+    output = Path(options["output"]) if options["output"] else None
+    files = discover(paths, options["exclude"], ctx.meta.get("settings_folder"), skip=output)
+    if not files and not options["exclude"]:
+        say("warning: there are no Python files or notebooks in these paths")
+    save = None
+    if output or options["inplace"]:
+        from npumigrate.engine.saving import OutputFolder, save_in_place
+
+        save = OutputFolder(output, paths, [found.path for found in files]).save if output else save_in_place
+    # Nothing is written until all is read, so that no file's result depends on the order.
+    results = list(with_progress(migrate_all(files, settings, options["jobs"]), len(files)))
+    return list(map(save, results)) if save else results
+
+
+def _report(results: list[FileResult], summary: Summary, options: dict[str, Any], written: bool) -> None:
+    if options["form"] != "text":
+        from npumigrate.report.structured import as_json, as_sarif
+
+        click.echo(as_json(results, summary) if options["form"] == "json" else as_sarif(results, written))
+        show_errors(results)
+        return
+    next_step = ""
+    if summary.changed and not written:
+        _show_diffs([result for result in results if result.status == "changed"])
+        next_step = "Nothing was written. Use --inplace to apply the changes."
+    elif options["output"]:
+        next_step = f"The source files are in {options['output']}. Data and other files were not copied."
+    sys.stdout.flush()
+    show_report(results, summary, written, next_step)
+
+
+def _show_diffs(results: list[FileResult]) -> None:
+    if sys.stdout.isatty():
+        from npumigrate.report.preview import show_preview
+        from npumigrate.report.terminal import console
+
+        terminal = console()
+        for result in results:
+            show_preview(terminal, result)
+    else:
+        from npumigrate.report.patch import patch
+
+        for result in results:
+            sys.stdout.buffer.write(patch(result))

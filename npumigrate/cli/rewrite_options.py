@@ -1,0 +1,60 @@
+"""The options that say how to migrate, shared by the main command and `verify`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import click
+
+from npumigrate.engine.settings import Settings
+from npumigrate.engine.validation import validate
+from npumigrate.report.terminal import printable
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_OPTIONS = (
+    click.option("--select", metavar="RULE", multiple=True, help="Run only these rules. May be repeated."),
+    click.option("--ignore", metavar="RULE", multiple=True, help="Leave these rules out. May be repeated."),
+    click.option(
+        "--obs-data",
+        metavar="[LOCAL=]URL",
+        multiple=True,
+        help="Write in this OBS folder as the source of the data. May be repeated.",
+    ),
+    click.option(
+        "--obs-output",
+        metavar="[LOCAL=]URL",
+        multiple=True,
+        help="Write in this OBS folder as the home of the checkpoints. May be repeated.",
+    ),
+    click.option("--no-obs", is_flag=True, help="Add no code that copies to or from OBS."),
+    click.option("--precision", metavar="MODE", help="Set the NPU's precision mode, such as allow_mix_precision."),
+    click.option("--loss-scale", metavar="dynamic|N", help="Wrap the optimizer in loss scaling."),
+    click.option("--static-batch", is_flag=True, help="Drop the last, smaller batch of tf.data training input."),
+    click.option("--npu-ops", is_flag=True, help="Use the NPU's own dropout and gelu."),
+    click.option("--npu-strategy", is_flag=True, help="Replace MirroredStrategy with NPUStrategy."),
+    click.option("--profiling", metavar="DIR", help="Make the job write the NPU profiler's data to this folder."),
+    click.option("--aic-metrics", metavar="NAME", help="What --profiling measures. Default: PipeUtilization."),
+    click.option("--aoe", metavar="MODE", help="Turn on the operator tuner."),
+    click.option("--npu-option", metavar="KEY=VALUE", multiple=True, help="Set any NPU option. May be repeated."),
+)
+
+
+def rewrite_options(command: _Command) -> _Command:
+    """Add a parameter for each field of `Settings`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def settings_from(params: Mapping[str, Any]) -> Settings:
+    """Refuses illegal settings, and prints warnings about doubtful ones."""
+    values = {field.name: params[field.name] for field in fields(Settings)}
+    for key in ("select", "ignore"):
+        values[key] = tuple(name.strip() for names in values[key] for name in names.split(",") if name.strip())
+    settings = Settings(**values)
+    for warning in validate(settings):
+        click.echo(f"warning: {printable(warning)}", err=True)
+    return settings

@@ -1,0 +1,14 @@
+"""Refuses bad settings before any file is read."""
+
+from __future__ import annotations
+
+from npumigrate.engine.registry import rule_named, rules
+from npumigrate.engine.settings import Settings
+
+
+def validate(settings: Settings) -> list[str]:
+    """Raise `NpumigrateError` for what is illegal, and return warnings about what is doubtful."""
+    for name in (*settings.select, *settings.ignore):
+        rule_named(name)
+    warnings = [warning for rule in rules() if rule.validate for warning in rule.validate(settings)]
+    return list(dict.fromkeys(warnings))

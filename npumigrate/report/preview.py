@@ -1,0 +1,50 @@
+"""The coloured diff for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from rich.console import Console
+from rich.text import Text
+
+from npumigrate.engine.files import FileResult
+from npumigrate.report.alignment import Change, hunks, rows
+from npumigrate.report.patch import RuleNames
+from npumigrate.report.terminal import printable
+from npumigrate.source.encoding import decode_text
+from npumigrate.source.paths import shown
+from npumigrate.source.text import split_lines
+
+_STYLES = {" ": "", "-": "red", "+": "green"}
+
+
+def show_preview(console: Console, result: FileResult) -> None:
+    name = printable(shown(result.path))
+    for cell in result.changed_cells:
+        rules_of = partial(_rules_in_cell, result, cell.number)
+        _show(console, f"{name}, cell {cell.number}", cell.original + "\n", cell.migrated + "\n", rules_of)
+    if not result.changed_cells:
+        _show(console, name, decode_text(result.original), decode_text(result.migrated), RuleNames(result).of)
+
+
+def _rules_in_cell(result: FileResult, cell: int, hunk: list[Change]) -> str:
+    notes = (note for note in result.findings if note.cell == cell and note.fix == "applied")
+    return ", ".join(dict.fromkeys(note.rule for note in notes))
+
+
+def _show(console: Console, title: str, before: str, after: str, rules_of: Callable[[list[Change]], str]) -> None:
+    old, new = ([line.rstrip("\r\n") for line in split_lines(text)] for text in (before, after))
+    console.print(Text(title, "bold"), soft_wrap=True)
+    for hunk in hunks(old, new):
+        heading = Text.assemble((f"@@ line {hunk[0].old_start + 1} @@ ", "cyan"), (rules_of(hunk), "bold cyan"))
+        console.print(heading)
+        for row in rows(hunk, len(old)):
+            line = new[row.new_index] if row.mark == "+" else old[row.old_index]
+            text = Text(row.mark + printable(line.expandtabs(4)), _STYLES[row.mark])
+            # What changes is shown whole. Context only helps to find the place.
+            if row.mark == " ":
+                console.print(text, no_wrap=True, overflow="crop")
+            else:
+                console.print(text, soft_wrap=True)
+    console.print()

@@ -1,0 +1,67 @@
+"""A notebook's code cells as one program, with IPython's own syntax hidden from the parser."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from npumigrate.errors import NpumigrateError
+from npumigrate.source.lexer import logical_lines
+from npumigrate.source.parsing import Dialect, parse
+
+# A line of its own between cells. Unicode reserves the character for a program's internal use.
+CELL_BREAK = "\n\ufdd0\n"
+
+_RUNS_PYTHON = re.compile(r"%%(?:time|timeit|capture|prun)\b")
+_CELL_MAGIC = re.compile(r"\s*(%%.*)")
+_IPYTHON_LINE = re.compile(
+    r"""(?x)[ \t]*(?:
+        (?P<timed>%time[ ](?![ ]*[-%!]))
+      | (?:[\w., ]+=[ ]*)?(?P<escape>[%!?](?:.*\\\n)*.*)
+      | (?P<help>[\w.*]+\?\??[ ]*$)
+      | (?P<bare>(?:pip|conda|cd|ls|cat|mkdir|rm|cp|mv)[ ]+(?!(?:if|in|is|or|and|not)\b)[\w/~.$-][^=\n]*$)
+    )""",
+    re.MULTILINE,
+)
+
+
+def parse_cells(text: str) -> tuple[ast.Module, str, Dialect, dict[int, str]]:
+    """Like `parse`, and also the cells left out because they are not Python: first line, and cause."""
+    shadows, skipped = [], {}
+    oldest, line = Dialect.CURRENT, 1
+    for cell in text.split(CELL_BREAK):
+        # A CR at the end of a cell pairs up with the break's LF.
+        code = (cell + "\n").replace("\r\n", "\n").replace("\r", "\n")[:-1]
+        try:
+            _, shadow, dialect = parse(_without_magics(code) + "\n")
+            shadows.append(shadow[:-1])
+            oldest = min(oldest, dialect)
+        except NpumigrateError as error:
+            shadows.append(_blank(code))
+            skipped[line] = str(error)
+        line += code.count("\n") + 2
+    tree, shadow, _ = parse("\n \n".join(shadows))
+    return tree, shadow, oldest, skipped
+
+
+def _blank(code: str) -> str:
+    return re.sub(r"[^\n]", " ", code)
+
+
+def _without_magics(code: str) -> str:
+    if magic := _CELL_MAGIC.match(code):
+        if not _RUNS_PYTHON.match(magic[1]):
+            return _blank(code)
+        code = _blank(magic[0]) + code[magic.end() :]
+    pieces, copied, position = [], 0, 0
+    # A shell line may hold a lone quote or bracket, so reading starts afresh after each line.
+    while line := next(logical_lines(code, position), None):
+        match = _IPYTHON_LINE.match(code, code.rfind("\n", 0, line[0].start) + 1)
+        position = match.end() if match else line[-1].end
+        if match and match.lastgroup:
+            start, end = match.span(match.lastgroup)
+            # A plain 0 keeps a block that holds nothing else valid.
+            hidden = "pass; " if match.lastgroup == "timed" else "0" + _blank(code[start + 1 : end])
+            pieces += [code[copied:start], hidden]
+            copied = end
+    return "".join([*pieces, code[copied:]])

@@ -1,0 +1,164 @@
+"""Which files the paths on a command line stand for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from npumigrate.errors import NpumigrateError
+from npumigrate.source.encoding import decode_text
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+SUFFIXES = (".py", ".pyw", ".ipynb")
+_TOOL_FOLDERS = frozenset(
+    (".git", ".hg", ".svn", ".tox", ".nox", ".eggs", ".ipynb_checkpoints", "__pycache__", "__MACOSX",
+     "node_modules", "site-packages", "dist-packages")
+)  # fmt: skip
+_ENVIRONMENT_MARKS = frozenset(("pyvenv.cfg", "conda-meta"))
+
+
+class Found(NamedTuple):
+    path: Path
+    error: str | None = None  # for a folder that could not be listed
+
+
+class _Patterns(NamedTuple):
+    """gitignore-style patterns, and the absolute folder that they are relative to."""
+
+    folder: str
+    spec: GitIgnoreSpec
+
+    def verdict(self, path: str, is_folder: bool) -> bool | None:
+        prefix = os.path.join(self.folder, "")
+        relative = path.removeprefix(prefix).replace(os.sep, "/")
+        return self.spec.check_file(relative + "/" * is_folder).include
+
+
+def discover(
+    paths: Sequence[Path],
+    exclude: Sequence[str] = (),
+    exclude_root: Path | None = None,
+    skip: Path | None = None,
+) -> list[Found]:
+    """Files in a stable order, each once.
+
+    `exclude` holds for files named outright too, since a commit hook names every file. Its patterns are relative
+    to `exclude_root`, and to each folder given. The folder `skip` is not entered.
+    """
+    spec = _exclusions(exclude)
+    found: dict[str, Found] = {}
+    for path in paths:
+        absolute = os.path.abspath(path)
+        is_folder = os.path.isdir(path)
+        roots = [os.path.abspath(exclude_root or "."), os.getcwd(), *[absolute] * is_folder]
+        excludes = [_Patterns(root, spec) for root in dict.fromkeys(roots)] if spec else []
+        if is_folder:
+            candidates = _walk(path, excludes, os.path.abspath(skip) if skip else None)
+        else:
+            candidates = iter([] if _is_excluded(excludes, absolute, False) else [Found(path)])
+        for candidate in candidates:
+            # Of two names for one file, the real one makes the diff that git can apply.
+            real = os.path.realpath(candidate.path)
+            if real not in found or os.path.islink(found[real].path):
+                found[real] = candidate
+    return list(found.values())
+
+
+def _exclusions(exclude: Sequence[str]) -> GitIgnoreSpec | None:
+    if not exclude:
+        return None
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(pattern.replace("\\", "/").removeprefix("./") for pattern in exclude)
+    except ValueError as error:
+        raise NpumigrateError(f"--exclude: {error}") from None
+
+
+def _is_excluded(excludes: list[_Patterns], path: str, is_folder: bool) -> bool:
+    inside = [patterns for patterns in excludes if path.startswith(os.path.join(patterns.folder, ""))]
+    if excludes and not inside:
+        inside = [excludes[0]._replace(folder=os.path.dirname(path))]
+    return any(patterns.verdict(path, is_folder) for patterns in inside)
+
+
+def _is_ignored(ignores: list[_Patterns], path: str, is_folder: bool) -> bool:
+    verdicts = (patterns.verdict(path, is_folder) for patterns in reversed(ignores))
+    return next((verdict for verdict in verdicts if verdict is not None), False)
+
+
+def _walk(root: Path, excludes: list[_Patterns], skip: str | None) -> Iterator[Found]:
+    pending = [(root, _inherited_ignores(Path(os.path.abspath(root))))]
+    while pending:
+        folder, ignores = pending.pop()
+        absolute = os.path.abspath(folder)
+        try:
+            with os.scandir(absolute) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            yield Found(folder, f"cannot be listed: {error.strerror}")
+            continue
+        names = {entry.name for entry in entries}
+        if folder != root and names & _ENVIRONMENT_MARKS:
+            continue
+        if ".gitignore" in names:
+            ignores = ignores + _read_ignores(Path(absolute), ".gitignore")
+        subfolders = []
+        for entry in entries:
+            # Links to folders are not followed: they lead to data sets, out of the project, or in circles.
+            is_folder = entry.is_dir(follow_symlinks=False)
+            wanted = entry.name not in _TOOL_FOLDERS if is_folder else _is_source_name(entry.name)
+            if not wanted or entry.path == skip:
+                continue
+            if _is_ignored(ignores, entry.path, is_folder) or _is_excluded(excludes, entry.path, is_folder):
+                continue
+            if is_folder:
+                subfolders.append((folder / entry.name, ignores))
+            else:
+                yield Found(folder / entry.name)
+        pending += reversed(subfolders)
+
+
+def _is_source_name(name: str) -> bool:
+    # macOS leaves "._name.py" files of metadata in archives.
+    return name.lower().endswith(SUFFIXES) and not name.startswith("._")
+
+
+def _inherited_ignores(folder: Path) -> list[_Patterns]:
+    """The patterns from above a folder in its repository, unless they ignore the very folder that was asked for."""
+    chain = [folder, *folder.parents]
+    top = next((index for index, parent in enumerate(chain) if os.path.exists(parent / ".git")), None)
+    if top is None:
+        return []
+    ignores = _read_ignores(chain[top], ".git/info/exclude")
+    for parent in reversed(chain[1 : top + 1]):
+        ignores += _read_ignores(parent, ".gitignore")
+    return [] if top and _is_ignored(ignores, str(folder), True) else ignores
+
+
+def _read_ignores(folder: Path, name: str) -> list[_Patterns]:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        lines = decode_text((folder / name).read_bytes()).splitlines()
+    except (OSError, NpumigrateError):
+        return []
+    try:
+        return [_Patterns(str(folder), GitIgnoreSpec.from_lines(lines))]
+    except ValueError:
+        # Git passes over a malformed pattern, such as a Windows path that ends in a backslash.
+        return [_Patterns(str(folder), GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))]
+
+
+def _is_pattern(line: str) -> bool:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except ValueError:
+        return False
+    return True

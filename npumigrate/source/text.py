@@ -1,0 +1,155 @@
+"""Parsed source text: where each node is, and the habits that added code should follow."""
+
+from __future__ import annotations
+
+import ast
+import re
+from bisect import bisect_right
+from functools import cached_property
+from typing import Any
+
+from npumigrate.source.encoding import Encoding
+from npumigrate.source.parsing import Dialect, first_error_line, parse
+
+# `str.splitlines` also breaks at form feeds and U+2028, which Python does not.
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_INDENT = re.compile(r"[ \t\f]*")
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their endings."""
+    return _LINE.findall(text)
+
+
+class Source:
+    """Offsets count characters of `text`, which keeps the file's own line endings."""
+
+    def __init__(self, text: str, encoding: Encoding | None = None, is_notebook: bool = False) -> None:
+        self.text = text
+        self.encoding = encoding or Encoding()
+        self.is_notebook = is_notebook
+        # Notebook cells that are not valid Python, by their first line, with the cause.
+        self.skipped_cells: dict[int, str] = {}
+        if is_notebook:
+            from npumigrate.source.cells import parse_cells
+
+            self.tree, self._parsed, self.dialect, self.skipped_cells = parse_cells(text)
+        else:
+            self.tree, self._parsed, self.dialect = parse(text)
+
+    def with_text(self, text: str) -> Source:
+        return Source(text, self.encoding, self.is_notebook)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in _LINE_END.finditer(self.text))]
+
+    @cached_property
+    def _parsed_lines(self) -> list[str]:
+        return self._parsed.split("\n")
+
+    @property
+    def first_old_line(self) -> int:
+        """The first line that only an older Python takes."""
+        pairs = zip(split_lines(self.text), self._parsed_lines, strict=False)
+        if not self.is_notebook:
+            return first_error_line(self.text)
+        return next((at for at, (real, read) in enumerate(pairs, 1) if "pri_," in read and "print" in real), 1)
+
+    def line_start(self, line: int) -> int:
+        """The offset of a line, counted from 1. Past the last line it is the end of the text."""
+        return self._line_starts[line - 1] if line <= len(self._line_starts) else len(self.text)
+
+    def line(self, line: int) -> str:
+        return self.text[self.line_start(line) : self.line_start(line + 1)].rstrip("\r\n")
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """The line and column of an offset, both counted from 1."""
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    def _offset(self, line: int, byte_column: int) -> int:
+        parsed = self._parsed_lines[line - 1]
+        column = byte_column if parsed.isascii() else len(parsed.encode()[:byte_column].decode(errors="ignore"))
+        if self.dialect is Dialect.PYTHON2:
+            column -= len(parsed) - len(self.line(line))  # expanded tabs
+        return self._line_starts[line - 1] + column
+
+    def span(self, node: ast.AST) -> tuple[int, int]:
+        """Where a node starts and ends. Its own parentheses and a definition's decorators are outside."""
+        located: Any = node
+        return (
+            self._offset(located.lineno, located.col_offset),
+            self._offset(located.end_lineno, located.end_col_offset),
+        )
+
+    def code(self, node: ast.AST) -> str:
+        start, end = self.span(node)
+        return self.text[start:end]
+
+    def first_line(self, statement: ast.stmt) -> int:
+        """The line on which a statement starts, decorators included."""
+        decorators = getattr(statement, "decorator_list", None)
+        return int(decorators[0].lineno) if decorators else statement.lineno
+
+    def indent(self, line: int) -> str:
+        match = _INDENT.match(self.text, self.line_start(line))
+        return match.group().rpartition("\f")[2] if match else ""
+
+    def starts_its_line(self, statement: ast.stmt) -> bool:
+        """False after a semicolon, and after the colon of `if x: y`."""
+        line = statement.lineno
+        if self.text[self.line_start(line) : self.span(statement)[0]].strip():
+            return False
+        return line == 1 or not self._is_continued(line - 1)
+
+    def _is_continued(self, line: int) -> bool:
+        text = self.line(line)
+        return text.endswith("\\") and "#" not in text
+
+    def ends_its_line(self, statement: ast.stmt) -> bool:
+        """True unless code follows, after a semicolon or a backslash."""
+        end = self.span(statement)[1]
+        rest = self.text[end : self.line_start(self.position(end)[0] + 1)].lstrip(" \t\f;").strip()
+        return not rest or rest.startswith("#")
+
+    def newline(self, offset: int) -> str:
+        """The line ending in use around an offset."""
+        line = self.position(offset)[0]
+        match = _LINE_END.search(self.text, offset) or _LINE_END.search(self.text, self.line_start(max(line - 1, 1)))
+        return match.group() if match else "\n"
+
+    @cached_property
+    def indent_step(self) -> str:
+        """What the file adds for one level of indentation."""
+        for statement in self.tree.body:
+            body = getattr(statement, "body", None)
+            if body and self.starts_its_line(body[0]):
+                return self.indent(body[0].lineno)
+        return "    "
+
+    def literal(self, value: str) -> str:
+        """A string literal for any text, valid in this file's encoding and Python."""
+        escaped = "".join(self._escaped(character) for character in value)
+        needs_unicode = any(not character.isascii() and not self._can_hold(character) for character in value)
+        return f'u"{escaped}"' if needs_unicode else f'"{escaped}"'
+
+    def _escaped(self, character: str) -> str:
+        if character in '"\\':
+            return "\\" + character
+        if character.isprintable() and (character.isascii() or self._can_hold(character)):
+            return character
+        return ascii(character)[1:-1]
+
+    def _can_hold(self, character: str) -> bool:
+        if not (self.encoding.declared or self.is_notebook) and self._may_run_on_python2:
+            return False  # Python 2 wants a coding line for anything but ASCII
+        try:
+            return character.isprintable() and bool(character.encode(self.encoding.codec))
+        except UnicodeError:
+            return False
+
+    @cached_property
+    def _may_run_on_python2(self) -> bool:
+        return self.dialect is Dialect.PYTHON2 or ("__future__" in self.text and self.text.isascii())

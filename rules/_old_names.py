@@ -1,0 +1,76 @@
+"""Looks names up in old_names.toml, and tells which uses of them are guarded."""
+
+from __future__ import annotations
+
+import ast
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+from npumigrate.analysis.module import Module
+from npumigrate.analysis.signatures import last_name
+
+from ._tables import table
+
+_VERSION_TEST = re.compile(r"(?i)version|\bPY_?[23]|python_?[23]|hasattr|is_py|\bsix\.")
+_LOOKUP_ERRORS = ("ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException")
+# Spares a file that imports none of these from reading the table.
+PACKAGES = frozenset(
+    ("tensorflow", "scipy", "sklearn", "urllib", "urllib2", "urlparse", "httplib", "cPickle", "copy_reg", "Queue",
+     "ConfigParser", "StringIO", "cStringIO", "Tkinter")
+)  # fmt: skip
+
+
+class OldName(NamedTuple):
+    old: str
+    new: str | None = None
+    remedy: str = ""
+    only: tuple[str, ...] | None = None
+    keywords: dict[str, str] = {}  # noqa: RUF012
+    most_positional: int | None = None
+    python2: bool = True
+
+    def advice(self, name: str) -> str:
+        if self.remedy:
+            return f"{short(name)} is gone. {self.remedy}"
+        return f"{short(name)} is gone, and its successor {short(self.new or '')} differs. Check your calls against it."
+
+
+@cache
+def old_names() -> dict[str, OldName]:
+    def moved(old: str, entry: dict[str, Any]) -> OldName:
+        rest: dict[str, Any] = {
+            key: tuple(value) if key == "only" else value for key, value in entry.items() if key != "to"
+        }
+        return OldName(old, entry["to"], **rest)
+
+    data = table("old_names")
+    gone = {old: OldName(old, remedy=remedy) for old, remedy in data["gone"].items()}
+    return gone | {old: moved(old, entry) for old, entry in data["moved"].items()}
+
+
+def look_up(name: str) -> OldName | None:
+    """The entry for a name, or for the nearest package above it."""
+    entries = old_names()
+    while name and name not in entries:
+        name = name.rpartition(".")[0]
+    return entries.get(name)
+
+
+def short(name: str) -> str:
+    return re.sub(r"^tensorflow\.(?!python|examples|models)", "tf.", name)
+
+
+def is_guarded(module: Module, node: ast.AST) -> bool:
+    """Whether the author has already allowed for the name being missing."""
+    for outer in module.ancestors(node):
+        if isinstance(outer, ast.If | ast.IfExp) and _VERSION_TEST.search(module.source.code(outer.test)):
+            return True
+        # A long `try` is there for other errors.
+        if isinstance(outer, ast.Try) and (len(outer.body) <= 2 or isinstance(node, ast.alias)):
+            kinds = (
+                kind for handler in outer.handlers for kind in ([None] if not handler.type else ast.walk(handler.type))
+            )
+            if any(kind is None or last_name(kind) in _LOOKUP_ERRORS for kind in kinds):
+                return True
+    return False

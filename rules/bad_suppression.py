@@ -1,0 +1,30 @@
+"""Report suppression comments that name no rule.
+
+A misspelt name in `# npumigrate: ignore[...]` silences nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from npumigrate.analysis.module import Module
+from npumigrate.engine.finding import Finding
+from npumigrate.engine.registry import Phase, rule_named
+from npumigrate.engine.settings import Settings
+from npumigrate.engine.suppression import suppressions
+from npumigrate.errors import NpumigrateError
+
+PHASE = Phase.SCREEN
+ANY_FILE = True
+EXAMPLE = """\
+steps = 100  # npumigrate: ignore[sesion]
+"""
+
+
+def check(module: Module, settings: Settings) -> Iterator[Finding]:
+    for comments in suppressions(module).values():
+        for line, name in ((comment.line, name) for comment in comments for name in comment.rules):
+            try:
+                rule_named(name)
+            except NpumigrateError as error:
+                yield Finding(line, f"This comment has no effect: {error}", advice=True)
