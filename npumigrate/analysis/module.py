@@ -47,6 +47,7 @@ class Module:
         self.tree = source.tree
         self.path = path  # absolute; None for code that has no file, and so no neighbours
         self.project = project
+        self.original = self  # the file as it was before this run's edits
         self.known_values: dict[ast.AST, Values] = {}
         self.memo: dict[object, Any] = {}
 

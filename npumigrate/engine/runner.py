@@ -130,6 +130,7 @@ class _Run:
             raise RuntimeError("the edited code would not parse")
         self._splices.append(splice)
         self._module = module.project.module_of(source, module.path)
+        self._module.original = module.original
 
     def _see(self, rule: str, finding: Finding, kind: FixKind) -> None:
         source = self._module.source
