@@ -81,9 +81,7 @@ def check_setting(key: str, setting: Setting) -> Problem | None:
         hint = f" Did you mean {nearest}?" if (nearest := nearest_key(key)) else ""
         return Problem(key, f"{key} is not a known option, and the NPU adapter would ignore it.{hint}", False)
     if option.field and setting.field and setting.field != option.field:
-        return Problem(
-            key, f"{key} is read from .{option.field} ({_FIELDS[option.field]}), not .{setting.field}"
-        )
+        return Problem(key, f"{key} is read from .{option.field} ({_FIELDS[option.field]}), not .{setting.field}")
     if setting.value is None or not (expected := _unmet(option, setting)):
         return None
     return Problem(key, f"{key} must be {expected}, not {setting.value!r}")

@@ -66,9 +66,7 @@ def run_ranks(
 ):
     """Run a job of several processes over the hccl stand-in, and return each rank's outcome."""
     script = Path(script).absolute()
-    one = launching.Launch(
-        [str(script), *map(str, args)], Path(cwd or script.parent), **{"timeout": 180, **options}
-    )
+    one = launching.Launch([str(script), *map(str, args)], Path(cwd or script.parent), **{"timeout": 180, **options})
     one = replace(
         one,
         env={name: str(value) for name, value in one.env.items()},
@@ -76,14 +74,10 @@ def run_ranks(
         stand_ins=launching.NPU_STAND_INS * stand_ins + launching.HOROVOD_STAND_IN * horovod,
     )
     with launching.scratch_folder() as folder, contextlib.nullcontext() if cold else warm_starts():
-        outcomes = launching.launch_all(
-            real_runtime(), launching.as_ranks(one, ranks, folder) if ranks else [one]
-        )
+        outcomes = launching.launch_all(real_runtime(), launching.as_ranks(one, ranks, folder) if ranks else [one])
     for outcome in outcomes:
         assert not outcome.timed_out, f"{script} timed out:\n{outcome.stderr[-4000:]}"
-        assert outcome.status == 0 or not check, (
-            f"{script} exited with {outcome.status}:\n{outcome.stderr[-4000:]}"
-        )
+        assert outcome.status == 0 or not check, f"{script} exited with {outcome.status}:\n{outcome.stderr[-4000:]}"
     return outcomes
 
 

@@ -26,9 +26,7 @@ def serve():
         request = json.loads(line)
         if "poll" in request:
             pid, status = os.waitpid(request["poll"], os.WNOHANG)
-            answer = (
-                (os.WEXITSTATUS(status) if os.WIFEXITED(status) else -os.WTERMSIG(status)) if pid else None
-            )
+            answer = (os.WEXITSTATUS(status) if os.WIFEXITED(status) else -os.WTERMSIG(status)) if pid else None
         else:
             answer = os.fork()
             if not answer:

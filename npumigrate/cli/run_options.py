@@ -20,9 +20,7 @@ def run_options(steps: int | None = None, timeout: float | None = None) -> Calla
     """Add the parameters `words`, `module`, `cwd`, `steps`, `obs_root` and `timeout`, with these defaults."""
     parameters = (
         click.argument("words", metavar="SCRIPT [-- ARGS]", nargs=-1),
-        click.option(
-            "-m", "--module", metavar="MODULE", help="Run a module as python -m does, in place of SCRIPT."
-        ),
+        click.option("-m", "--module", metavar="MODULE", help="Run a module as python -m does, in place of SCRIPT."),
         click.option(
             "--cwd",
             metavar="DIR",
@@ -64,6 +62,4 @@ def program_from(params: Mapping[str, Any]) -> Program:
 
 
 def launch_from(program: Program, params: Mapping[str, Any]) -> Launch:
-    return replace(
-        program.launch(), steps=params["steps"], obs_root=params["obs_root"], timeout=params["timeout"]
-    )
+    return replace(program.launch(), steps=params["steps"], obs_root=params["obs_root"], timeout=params["timeout"])

@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from npumigrate.report.run_parts import describe_config, indented, place, print_finding, short_path
+from npumigrate.report.run_parts import describe_config, place, print_finding, print_hanging, short_path
 from npumigrate.report.terminal import console, plural, printable
 from npumigrate.verify.endings import describe_status, missing_package_remedy
 from npumigrate.verify.findings import distinct
@@ -29,9 +29,7 @@ def print_run_summary(outcome: Outcome, timeout: float | None) -> None:
     out = console(stderr=True)
     out.print()
     _print_sessions(out, outcome)
-    for finding in distinct(
-        found for session in outcome.sessions if session.ran for found in check_session(session)
-    ):
+    for finding in distinct(found for session in outcome.sessions if session.ran for found in check_session(session)):
         print_finding(out, finding)
     _print_copies(out, outcome)
     steps = plural(outcome.steps, "training step")
@@ -43,9 +41,7 @@ def print_run_summary(outcome: Outcome, timeout: float | None) -> None:
             out.print(printable(remedy))
     else:
         ending = "Stopped" if outcome.events("stop") else "Finished"
-        out.print(
-            Text.assemble((f"{ending} after {steps}", "bold green"), " on the CPU. Nothing ran on an NPU.")
-        )
+        out.print(Text.assemble((f"{ending} after {steps}", "bold green"), " on the CPU. Nothing ran on an NPU."))
 
 
 def _print_sessions(out: Console, outcome: Outcome) -> None:
@@ -53,7 +49,7 @@ def _print_sessions(out: Console, outcome: Outcome) -> None:
     rows = Counter((place(session.where), describe_config(session)) for session in outcome.sessions)
     for (where, config), count in rows.items():
         times = f" ({count} times)" if count > 1 else ""
-        out.print(indented(Text.assemble((where, "cyan"), f"{times}  {config}")))
+        print_hanging(out, "  ", Text.assemble((where, "cyan"), f"{times}  {config}"))
 
 
 def _print_copies(out: Console, outcome: Outcome) -> None:
@@ -64,4 +60,4 @@ def _print_copies(out: Console, outcome: Outcome) -> None:
         out.print(Text("Copied by moxing", "bold"))
     for (source, target), files in copies.items():
         source, target = (url if "://" in url else short_path(url) for url in (source, target))
-        out.print(indented(Text(printable(f"{source} -> {target} ({plural(files, 'file')})"))))
+        print_hanging(out, "  ", f"{source} -> {target} ({plural(files, 'file')})")

@@ -13,7 +13,7 @@ from npumigrate.report.terminal import printable
 from npumigrate.verify.findings import RunFinding
 from npumigrate.verify.records import NPU_OPTIMIZER, Location, Session
 
-_STYLES = {"error": "bold red", "doubt": "bold yellow", "warning": "yellow", "note": "blue"}
+_STYLES = {"error": "bold red", "inconclusive": "bold yellow", "warning": "yellow", "note": "blue"}
 
 
 def short_path(path: str | Path) -> str:
@@ -30,6 +30,15 @@ def indented(renderable: RenderableType, columns: int = 2) -> Padding:
     return Padding(renderable, (0, 0, 0, columns), expand=False)
 
 
+def print_hanging(out: Console, lead: Text | str, text: Text | str) -> None:
+    """Wrap the text beside its lead, and leave no padding at the ends of the lines."""
+    lead = Text.assemble(lead)
+    body = Text(printable(text)) if isinstance(text, str) else text
+    for index, line in enumerate(body.wrap(out, max(20, out.width - lead.cell_len), overflow="fold")):
+        line.rstrip()
+        out.print(Text.assemble(" " * lead.cell_len if index else lead, line), soft_wrap=True)
+
+
 def describe_config(session: Session) -> str:
     entries = " + ".join(name or "an unnamed entry" for name in session.optimizers)
     parts = [entries or f"no {NPU_OPTIMIZER}", f"remapping {'on' if session.remaps else 'OFF'}"]
@@ -41,9 +50,9 @@ def print_finding(out: Console, finding: RunFinding) -> None:
     heading = Text.assemble((finding.severity, _STYLES[finding.severity]), (f" [{finding.rule}]", "dim"))
     if finding.where:
         heading.append(" " + place(finding.where), "cyan")
-    out.print(heading)
-    out.print(indented(Text(printable(finding.message))))
+    out.print(heading, soft_wrap=True)
+    print_hanging(out, "  ", finding.message)
     if finding.output:
-        out.print(indented(Text(printable(finding.output), "dim"), 4))
+        print_hanging(out, "    ", Text(printable(finding.output), "dim"))
     if finding.remedy:
-        out.print(indented(Text(printable(finding.remedy), "green")))
+        print_hanging(out, "  ", Text(printable(finding.remedy), "green"))

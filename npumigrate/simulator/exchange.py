@@ -39,9 +39,7 @@ def share(what: str, arrays: list[Any], members: Sequence[int], where: Location 
         return [arrays]
     folder = plan.current.exchange
     if folder is None:
-        raise RuntimeError(
-            f"RANK_SIZE is {size()}, but this is the only rank. Use npumigrate verify --ranks."
-        )
+        raise RuntimeError(f"RANK_SIZE is {size()}, but this is the only rank. Use npumigrate verify --ranks.")
     group = "_".join(map(str, members))
     with _lock:
         _counts[group] += 1

@@ -11,6 +11,7 @@ from typing import Any, Iterable, Iterator, Tuple
 Location = Tuple[str, int]
 
 _NOT_THE_USERS = tuple(os.path.dirname(file) + os.sep for file in (os.__file__, __file__))
+_MAKERS_OF_OPS = ("collectives.py", "npu_ops.py", "npu_loss_scale_optimizer.py", "graph_paths.py")
 
 
 def stack() -> Iterator[FrameType]:
@@ -35,9 +36,27 @@ def caller() -> Location | None:
 
 def origin(op: Any) -> Location | None:
     """Where the user made the op or, for a gradient op, the op that it differentiates."""
-    op = getattr(op, "_original_op", None) or op
-    frames = user_frames((frame[0], frame[1]) for frame in op.traceback or ())
+    frames = user_frames(frames_of(forward(op)))
     return frames[-1] if frames else None
+
+
+def forward(op: Any) -> Any:
+    return getattr(op, "_original_op", None) or op
+
+
+def frames_of(op: Any) -> list[Location]:
+    """The stack that made the op, outermost first."""
+    return [(frame[0], frame[1]) for frame in op.traceback or ()]
+
+
+def made_by_simulator(op: Any) -> bool:
+    """True for the ops that a stand-in or a probe makes itself, and not on behalf of the script."""
+    for file, _ in reversed(frames_of(op)):
+        if _is_users(file):
+            return False
+        if file.startswith(_NOT_THE_USERS[1]) and os.path.basename(file) in _MAKERS_OF_OPS:
+            return True
+    return False
 
 
 @functools.lru_cache(maxsize=None)

@@ -81,7 +81,8 @@ def _describe(config: Any) -> dict[str, Any]:
             for entry in rewrites.custom_optimizers
         ],
         "remapping": _enum_name(rewrites, "remapping"),
-        "memory_optimization": _enum_name(rewrites, "memory_optimization"),
+        # Huawei's guide assigns RewriterConfig.OFF, a number that this field's own enum calls MANUAL.
+        "memory_optimization": _enum_name(rewrites, "memory_optimization").replace("MANUAL", "OFF"),
         "passes": list(rewrites.optimizers),
         "jit": _enum_name(config.graph_options.optimizer_options, "global_jit_level"),
         "soft_placement": config.allow_soft_placement,
@@ -90,9 +91,7 @@ def _describe(config: Any) -> dict[str, Any]:
 
 
 def _enum_name(message: Any, field: str) -> str:
-    return str(
-        message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number[getattr(message, field)].name
-    )
+    return str(message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number[getattr(message, field)].name)
 
 
 def _option(attribute: Any) -> dict[str, Any]:
@@ -112,6 +111,10 @@ def _run(original: Any, session: Any, fetches: Any, feed_dict: Any = None, *args
         elements = []
     if not elements:  # Nothing to run, or a mistake that TensorFlow explains best.
         return original(session, fetches, feed_dict, *args, **kwargs)
+
+    reach = session._npumigrate_watch.reach(elements, frozenset(feeds))
+    for probe in _probes if feed_dict else ():
+        feed_dict = {key: probe.replace_feed(reach, value) for key, value in feed_dict.items()}
 
     def call(wanted: list[Any]) -> tuple[Any, list[Any]]:
         if wanted:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any, Callable
 
 _waiting: dict[str, list[Callable[[Any], None]]] = {}
@@ -20,15 +20,29 @@ def after_import(name: str, callback: Callable[[Any], None]) -> None:
     _waiting.setdefault(name, []).append(callback)
 
 
+def resolve(module: Any, dotted: str) -> tuple[Any, str] | None:
+    """The owner and last name of `Class.method` or `function`, if this version of the module has it."""
+    *owners, name = dotted.split(".")
+    owner = functools.reduce(lambda parent, part: getattr(parent, part, None), owners, module)
+    return (owner, name) if owner is not None and hasattr(owner, name) else None
+
+
 def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
     """Make `owner.name(...)` call `around(original, ...)`."""
     original = getattr(owner, name)
 
-    @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         return around(original, *args, **kwargs)
 
-    setattr(owner, name, wrapper)
+    # A built-in function that is stored on a class, as pathlib does with those of `os`, gets no `self`.
+    binds = not isinstance(original, (BuiltinFunctionType, _Unbinding))
+    replacement: Any = wrapper if binds else _Unbinding(around, original)
+    setattr(owner, name, functools.update_wrapper(replacement, original))
+
+
+class _Unbinding(functools.partial):  # type: ignore[type-arg]
+    def __reduce__(self) -> Any:
+        return vars(self)["__name__"]
 
 
 class _Finder:

@@ -47,6 +47,10 @@ class Probe:
     def configure(self, config: Any) -> None:
         """Change the copy of the script's ConfigProto that a new session will really get."""
 
+    def replace_feed(self, reach: Reach, value: Any) -> Any:
+        """Return what is really to be fed in place of this value."""
+        return value
+
     def before_run(self, run: Run) -> None:
         pass
 

@@ -6,7 +6,6 @@ import itertools
 import os
 import random
 import sys
-import threading
 from typing import Any, Callable
 
 from . import exchange
@@ -20,12 +19,12 @@ _RANK_STRIDE = 1_000_003
 
 
 def create(options: dict[str, Any]) -> Probe:
-    return _Seeding(_SEED + _RANK_STRIDE * exchange.rank())
+    return _Seeding(_SEED + _RANK_STRIDE * exchange.rank(), options.get("on_device", False))
 
 
 class _Seeding(Probe):
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
+    def __init__(self, seed: int, on_device: bool) -> None:
+        self._seed, self._on_device = seed, on_device
         self._ops, self._generators = itertools.count(1), itertools.count(1)
         wrap(random.Random, "seed", self._seed_generator("a"))
         # The module's own function is a method that was bound before that.
@@ -42,8 +41,16 @@ class _Seeding(Probe):
         wrap(os, "listdir", _sorted_listing)
 
     def configure(self, config: Any) -> None:
+        """The script's own config has been recorded. This one makes the order of each sum the same."""
+        if self._on_device:
+            return
         config.intra_op_parallelism_threads = config.inter_op_parallelism_threads = 1
         config.allow_soft_placement = True
+        config.graph_options.optimizer_options.global_jit_level = config.graph_options.optimizer_options.OFF
+        rewrites = config.graph_options.rewrite_options
+        rewrites.remapping, rewrites.memory_optimization = rewrites.OFF, rewrites.NO_MEM_OPT
+        rewrites.meta_optimizer_iterations = rewrites.ONE
+        rewrites.ClearField("optimizers")
 
     def _or_next(self, seed: Any) -> Any:
         return self._seed + next(self._generators) if seed is None else seed
@@ -68,17 +75,15 @@ class _Seeding(Probe):
     def _count_random_ops(self, module: Any) -> None:
         """TensorFlow derives an op's seed from the number of ops so far, which any added op shifts."""
         plain = module.get_seed
-        counts = threading.Lock()
 
         def get_seed(op_seed: int | None) -> Any:
             if op_seed is not None:
                 return plain(op_seed)
             graph = module.ops.get_default_graph()
-            with counts:
-                if graph.seed is None or module.context.executing_eagerly():
-                    return self._seed, next(self._ops)
-                # A script that sets a seed expects the same values from each graph that it builds alike.
-                return plain(next(attached(graph, "random_ops", itertools.count(1))))
+            if graph.seed is None or module.context.executing_eagerly():
+                return self._seed, next(self._ops)
+            # A script that sets a seed expects the same values from each graph that it builds alike.
+            return plain(next(attached(graph, "random_ops", itertools.count(1))))
 
         module.get_seed = get_seed
         for exported in ("tensorflow", "tensorflow.compat.v1"):
@@ -101,9 +106,7 @@ def _sorted_listing(original: Any, *args: Any, **kwargs: Any) -> list[Any]:
 def _fill_shuffle_queues(module: Any) -> None:
     """What a shuffling queue gives depends on how full it is, so let it give only when it is full."""
 
-    def around(
-        original: Any, queue: Any, capacity: Any, min_after_dequeue: Any, *args: Any, **kwargs: Any
-    ) -> None:
+    def around(original: Any, queue: Any, capacity: Any, min_after_dequeue: Any, *args: Any, **kwargs: Any) -> None:
         bounded = isinstance(capacity, int) and capacity > 0
         original(queue, capacity, capacity - 1 if bounded else min_after_dequeue, *args, **kwargs)
 

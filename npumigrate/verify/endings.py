@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import re
 import signal
+from collections.abc import Sequence
 
-from npumigrate.verify.records import Outcome
+from npumigrate.verify.findings import RunFinding, Severity
+from npumigrate.verify.records import Outcome, Record, location
 from npumigrate.verify.runtime import package_for_module
 
+_OUTPUT_LINES, _LINE_LENGTH = 6, 400
+_WRITE_REFUSED = "verify lets no run change your files. If this is a write, give it a path inside the project."
 _VENDORS = ("npu_bridge", "npu_device", "hccl", "moxing")
 _PYTHON_2_MODULES = (
     "cPickle",
@@ -34,7 +38,7 @@ def missing_package_remedy(outcome: Outcome) -> str:
     if package in _VENDORS:
         return (
             f"{module} is Huawei's, and comes with CANN or ModelArts, never from a public index. "
-            "The simulator stands in for the training API of npu_bridge, hccl and moxing only."
+            "Name the Python that has it: verify --backend npu --python EXE."
         )
     if package in _PYTHON_2_MODULES:
         return f"{package} is a Python 2 module. Run npumigrate on this file to replace it."
@@ -50,3 +54,47 @@ def describe_status(status: int) -> str:
         return f"exited with status {status}"
     names = {number.value: number.name for number in signal.Signals}
     return f"was killed by {names.get(-status, f'signal {-status}')}"
+
+
+def check_ending(ranks: Sequence[Outcome], side: str, severity: Severity, timeout: float | None) -> RunFinding | None:
+    """The reason why a job did not end well. `side` begins a sentence."""
+    failed = [(rank, outcome) for rank, outcome in enumerate(ranks) if outcome.status or outcome.events("hang")]
+    if not failed:
+        return None
+    # The ranks that waited for one that crashed are not the cause.
+    rank, outcome = min(failed, key=lambda item: bool(item[1].events("hang")))
+    if hangs := outcome.events("hang"):
+        remedy = "Every rank must run the same collective ops, in the same order and as often."
+        return RunFinding(
+            "ranks-hang", severity, f"{side} would hang: {hangs[0]['reason']}.", remedy, location(hangs[0])
+        )
+    who = f"{side}, on rank {rank}," if len(ranks) > 1 else side
+    when = f"after {outcome.steps} training steps" if outcome.steps else "before its first training step"
+    if outcome.timed_out:
+        message = f"{who} was ended at the timeout of {timeout:g} s, {when}."
+        remedy = "If it is only slow, raise --timeout or lower --steps."
+        return RunFinding("timeout", severity, message, remedy, output=_last_lines(outcome))
+    error = outcome.error or {}
+    remedy = missing_package_remedy(outcome)
+    rule = "crash"
+    if remedy and not (missing_module(outcome) or "").startswith("horovod"):
+        rule, severity = "missing-package", "inconclusive"
+    output = _own_error(error) if error else _last_lines(outcome)
+    if "Permission denied" in output:
+        remedy = _WRITE_REFUSED
+    ending = "crashed" if error else describe_status(outcome.status)
+    return RunFinding(rule, severity, f"{who} {ending} {when}.", remedy, location(error), output)
+
+
+def _own_error(error: Record) -> str:
+    text = re.split(r"\n+\s*(?:Original stack trace|Errors may have originated)", error["message"])[0]
+    return _shortened(f"{error['type']}: {text}".strip().splitlines()[:_OUTPUT_LINES])
+
+
+def _last_lines(outcome: Outcome) -> str:
+    lines = [line for line in (outcome.stderr.strip() or outcome.stdout).splitlines() if line.strip()]
+    return _shortened(lines[-_OUTPUT_LINES:])
+
+
+def _shortened(lines: list[str]) -> str:
+    return "\n".join(line if len(line) <= _LINE_LENGTH else line[:_LINE_LENGTH] + "..." for line in lines)

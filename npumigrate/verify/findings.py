@@ -8,8 +8,8 @@ from typing import Literal
 
 from npumigrate.verify.records import Location
 
-# An error fails the verdict. A doubt makes it inconclusive. The other two change nothing.
-Severity = Literal["error", "doubt", "warning", "note"]
+# The first two decide the verdict, and an error outweighs the other.
+Severity = Literal["error", "inconclusive", "warning", "note"]
 
 
 @dataclass(frozen=True)

@@ -83,10 +83,7 @@ def launch_all(
 def as_ranks(one: Launch, count: int, folder: Path) -> list[Launch]:
     """The processes of a job on `count` devices, with the variables that a launch script would set."""
     folder.mkdir(parents=True, exist_ok=True)
-    return [
-        replace(one, env={**one.env, **_rank_variables(rank, count)}, exchange=folder)
-        for rank in range(count)
-    ]
+    return [replace(one, env={**one.env, **_rank_variables(rank, count)}, exchange=folder) for rank in range(count)]
 
 
 def _rank_variables(rank: int, count: int) -> dict[str, str]:

@@ -25,9 +25,7 @@ class Child(Protocol):
     def poll(self) -> int | None: ...
 
 
-def spawn(
-    command: Sequence[str], cwd: Path, env: Mapping[str, str], output: tuple[Path, Path] | None
-) -> Child:
+def spawn(command: Sequence[str], cwd: Path, env: Mapping[str, str], output: tuple[Path, Path] | None) -> Child:
     """Start a process group. `output` names files for stdout and stderr; None shares our terminal."""
     with contextlib.ExitStack() as files:
         stdout, stderr = (files.enter_context(path.open("ab")) for path in output) if output else (None, None)

@@ -74,9 +74,7 @@ def _working_folder(script: Path, args: Sequence[str]) -> Path:
     literals = {arg.rpartition("=")[2] for arg in args}
     for file in (script, *sorted(beside.glob("*.py"))[:_MOST_NEIGHBOURS]):
         if os.access(file, os.R_OK) and file.is_file():
-            literals.update(
-                text.decode("utf-8", "replace") for text in _PATH_LITERAL.findall(file.read_bytes())
-            )
+            literals.update(text.decode("utf-8", "replace") for text in _PATH_LITERAL.findall(file.read_bytes()))
     return beside if _found_only_in(beside, here, literals) > _found_only_in(here, beside, literals) else here
 
 

@@ -76,9 +76,7 @@ class Outcome:
     def sessions(self) -> list[Session]:
         """In the order of opening, those of the script's own child processes included."""
         ran = {(record["pid"], record["session"]) for record in self.events("session-ran")}
-        return [
-            _session(record, (record["pid"], record["session"]) in ran) for record in self.events("session")
-        ]
+        return [_session(record, (record["pid"], record["session"]) in ran) for record in self.events("session")]
 
     @property
     def error(self) -> Record | None:

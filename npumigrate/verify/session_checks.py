@@ -22,23 +22,13 @@ def check_session(session: Session) -> Iterator[RunFinding]:
         yield finding("optimizer-misspelt", message, f'Name it exactly "{NPU_OPTIMIZER}".')
     elif not count:
         message = f"This session has no {NPU_OPTIMIZER}, so it would stay on the host."
-        yield finding(
-            "session-not-configured", message, "Pass it the NPU config: config=npu_config_proto(...)."
-        )
+        yield finding("session-not-configured", message, "Pass it the NPU config: config=npu_config_proto(...).")
     elif count > 1:
-        message = (
-            f"This session has {count} {NPU_OPTIMIZER} entries, and a later one resets options of the first."
-        )
-        yield finding(
-            "optimizer-repeated", message, "Call custom_optimizers.add() once, and reuse that entry."
-        )
+        message = f"This session has {count} {NPU_OPTIMIZER} entries, and a later one resets options of the first."
+        yield finding("optimizer-repeated", message, "Call custom_optimizers.add() once, and reuse that entry.")
     elif others:
-        message = (
-            f"Beside {NPU_OPTIMIZER}, this session has an entry named {others}, whose options go unread."
-        )
-        yield finding(
-            "optimizer-stray", message, "Remove it, unless it is a Grappler pass of yours.", "warning"
-        )
+        message = f"Beside {NPU_OPTIMIZER}, this session has an entry named {others}, whose options go unread."
+        yield finding("optimizer-stray", message, "Remove it, unless it is a Grappler pass of yours.", "warning")
     if not count:
         return
     if session.remaps:

@@ -32,9 +32,7 @@ print(np.random.rand())
 
 @pytest.mark.parametrize("cold", [False, True])
 def test_sessions_output_and_error_are_recorded(tmp_path, cold):
-    outcome = run_source(
-        CONFIGURED_AND_NOT, tmp_path, "--a", env={"GREETING": "你好"}, check=False, cold=cold
-    )
+    outcome = run_source(CONFIGURED_AND_NOT, tmp_path, "--a", env={"GREETING": "你好"}, check=False, cold=cold)
 
     assert (outcome.status, outcome.stdout) == (1, "3.0 ['--a'] 你好 __main__\nat exit\n")
     configured, plain = outcome.sessions

@@ -108,9 +108,7 @@ def _callbacks(keras: Any, broadcast_all: Callable[[int], None]) -> types.Simple
 
         def on_train_begin(self, logs: Any = None) -> None:
             self._initial = self._initial or keras.backend.get_value(self.model.optimizer.lr)
-            self._steps = (
-                self._steps or self.params.get("steps") or self.params["samples"] // self.params["batch_size"]
-            )
+            self._steps = self._steps or self.params.get("steps") or self.params["samples"] // self.params["batch_size"]
 
         def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
             self._epoch = epoch

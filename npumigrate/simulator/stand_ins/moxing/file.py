@@ -146,9 +146,7 @@ def _record(source: Any, target: Any, files: list[str]) -> None:
 def File(name: str, mode: str) -> IO[Any]:
     if "r" in mode and not exists(name):
         raise MoxFileNotExistsException(f"{name} does not exist")
-    return open(
-        _path(name) if "r" in mode else _writable(name), mode, encoding=None if "b" in mode else "utf-8"
-    )
+    return open(_path(name) if "r" in mode else _writable(name), mode, encoding=None if "b" in mode else "utf-8")
 
 
 def read(url: str, binary: bool = False) -> Any:
@@ -169,9 +167,7 @@ def append(url: str, content: Any, binary: bool = False) -> None:
 def _url(path: str, like: str) -> str:
     if not _in_obs(like):
         return path
-    return (
-        like.partition("://")[0] + "://" + os.path.relpath(path, plan.current.obs_root).replace(os.sep, "/")
-    )
+    return like.partition("://")[0] + "://" + os.path.relpath(path, plan.current.obs_root).replace(os.sep, "/")
 
 
 def glob(url: str) -> list[str]:

@@ -77,8 +77,5 @@ experimental_options = {
     "disable_model_pruning": False,
     "layout_optimizer": RewriterConfig.ON,
     "constant_folding": RewriterConfig.ON,
-    **{
-        name + "_optimization": RewriterConfig.ON
-        for name in ("arithmetic", "dependency", "function", "loop", "shape")
-    },
+    **{name + "_optimization": RewriterConfig.ON for name in ("arithmetic", "dependency", "function", "loop", "shape")},
 }

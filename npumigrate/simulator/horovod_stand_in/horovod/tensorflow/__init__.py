@@ -12,9 +12,7 @@ from .. import _job
 from .._job import *  # noqa: F403
 
 
-def allreduce(
-    tensor: Any, average: bool | None = None, *_: Any, op: str | None = None, **ignored: Any
-) -> Any:
+def allreduce(tensor: Any, average: bool | None = None, *_: Any, op: str | None = None, **ignored: Any) -> Any:
     return collectives.combine([tensor], _job.averages(average, op))[0]
 
 
@@ -52,6 +50,4 @@ def DistributedOptimizer(optimizer: Any, name: str | None = None, *_: Any, **opt
         from .._keras import DistributedOptimizer as for_keras
 
         return for_keras(optimizer)
-    return collectives.AveragingOptimizer(
-        optimizer, name or "Distributed" + type(optimizer).__name__, _job.size() > 1
-    )
+    return collectives.AveragingOptimizer(optimizer, name or "Distributed" + type(optimizer).__name__, _job.size() > 1)

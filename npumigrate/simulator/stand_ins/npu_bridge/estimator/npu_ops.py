@@ -24,9 +24,7 @@ def _switch(started: bool, name: str) -> Any:
     return tf.py_func(lambda: setattr(groups, "started", started), [], [], name=name)
 
 
-def dropout(
-    x: Any, keep_prob: Any, noise_shape: Any = None, seed: int | None = None, name: str | None = None
-) -> Any:
+def dropout(x: Any, keep_prob: Any, noise_shape: Any = None, seed: int | None = None, name: str | None = None) -> Any:
     """A device draws other masks. Drawing TensorFlow's own lets `verify` check the keep probability."""
     if tf.executing_eagerly():
         raise RuntimeError("npu_ops.dropout works only in graph mode")

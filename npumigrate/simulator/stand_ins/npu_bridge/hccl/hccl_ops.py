@@ -70,6 +70,4 @@ def receive(shape: Any, data_type: Any, sr_tag: int, src_rank: int, group: str =
 
 
 def _pass(tensor: Any, tag: int, sender: int, receiver: int) -> Any:
-    return collectives.collective(
-        f"a send with tag {tag}", [tensor], lambda parts: parts[0], [sender, receiver]
-    )[0]
+    return collectives.collective(f"a send with tag {tag}", [tensor], lambda parts: parts[0], [sender, receiver])[0]

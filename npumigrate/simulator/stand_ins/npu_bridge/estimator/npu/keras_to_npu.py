@@ -21,6 +21,4 @@ def model_to_npu_estimator(
     plain = tf.keras.estimator.model_to_estimator(
         keras_model, keras_model_path, custom_objects, model_dir, config, checkpoint_format
     )
-    return NPUEstimator(
-        plain._model_fn, plain.model_dir, config, None, job_start_file, plain._warm_start_settings
-    )
+    return NPUEstimator(plain._model_fn, plain.model_dir, config, None, job_start_file, plain._warm_start_settings)

@@ -41,9 +41,7 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
         scaffold: Any = None,
         listeners: Any = None,
     ) -> None:
-        super().__init__(
-            checkpoint_dir, save_secs, save_steps, saver, checkpoint_basename, scaffold, listeners
-        )
+        super().__init__(checkpoint_dir, save_secs, save_steps, saver, checkpoint_basename, scaffold, listeners)
 
 
 class NPUOutputTensorHook(tf.train.SessionRunHook):
@@ -81,7 +79,5 @@ class SetIterationsVarHook(tf.train.SessionRunHook):
 class TellMeStepOrLossHook(tf.train.SessionRunHook):
     """Tells the device's training acceleration how far the job is. A CPU has none to tell."""
 
-    def __init__(
-        self, step: Any = None, total_step: Any = None, loss: Any = None, final_loss: Any = None
-    ) -> None:
+    def __init__(self, step: Any = None, total_step: Any = None, loss: Any = None, final_loss: Any = None) -> None:
         self._progress = (step, total_step, loss, final_loss)

@@ -54,6 +54,4 @@ class ExponentialUpdateLossScaleManager:
         scale = tf.where(rises & tf.is_finite(scale * self._up), scale * self._up, scale)
         scale = tf.where(falls, tf.maximum(scale * self._down, 1.0), scale)
         counting = tf.cast(~(rises | falls), tf.int32)
-        return tf.group(
-            self._scale.assign(scale), self._good.assign(good * counting), self._bad.assign(bad * counting)
-        )
+        return tf.group(self._scale.assign(scale), self._good.assign(good * counting), self._bad.assign(bad * counting))

@@ -68,9 +68,7 @@ def npu_distributed_optimizer_wrapper(optimizer: Any) -> Any:
 
 
 class NPUDistributedOptimizer(collectives.AveragingOptimizer):
-    def __init__(
-        self, optimizer: Any, is_weight_update_sharding: bool = False, name: str | None = None
-    ) -> None:
+    def __init__(self, optimizer: Any, is_weight_update_sharding: bool = False, name: str | None = None) -> None:
         if _several_ranks():
             _check_job_id()
         super().__init__(optimizer, name or "Distributed" + type(optimizer).__name__, _several_ranks())

@@ -1,0 +1,110 @@
+"""`npumigrate verify`: runs the original and the migrated program, and gives a verdict."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from npumigrate.cli.configured import ConfiguredCommand
+from npumigrate.cli.rewrite_options import rewrite_options, settings_from
+from npumigrate.cli.run_options import program_from, run_options
+from npumigrate.cli.runtime_options import runtime_options, runtime_request
+from npumigrate.engine.settings import Settings
+from npumigrate.errors import NpumigrateError
+from npumigrate.report.verify import print_result
+from npumigrate.report.verify_json import as_json
+from npumigrate.report.verify_progress import progress
+from npumigrate.verify.jobs import Request
+from npumigrate.verify.program import Program, find_program
+from npumigrate.verify.result import EXIT_STATUS
+from npumigrate.verify.runtime import get_runtime
+from npumigrate.verify.verification import NPU_TOLERANCE, verify
+from npumigrate.verify.versions import find_versions
+
+# These only hold rules back, so they ask for nothing on code that is migrated already.
+_NO_SWITCHES = ("select", "ignore", "no_obs")
+
+
+@click.command(cls=ConfiguredCommand, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--original",
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The script before its migration. Default: the newest unmigrated version in git.",
+)
+@click.option(
+    "--backend",
+    type=click.Choice(["simulator", "cpu", "npu"]),
+    default="simulator",
+    help="cpu compares bit for bit. simulator, the default, adds an fp16 run and graph checks. "
+    "npu uses the real npu_bridge of --python.",
+)
+@click.option("--ranks", metavar="N", type=click.IntRange(1, 64), default=1, help="Run a job of N processes.")
+@click.option(
+    "--tolerance",
+    metavar="X",
+    type=click.FloatRange(min=0),
+    help=f"Accept a mean relative difference of X. Default: none, or {NPU_TOLERANCE} with --backend npu.",
+)
+@click.option(
+    "--format", "output_format", type=click.Choice(["text", "json"]), default="text", help="The report's form."
+)
+@run_options(steps=20, timeout=900)
+@runtime_options
+@rewrite_options
+@click.pass_context
+def command(context: click.Context, /, **params: Any) -> int:
+    """Train the original and the migrated script for a few steps, and compare them.
+
+    An unmigrated SCRIPT is migrated in a scratch copy first. Your files are never changed.
+    Exit status: 0 pass, 1 fail, 2 inconclusive.
+    """
+    _refuse_misuse(params)
+    settings = settings_from(params)
+    program = _program(params)
+    request = Request(
+        program,
+        find_versions(program.script, params["original"], settings, _has_switches(context)),
+        get_runtime(runtime_request(params)),
+        **{name: params[name] for name in ("backend", "steps", "ranks", "tolerance", "obs_root", "timeout")},
+        static_batch=settings.static_batch,
+    )
+    with progress(request.steps) as on_progress:
+        result = verify(request, on_progress)
+    if params["output_format"] == "json":
+        click.echo(json.dumps(as_json(result), indent=2, allow_nan=False))
+    else:
+        print_result(result)
+    return EXIT_STATUS[result.verdict]
+
+
+def _refuse_misuse(params: dict[str, Any]) -> None:
+    if params["tolerance"] is not None and not math.isfinite(params["tolerance"]):
+        raise NpumigrateError("--tolerance must be a number, such as 0.01")
+    if params["backend"] == "npu" and not params["python"]:
+        raise NpumigrateError("--backend npu needs --python EXE, the Python that has Huawei's npu_bridge")
+    if params["backend"] == "npu" and params["obs_root"]:
+        raise NpumigrateError("--backend npu uses the real OBS, so it takes no --obs-root")
+
+
+def _program(params: dict[str, Any]) -> Program:
+    program = program_from(params)
+    script = Path(os.path.realpath(program.script))
+    if params["original"] and not (params["cwd"] or program.module):
+        # A folder that --output made may have the code alone, so the original's tells where the data is.
+        original = find_program([str(params["original"]), *program.args], None, None)
+        if original.cwd == original.script.parent != Path.cwd():
+            program = replace(program, cwd=script.parent)
+    return replace(program, script=script)
+
+
+def _has_switches(context: click.Context) -> bool:
+    """Only from the command line: a settings file must not get a faulty migration repaired unseen."""
+    names = (field.name for field in fields(Settings) if field.name not in _NO_SWITCHES)
+    return any(context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE for name in names)

@@ -1,0 +1,141 @@
+"""The OBS side of a run: the job arguments that it gets, and whether its copies did their work."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from npumigrate.simulator.overlay import is_inside
+from npumigrate.verify.findings import RunFinding
+from npumigrate.verify.records import Outcome, Record, location
+from npumigrate.verify.versions import Files, Versions
+
+OUR_BUCKET = "obs://npumigrate-verify/"
+_JOB_URLS = {"data_url": OUR_BUCKET + "data/", "train_url": OUR_BUCKET + "output/"}
+_MAY_UPLOAD = re.compile(rb"^[^#\n]*(mox|upload|copy_parallel|_obs|obs_)", re.I | re.M)
+
+
+@dataclass(frozen=True)
+class Arguments:
+    reference: tuple[str, ...]
+    migrated: tuple[str, ...]
+
+
+def job_arguments(versions: Versions, args: Sequence[str], invent: bool) -> Arguments:
+    """An original never gets an argument that only its migration knows. With `invent`, that gets one of ours."""
+    reference, migrated = list(args), list(args)
+    for name, url in _JOB_URLS.items():
+        known = versions.original is None or _mentions(versions.original.files, name)
+        if not known and _mentions(versions.migrated, name):
+            reference = _without(reference, name)
+            written_in = _mentions(versions.migrated, r"""["'](obs|s3)://\w""")
+            if invent and not written_in and _without(migrated, name) == migrated:
+                migrated.append(f"--{name}={url}")
+    return Arguments(tuple(reference), tuple(migrated))
+
+
+def _mentions(files: Files, pattern: str) -> bool:
+    return any(re.search(pattern.encode(), content) for content in files.values())
+
+
+def _without(args: list[str], name: str) -> list[str]:
+    flag = f"--{name}"
+    values = {index + 1 for index, arg in enumerate(args) if arg == flag}
+    return [arg for index, arg in enumerate(args) if index not in values and arg.partition("=")[0] != flag]
+
+
+def downloads_to_replay(outcomes: Sequence[Outcome]) -> list[list[str]]:
+    records = [record for outcome in outcomes for record in outcome.events("download")]
+    return [[r["function"], r["url"], r["local"]] for r in records if r["filled"] and not r["assumed"]]
+
+
+@dataclass(frozen=True)
+class Staging:
+    """What was seen to work."""
+
+    data: list[Record]
+    uploads: list[Record]
+    findings: list[RunFinding]
+
+
+def check_staging(outcomes: Sequence[Outcome], versions: Versions, args: Sequence[str]) -> Staging:
+    """Any rank may download, and rank 0 uploads."""
+    root = outcomes[0]
+    read = {record["target"] for outcome in outcomes for record in outcome.events("download-read")}
+    outputs = {record["url"].rstrip("/") for record in root.events("upload")} | {_JOB_URLS["train_url"][:-1]}
+    downloads = [record for outcome in outcomes for record in outcome.events("download")]
+    data = [record for record in downloads if record["url"].rstrip("/") not in outputs]
+    used = [record for record in data if record["local"] in read and record["filled"]]
+    findings = [] if used else list(_unused_downloads(data))
+    uploads = _uploads_of_last_save(root)
+    wants_upload = any(arg.startswith("--train_url") for arg in args) or bool(root.events("upload"))
+    if not uploads and (downloads or wants_upload or _mentions(versions.migrated, r"import moxing")):
+        finding = _missing_upload(root, versions, stages=bool(downloads) or wants_upload)
+        findings += [finding] if finding else []
+    return Staging(used, uploads, findings)
+
+
+def _unused_downloads(data: list[Record]) -> Iterator[RunFinding]:
+    for record in data[:1]:
+        url, folder, where = record["url"], Path(record["local"]).name, location(record)
+        if record["after_reading"]:
+            message = f"The script reads {folder} before it downloads {url} into it, and not afterwards."
+            yield RunFinding("download-too-late", "error", message, "Download before the first read.", where)
+        elif not (record["filled"] or record["assumed"]):
+            message = f"{url} holds no files, so the script's data did not come from OBS."
+            yield RunFinding("download-empty", "error", message, "Check the URL and --obs-root.", where)
+        else:
+            message = f"The script downloads its data into {folder}, but was not seen to read anything there."
+            remedy = "If its data lies elsewhere, name that folder: --obs-data LOCAL=URL."
+            yield RunFinding("download-unused", "warning", message, remedy, where)
+
+
+def _uploads_of_last_save(outcome: Outcome) -> list[Record]:
+    saves = [index for index, record in enumerate(outcome.records) if record["event"] == "save"]
+    if not saves:
+        return []
+    # A script may also save where nothing is meant to be kept, so any one folder's last save will do.
+    last = {Path(outcome.records[index]["path"]).parent: index for index in saves}
+    return [
+        record
+        for index in last.values()
+        for record in outcome.records[index:]
+        if record["event"] == "upload" and record["filled"] and _covers(record, outcome.records[index]["path"])
+    ]
+
+
+def _covers(upload: Record, saved: str) -> bool:
+    return is_inside(saved, upload["local"]) or upload["local"].startswith(saved)
+
+
+def _missing_upload(outcome: Outcome, versions: Versions, stages: bool) -> RunFinding | None:
+    saves = outcome.events("save")
+    if not stages and not saves:
+        return None
+    if not stages:
+        message = "The script can use moxing, but this run gave it no OBS URL, so its copies were not exercised."
+        return RunFinding("upload-not-exercised", "note", message, "Pass the job's arguments after --.")
+    if not saves:
+        message = "The run never reached a save, so the upload of checkpoints was not exercised."
+        remedy = "Give more --steps, or arguments that make the script save sooner."
+        return RunFinding("upload-not-exercised", "note", message, remedy)
+    if _may_upload_later(outcome, versions.migrated):
+        return RunFinding(
+            "upload-not-exercised",
+            "warning",
+            "The run was stopped before the script's upload. A job that crashes would lose its checkpoints too.",
+            "Upload in a finally block or an atexit handler.",
+            location(saves[-1]),
+        )
+    message = f"The checkpoint {Path(saves[-1]['path']).name} never reached OBS, and a job's disk is wiped at its end."
+    remedy = "Upload its folder after training; --obs-output LOCAL=URL writes that in."
+    return RunFinding("missing-upload", "error", message, remedy, location(saves[-1]))
+
+
+def _may_upload_later(outcome: Outcome, files: Files) -> bool:
+    """Whether our own stop cut off code that looks like an upload."""
+    stack = [frame for stop in outcome.events("stop") if stop["exits"] for frame in stop["stack"]]
+    rests = (b"\n".join(files.get(Path(file), b"").splitlines()[line:]) for file, line in stack)
+    return any(_MAY_UPLOAD.search(rest) for rest in rests)
