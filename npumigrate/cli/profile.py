@@ -38,12 +38,8 @@ _FOR_BOTH = ("words", "output_format", "top")
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Write a SCRIPT's cProfile figures as a pstats file.",
 )
-@click.option(
-    "--top", metavar="N", type=click.IntRange(min=1), default=10, help="Rows in each table. Default: 10."
-)
-@click.option(
-    "--format", "output_format", type=click.Choice(["text", "json"]), default="text", help="Default: text."
-)
+@click.option("--top", metavar="N", type=click.IntRange(min=1), default=10, help="Rows in each table. Default: 10.")
+@click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text", help="Default: text.")
 @run_options(steps=60)
 @click.option(
     "--warmup",

@@ -13,9 +13,7 @@ _SURELY_DECIMAL = {
     mark: re.compile(rf"(0|\d{{4,}}|[\d{other}]*[{other}]\d{{3}})[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}})")
     for mark, other in (".,", ",.")
 }
-_GROUPED = {
-    mark: re.compile(rf"[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d+)?") for mark, other in (".,", ",.")
-}
+_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d+)?") for mark, other in (".,", ",.")}
 
 
 def is_measured(cell: str) -> bool:

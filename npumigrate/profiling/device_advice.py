@@ -121,9 +121,7 @@ def _task_checks(tasks: Tasks, detailed: bool) -> Iterator[Check]:
         )
     if tasks.waits_us is not None:
         # Waiting for an all-reduce is not waiting for the host.
-        waits, long_waits = (
-            max(0, time - tasks.communication_us) for time in (tasks.waits_us, tasks.long_waits_us)
-        )
+        waits, long_waits = (max(0, time - tasks.communication_us) for time in (tasks.waits_us, tasks.long_waits_us))
         yield Check(
             "task-waits",
             "Waits between tasks",
@@ -161,7 +159,7 @@ def _wide_inputs(tasks: Tasks) -> Iterator[Advice]:
             "ai-cpu-64-bit",
             "warning",
             f"Ops with 64-bit inputs ran on the AI CPU: {', '.join(wide)}.",
-            "Make those inputs int32 or float32. NumPy arrays and tf.argmax are 64-bit unless told otherwise.",
+            "Make those inputs int32 or float32. NumPy arrays and tf.argmax are 64-bit by default.",
             threshold="any INT64 or DOUBLE input",
             threshold_source="vendor",
         )

@@ -95,7 +95,7 @@ def _notes(export: Export) -> list[str]:
         ),
         (
             tasks.guessed_types,
-            f"The type of {plural(tasks.guessed_types, 'task')} is not recorded, and was guessed from its name.",
+            f"The type of {plural(tasks.guessed_types, 'task')} is not recorded: it is guessed from the name.",
         ),
         (
             tasks.pruned,

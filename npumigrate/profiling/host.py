@@ -9,17 +9,19 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import NamedTuple
 
+from npumigrate.profiling.sources import statement_at
 from npumigrate.verify.records import Location, Outcome, Record
 
 Stack = tuple[Location, ...]
 _MOST_OVERHEAD = 0.9
-_RUNS = ("preparation", "other")
+# The user's code, the Python side of TensorFlow, and waiting for a thread or process.
+ON_HOST = ("python", "framework", "waiting")
 
 
 class Sample(NamedTuple):
     # The user's lines, outermost first.
     stack: Stack
-    # "python", "framework" (Python inside TensorFlow's package), "preparation", "other" or "background".
+    # One of ON_HOST, a kind of run ("preparation", "other"), or "background" for another thread.
     kind: str
     seconds: float
 
@@ -101,7 +103,7 @@ class HostProfile:
 
 
 def stack_of(record: Record) -> Stack:
-    return tuple(Location(*frame) for frame in record["stack"])
+    return tuple(statement_at(*frame) for frame in record["stack"])
 
 
 def host_profile(outcome: Outcome) -> HostProfile | None:
@@ -134,17 +136,20 @@ def _profiler_overhead(records: list[Record]) -> float:
 def _step(record: Record, overhead: float) -> Step:
     seconds = defaultdict(float, record["seconds"])
     host = seconds["python"] - min(overhead, seconds["python"] * _MOST_OVERHEAD)
+    step = Step(seconds["training"], seconds["preparation"], seconds["other"], host, stack_of(record), [], record)
     samples = [Sample(stack_of(sample), sample["kind"], sample["seconds"]) for sample in record["samples"]]
     # The samples say where the time went, and the clock says how much there was.
-    for kinds, whole in ((("python", "framework"), host), *(((kind,), seconds[kind]) for kind in _RUNS)):
-        sampled = sum(sample.seconds for sample in samples if sample.kind in kinds)
-        samples = [
-            sample._replace(seconds=sample.seconds * whole / sampled) if sample.kind in kinds else sample
-            for sample in samples
-        ]
-    return Step(
-        seconds["training"], seconds["preparation"], seconds["other"], host, stack_of(record), samples, record
-    )
+    for kinds, whole in ((ON_HOST, host), (("preparation",), step.preparation), (("other",), step.other)):
+        chosen = [sample for sample in samples if sample.kind in kinds]
+        step.samples.extend(_scaled(chosen, whole / (sum(sample.seconds for sample in chosen) or 1)))
+    # Other threads work on during the profiler's own time, which is not in the step.
+    background = [sample for sample in samples if sample.kind == "background"]
+    step.samples.extend(_scaled(background, min(1, step.seconds / record["elapsed"])))
+    return step
+
+
+def _scaled(samples: list[Sample], factor: float) -> list[Sample]:
+    return [sample._replace(seconds=sample.seconds * factor) for sample in samples]
 
 
 def _functions(record: Record, steps: int) -> list[Function]:

@@ -42,9 +42,7 @@ def read_step_trace(paths: list[Path]) -> Iterations | None:
                     models[model(row), device(row), path.parent][iteration] = [read(row) for read in readers]
     if not models:
         return None
-    training = max(
-        models, key=lambda key: (len(models[key]), _mean(row[0] for row in models[key].values()) or 0)
-    )
+    training = max(models, key=lambda key: (len(models[key]), _mean(row[0] for row in models[key].values()) or 0))
     rows = [
         times
         for key, iterations in models.items()

@@ -61,9 +61,7 @@ def files_of_export(path: Path, notes: list[str]) -> dict[Kind, list[Path]]:
     if not chosen:
         raise NpumigrateError(f"{path} has no op_summary, kernel_details, op_statistic or step_trace table.")
     if unread := [file for kind, files in by_kind.items() for file in files if file.path not in chosen[kind]]:
-        notes.append(
-            f"Not added, being another export of the same run: {_listed([f.path for f in unread], path)}."
-        )
+        notes.append(f"Not added, being another export of the same run: {_listed([f.path for f in unread], path)}.")
     return chosen
 
 
@@ -89,8 +87,7 @@ def _newest_run(root: Path, notes: list[str]) -> list[_File]:
                 runs[_run_folder(folder, root)].append(_describe(folder / name, *match.groups()))
     if unexported := sorted(raw - runs.keys()):
         commands = "".join(
-            f"\n  msprof --{stage}=on --output={shlex.quote(str(unexported[-1]))}"
-            for stage in ("parse", "export")
+            f"\n  msprof --{stage}=on --output={shlex.quote(str(unexported[-1]))}" for stage in ("parse", "export")
         )
         message = f"{unexported[-1]} has not been exported yet. On a machine with CANN, run:{commands}"
         if not runs:

@@ -41,9 +41,7 @@ def profile_script(
             shutil.copyfile(profile.stats_file, save)
             notes.append(f"Saved cProfile's figures. To browse them: python -m pstats {save}")
         elif save:
-            failure = (
-                failure or f"{save} was not written: the run must end by itself, 2 steps past the warm-up"
-            )
+            failure = failure or f"{save} was not written: the run must end by itself, 2 steps past the warm-up"
     return ScriptProfile(profile, notes, failure)
 
 

@@ -58,7 +58,8 @@ class Table:
         self._mark = self._decimal_mark()
 
     def __iter__(self) -> Iterator[Row]:
-        for self.line, row in itertools.chain(self._sample, self._rows):
+        for line, row in itertools.chain(self._sample, self._rows):
+            self.line = line
             yield row
 
     def first_row(self) -> Row:
@@ -94,9 +95,7 @@ class Table:
         if column and column.unit in _MICROSECONDS:
             return self.amount(name, _MICROSECONDS[column.unit])
         if column and required:
-            raise NpumigrateError(
-                f"{self.path}: the header {column.title} has no unit, such as (us). {_ADVICE}"
-            )
+            raise NpumigrateError(f"{self.path}: the header {column.title} has no unit, such as (us). {_ADVICE}")
         return lambda row: None
 
     def error(self, cause: str) -> NpumigrateError:
@@ -112,7 +111,7 @@ class Table:
                 if len(row) > self.width and any(cell.strip(" \t;") for cell in row[self.width :]):
                     raise self.error(
                         f"{len(row)} cells stand under {self.width} headers, "
-                        "as when decimal commas are saved without quotes"
+                        "as when a decimal comma or a list of shapes is saved without quotes"
                     )
                 if any(cell.strip(" \t;") for cell in row):
                     yield self.line, row

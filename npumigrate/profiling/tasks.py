@@ -19,6 +19,7 @@ LONG_WAIT_US = 10
 _MOST_OPS = 100_000
 _COMMUNICATION_CORES = ("HCCL", "COMMUNICATION")
 _VECTOR_CORES = ("AI_VECTOR_CORE", "MIX_AIV")
+_NO_OP = re.compile(r"((grand )?total|sum|合计|总计|总和)?[:：]?", re.IGNORECASE)
 _WIDE_TYPES = re.compile(r"\b(?:DT_)?(INT64|DOUBLE)\b")
 
 Ratios = list[float | None]
@@ -35,9 +36,7 @@ class Tally:
     busy_us: list[float] = field(default_factory=lambda: [0.0] * len(PIPES))
     measured_us: list[float] = field(default_factory=lambda: [0.0] * len(PIPES))
 
-    def add(
-        self, duration: float, count: int = 1, core_time: float = 0.0, ratios: Ratios | None = None
-    ) -> None:
+    def add(self, duration: float, count: int = 1, core_time: float = 0.0, ratios: Ratios | None = None) -> None:
         self.count += count
         self.total_us += duration
         for index, ratio in enumerate(ratios or ()):
@@ -47,10 +46,7 @@ class Tally:
 
     @property
     def ratios(self) -> Ratios:
-        return [
-            busy / whole if whole else None
-            for busy, whole in zip(self.busy_us, self.measured_us, strict=True)
-        ]
+        return [busy / whole if whole else None for busy, whole in zip(self.busy_us, self.measured_us, strict=True)]
 
     @property
     def bound(self) -> str | None:
@@ -113,7 +109,7 @@ class Tasks:
         kind, core, device = map(table.text, ("optype", "coretype", "device_id"))
         total, count = table.microseconds("totaltime", required=True), table.amount("count")
         for row in table:
-            if not kind(row) or ("coretype" in table.columns and not core(row)):
+            if not core(row) and _NO_OP.fullmatch(kind(row)):
                 self.summary_lines += 1
             elif (duration := total(row)) is None:
                 self.unmeasured += 1
@@ -134,7 +130,7 @@ class Tasks:
         measure, note_step = self._meter(table), self._step_noter(table)
         for row in table:
             duration, name, core = duration_of(row), name_of(row), core_of(row)
-            if not core and not type_of(row) and (not name or "tasktype" in table.columns):
+            if not core and _NO_OP.fullmatch(name):
                 self.summary_lines += 1
                 continue
             if duration is None:
@@ -217,7 +213,7 @@ def _communicates(kind: str, core: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _type_from_name(name: str) -> str:
-    """For exports that record no types: trans_TransData_0, conv1/Conv2D_1, aclnnAddmm_MatMulCommon_MatMulV2."""
+    """For exports without types: trans_TransData_0, conv1/Conv2D_1, aclnnAddmm_MatMulCommon_MatMulV2."""
     if communication := re.match(r"hcom_[A-Za-z]+_", name):
         return communication.group()
     words = [word for word in re.split(r"[/_]", name) if word and not word.isdigit()]

@@ -40,14 +40,10 @@ def print_export(export: Export, comparison: Comparison | None, top: int) -> Non
         _print_tallies(out, "Communication", tasks.communication, top, "magenta")
     _print_cores(out, tasks)
     if tasks.ai_cpu:
-        named = {
-            f"{kind} ({dtype})" if dtype else kind: tally for (kind, dtype), tally in tasks.ai_cpu.items()
-        }
+        named = {f"{kind} ({dtype})" if dtype else kind: tally for (kind, dtype), tally in tasks.ai_cpu.items()}
         _print_tallies(out, "On the AI CPU", named, top, "yellow", tasks.computing.total_us)
     if export.preprocessing:
-        _print_tallies(
-            out, "Preprocessing on the AI CPU, not in the total", export.preprocessing, top, "yellow"
-        )
+        _print_tallies(out, "Preprocessing on the AI CPU, not in the total", export.preprocessing, top, "yellow")
     if export.iterations:
         _print_iterations(out, export.iterations)
     if comparison:
@@ -97,18 +93,17 @@ def _print_slowest(out: Console, tasks: Tasks, top: int) -> None:
     heading(out, "Slowest ops", "all runs of each, added up")
     rows: list[list[Text | str]] = []
     for (name, kind), tally in ranked:
-        time = [duration(tally.total_us), bar(out, tally.total_us / longest, width=8 if piped else 12)]
+        time: list[Text | str] = [
+            duration(tally.total_us),
+            bar(out, tally.total_us / longest, width=8 if piped else 12),
+        ]
         if piped:
             pipes = [percent(ratio, 0) for ratio in tally.ratios]
             bound = Text(tally.bound or "-", "yellow" if tally.bound == "memory" else "")
             rows.append([clipped(name, out.width - 56), *time, *pipes, bound])
         else:
             rows.append([clipped(name, out.width - 50), clipped(kind, 20), *time])
-    titles = (
-        ("op", ">time", "", *(f">{pipe}" for pipe in PIPES), "bound")
-        if piped
-        else ("op", "type", ">time", "")
-    )
+    titles = ("op", ">time", "", *(f">{pipe}" for pipe in PIPES), "bound") if piped else ("op", "type", ">time", "")
     print_rows(out, titles, rows)
 
 

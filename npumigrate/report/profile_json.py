@@ -12,9 +12,9 @@ from npumigrate.profiling.device_advice import advise, checks_of
 from npumigrate.profiling.export import Export
 from npumigrate.profiling.host import Line
 from npumigrate.profiling.script import ScriptProfile
+from npumigrate.profiling.sources import source_line
 from npumigrate.profiling.tasks import PIPES, Tally, combined, slowest
 from npumigrate.report.profile_parts import advice_json
-from npumigrate.report.profile_script import source_line
 
 
 def export_json(export: Export, comparison: Comparison | None, top: int) -> str:
@@ -106,9 +106,7 @@ def _pipes(tally: Tally) -> dict[str, float | None]:
 
 def _by_type(tallies: dict[str, Tally]) -> list[dict[str, Any]]:
     whole = combined(tallies.values()).total_us or 1
-    return [
-        {"type": kind, **_amounts(tally), "share": tally.total_us / whole} for kind, tally in slowest(tallies)
-    ]
+    return [{"type": kind, **_amounts(tally), "share": tally.total_us / whole} for kind, tally in slowest(tallies)]
 
 
 def _comparison(comparison: Comparison) -> dict[str, Any]:
@@ -127,6 +125,4 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
 
 def _dump(report: dict[str, Any]) -> str:
     # Rounded, so that the noise of adding floats does not show.
-    return json.dumps(
-        json.loads(json.dumps(report), parse_float=lambda text: round(float(text), 6)), indent=2
-    )
+    return json.dumps(json.loads(json.dumps(report), parse_float=lambda text: round(float(text), 6)), indent=2)

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import functools
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from npumigrate.errors import NpumigrateError
 from npumigrate.profiling.advice import duration
 from npumigrate.profiling.host import HostProfile, Line
 from npumigrate.profiling.host_advice import advise
 from npumigrate.profiling.script import ScriptProfile
+from npumigrate.profiling.sources import source_line
 from npumigrate.report.profile_parts import (
     bar,
     clipped,
@@ -29,10 +26,11 @@ from npumigrate.report.profile_parts import (
 )
 from npumigrate.report.run_parts import indented, place
 from npumigrate.report.terminal import console, plural, printable
-from npumigrate.source.encoding import decode_text
 from npumigrate.verify.records import Location, Record
 
 _LEAST_SHARE = 0.005
+# Sampling cannot tell less than this from nothing.
+_LEAST_SECONDS = 0.0002
 _PARTS = (
     ("training", "TensorFlow: training", "cyan"),
     ("other", "TensorFlow: other model runs", "cyan"),
@@ -61,18 +59,6 @@ def print_script(result: ScriptProfile, top: int) -> None:
     print_notes(out, [*result.notes, "These times are this machine's CPU's. Nothing ran on an NPU."])
 
 
-def source_line(where: Location) -> str:
-    return "".join(_source(where.file)[where.line - 1 : where.line]).strip()
-
-
-@functools.cache
-def _source(file: str) -> list[str]:
-    try:
-        return re.split("\r\n?|\n", decode_text(Path(file).read_bytes()))
-    except (OSError, NpumigrateError):
-        return []
-
-
 def _time(seconds: float) -> str:
     return duration(seconds * 1e6)
 
@@ -90,16 +76,19 @@ def _print_split(out: Console, profile: HostProfile) -> None:
     out.print()
     if rate := profile.samples_per_second:
         out.print(indented(Text(f"{rate:,.1f} samples a second, in batches of {profile.batch_size:,}.")))
-    gain = Text.assemble(
-        "An infinitely fast device would be at most ", (f"{profile.max_speedup:,.2f}x", "bold"), " as fast"
-    )
+    gain = Text.assemble("An infinitely fast device would make it ", (_speedup(profile.max_speedup), "bold"))
     if profile.mean("preparation") > whole * _LEAST_SHARE:
-        gain.append(f", or {whole / profile.mean('host'):,.2f}x if it could prepare the data too")
+        gain.append(f", or {_speedup(whole / profile.mean('host'))} if it prepared the data too")
     out.print(indented(gain.append(".")))
 
 
+def _speedup(factor: float) -> str:
+    return f"at most {factor:.3g}x as fast" if factor < 100 else "over 100x as fast before the host limits it"
+
+
 def _print_lines(out: Console, title: str, lines: list[Line], whole: float, top: int) -> None:
-    entries = [entry for entry in _under_statements(lines, top) if entry[2] > whole * _LEAST_SHARE]
+    least = max(whole * _LEAST_SHARE, _LEAST_SECONDS)
+    entries = [entry for entry in _under_statements(lines, top) if entry[2] > least]
     if not entries:
         return
     heading(out, title, "for each step")

@@ -34,7 +34,7 @@ class HostProfile(Probe):
         self._profile: cProfile.Profile | None = None
         self._stats = pstats.Stats()
         self._seconds: dict[str, float] = collections.defaultdict(float)
-        self._resumed = time.perf_counter()
+        self._resumed = self._last_end = time.perf_counter()
         self._started = False
         self._reads.install()
 
@@ -72,6 +72,7 @@ class HostProfile(Probe):
             warmup=run.step <= self._warmup,
             profiled=self._profile is not None,
             seconds=self._seconds,
+            elapsed=run.ended - self._last_end,
             stack=walk(sys._getframe())[0],
             graph=id(run.reach),
             fed=not fetched,
@@ -81,6 +82,7 @@ class HostProfile(Probe):
             **self._batches.describe({**run.feeds, **fetched}),
         )
         self._seconds.clear()
+        self._last_end = run.ended
         # Added only now, so that whatever follows the last step stays out.
         if self._profile:
             self._stats.add(self._profile)

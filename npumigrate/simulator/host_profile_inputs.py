@@ -42,7 +42,14 @@ def pipeline_outputs(reach: Reach) -> list[Any]:
 def iterators_without_prefetch(reach: Reach) -> list[Any]:
     """The lines that made them."""
     iterators = (op.inputs[0].op for op in in_order(reach.ops) if op.type.startswith("IteratorGetNext"))
-    return [origin(op) for op in iterators if "PrefetchDataset" not in set(_dataset_ops(op))]
+    return [_end_of_pipeline(op) for op in iterators if "PrefetchDataset" not in set(_dataset_ops(op))]
+
+
+def _end_of_pipeline(iterator: Any) -> Any:
+    """An Estimator makes the iterator itself, so the dataset's last line is the one to show."""
+    earlier = in_order(op for op in iterator.graph.get_operations() if op._id < iterator._id)
+    lines = [origin(op) for op in earlier if "Dataset" in op.type]
+    return next((line for line in reversed(lines) if line and line != origin(iterator)), origin(iterator))
 
 
 def _dataset_ops(iterator: Any) -> Iterator[str]:

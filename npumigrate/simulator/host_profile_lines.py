@@ -48,7 +48,7 @@ def _package(frame: FrameType) -> str:
 
 class Sampler:
     def __init__(self) -> None:
-        # What the training thread is doing: "python", "preparation", "other", or None for nothing of interest.
+        # What the training thread is doing: "python", "preparation", "other", or None in a training run.
         self._activity: str | None = None
         self._since = 0.0
         self._training_thread = 0
@@ -68,10 +68,7 @@ class Sampler:
 
     def take(self) -> list[dict[str, Any]]:
         taken, self._seconds = self._seconds, collections.defaultdict(float)
-        return [
-            {"stack": stack, "kind": kind, "seconds": seconds}
-            for (stack, kind), seconds in list(taken.items())
-        ]
+        return [{"stack": stack, "kind": kind, "seconds": seconds} for (stack, kind), seconds in list(taken.items())]
 
     def _run(self) -> None:
         last = time.perf_counter()
@@ -90,5 +87,11 @@ class Sampler:
                     self._seconds[stack, "background"] += elapsed
             elif activity:
                 stack, package = walk(frame)
-                framework = activity == "python" and package in _FRAMEWORKS
-                self._seconds[stack, "framework" if framework else activity] += in_this_activity
+                kind = _kind_of_python(frame, package) if activity == "python" else activity
+                self._seconds[stack, kind] += in_this_activity
+
+
+def _kind_of_python(frame: FrameType, package: str) -> str:
+    if _package(frame) in _IDLE_MODULES:
+        return "waiting"
+    return "framework" if package in _FRAMEWORKS else "python"

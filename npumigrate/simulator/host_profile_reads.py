@@ -23,11 +23,11 @@ _NOT_DATA = (".py", ".pyc", ".so")
 class Reads:
     def __init__(self) -> None:
         self._seen: set[tuple[object, ...]] = set()
-        self._recent: list[tuple[Stack, str, str, tuple[object, ...]]] = []
+        self._recent: list[tuple[tuple[Stack, str, int], tuple[str, int, int]]] = []
         self._inside = threading.local()
 
     def install(self) -> None:
-        builtins.open = io.open = _Noting(self, builtins.open, "open")  # type: ignore[assignment]
+        builtins.open = io.open = _Noting(self, builtins.open, "open")
         for module, name in _LOADERS:
             after_import(module, functools.partial(self._patch, f"{module.partition('.')[0]}.{name}", name))
         after_import("tensorflow.python.lib.io.file_io", self._patch_gfile)
@@ -64,24 +64,26 @@ class Reads:
         if stat.S_ISREG(facts.st_mode) and facts.st_size and not name.endswith(_NOT_DATA):
             stack, _ = walk(sys._getframe(1))
             if stack:
-                self._recent.append((stack, reader, name, (name, facts.st_size, facts.st_mtime_ns)))
+                site = (stack, reader, threading.get_ident())
+                self._recent.append((site, (name, facts.st_size, facts.st_mtime_ns)))
 
     def take(self) -> list[dict[str, Any]]:
-        """The reads since the last call, by line. A file is read `again` if an earlier step read it unchanged."""
+        """The reads since the last call, by line. `again` counts files that an earlier step read."""
         recent, self._recent = self._recent, []
         sites = collections.defaultdict(list)
-        for stack, reader, name, version in recent:
-            sites[stack, reader].append((version in self._seen, name))
-        self._seen.update(version for *_, version in recent)
+        for site, version in recent:
+            sites[site].append((version in self._seen, version[0]))
+        self._seen.update(version for _, version in recent)
         return [
             {
                 "stack": stack,
                 "reader": reader,
+                "background": thread != threading.get_ident(),
                 "count": len(reads),
                 "again": sum(again for again, _ in reads),
                 "example": max(reads)[1],
             }
-            for (stack, reader), reads in sites.items()
+            for (stack, reader, thread), reads in sites.items()
         ]
 
 
