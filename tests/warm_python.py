@@ -45,8 +45,11 @@ def become(request):
     os.environ.clear()
     os.environ.update(request["env"])
     tempfile.tempdir = None
+    sys.dont_write_bytecode = "PYTHONDONTWRITEBYTECODE" in os.environ
     random.seed()
     sys.modules["numpy"].random.seed()
+    # NumPy took `open` at its import, which in a fresh interpreter comes after the sandbox's patch.
+    sys.modules["numpy"].lib._datasource._file_openers._file_openers[None] = lambda *a, **k: open(*a, **k)  # noqa: SIM115
     added = [entry for entry in os.environ["PYTHONPATH"].split(os.pathsep)[1:] if entry not in sys.path]
     sys.path[:1] = added
     sys.modules["npumigrate.simulator.launcher"].start(0)

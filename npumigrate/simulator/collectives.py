@@ -52,9 +52,14 @@ def combine(values: Sequence[Any], average: bool = True, members: Sequence[int] 
     return [combined(value) for value in values]
 
 
-def average_pairs(gradients_and_variables: Any) -> list[tuple[Any, Any]]:
+def made_dense(gradients: Sequence[Any]) -> list[Any]:
+    return [None if gradient is None else tf.convert_to_tensor(gradient) for gradient in gradients]
+
+
+def average_pairs(gradients_and_variables: Any, dense: bool = False) -> list[tuple[Any, Any]]:
     pairs = list(gradients_and_variables)
-    return list(zip(combine([gradient for gradient, _ in pairs]), [variable for _, variable in pairs]))
+    gradients = [gradient for gradient, _ in pairs]
+    return list(zip(combine(made_dense(gradients) if dense else gradients), [variable for _, variable in pairs]))
 
 
 def broadcast_variables(variables: Sequence[Any], root: int) -> Any:
@@ -83,7 +88,7 @@ def collective(
     # Ops that one call or loop makes wait for each other, so that every rank runs them in one order.
     graph = inputs[0].graph
     latest: dict[Any, list[Any]] = attached(graph, "collectives", {})
-    chain = (tuple(callers), graph._get_control_flow_context())
+    chain = (kind, tuple(callers), graph._get_control_flow_context())
     with tf.control_dependencies(latest.get(chain, [])):
         outputs = tf.py_func(run, inputs, [tensor.dtype.base_dtype for tensor in inputs], name="HcomStandIn")
     latest[chain] = [outputs[0].op]
@@ -103,13 +108,13 @@ def _describe(arrays: list[Any], any_length: bool) -> str:
 class AveragingOptimizer(tf.train.Optimizer):
     """Wraps a `tf.train` optimizer, and averages its gradients over the ranks if `active`."""
 
-    def __init__(self, optimizer: Any, name: str, active: bool) -> None:
+    def __init__(self, optimizer: Any, name: str, active: bool, dense: bool = False) -> None:
         super().__init__(use_locking=False, name=name)
-        self._optimizer, self._active = optimizer, active
+        self._optimizer, self._active, self._dense = optimizer, active, dense
 
     def compute_gradients(self, *args: Any, **kwargs: Any) -> Any:
         pairs = self._optimizer.compute_gradients(*args, **kwargs)
-        return average_pairs(pairs) if self._active else pairs
+        return average_pairs(pairs, self._dense) if self._active else pairs
 
     def apply_gradients(self, *args: Any, **kwargs: Any) -> Any:
         return self._optimizer.apply_gradients(*args, **kwargs)

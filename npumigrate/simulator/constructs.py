@@ -65,7 +65,8 @@ class _Constructs(Probe):
 
 
 def _constructs(reach: Reach) -> Iterator[tuple[str, Any]]:
-    for op in in_order(reach.ops):
+    fed = {reach.fetches[0].graph.as_graph_element(name).op for name in reach.fed}
+    for op in in_order(reach.ops | {op for op in fed if not op.inputs}):
         kind = _KINDS.get(op.type) or ("float64" if _starts_float64(op) else None)
         in_library = any(scope in op.name.lower() for scope in _LIBRARY_SCOPES)
         if kind and not (in_library or is_gradient(op) or _belongs_elsewhere(op) or made_by_simulator(op)):

@@ -57,6 +57,9 @@ _TENSORFLOW: dict[str, list[_Parameter]] = {
 _FUNCTIONS: dict[str, dict[str, list[_Parameter]]] = {
     "builtins": {"open": [(0, "file", _by_mode)]},
     "io": {"open": [(0, "file", _by_mode)]},
+    # These keep `open` under names of their own.
+    "bz2": {"_builtin_open": [(0, "file", _by_mode)]},
+    "tarfile": {"bltn_open": [(0, "file", _by_mode)]},
     "os": {
         **dict.fromkeys(("stat", "lstat", "access", "readlink"), _first(Use.LOOK)),
         **dict.fromkeys(("listdir", "scandir"), _first(Use.READ)),

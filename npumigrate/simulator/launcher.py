@@ -19,12 +19,6 @@ def start(path_position: int) -> None:
     plan.load()
     here = os.path.dirname(__file__)
     sys.path[path_position:path_position] = [os.path.join(here, name) for name in plan.current.stand_ins]
-    if plan.current.tf2:
-        importlib.import_module(".tf2_shim", __package__).install()
-    observe()
-
-
-def observe() -> None:
     plan.record("start")
     probes = [
         importlib.import_module("." + name, __package__).create(options)
@@ -33,6 +27,8 @@ def observe() -> None:
     observer.install(probes)
     # Registered first, so it runs after the script's own handlers.
     atexit.register(_finish, probes, os.getpid())
+    if plan.current.tf2:
+        importlib.import_module(".tf2_shim", __package__).install()
 
 
 def _finish(probes: list[Probe], pid: int) -> None:

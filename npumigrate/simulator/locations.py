@@ -11,7 +11,7 @@ from typing import Any, Iterable, Iterator, Tuple
 Location = Tuple[str, int]
 
 _NOT_THE_USERS = tuple(os.path.dirname(file) + os.sep for file in (os.__file__, __file__))
-_MAKERS_OF_OPS = ("collectives.py", "npu_ops.py", "npu_loss_scale_optimizer.py", "graph_paths.py")
+_MAKERS_OF_OPS = ("collectives.py", "npu_ops.py", "npu_loss_scale_optimizer.py")
 
 
 def stack() -> Iterator[FrameType]:
@@ -51,6 +51,8 @@ def frames_of(op: Any) -> list[Location]:
 
 def made_by_simulator(op: Any) -> bool:
     """True for the ops that a stand-in or a probe makes itself, and not on behalf of the script."""
+    if "npumigrate_" in op.name:
+        return True
     for file, _ in reversed(frames_of(op)):
         if _is_users(file):
             return False

@@ -123,7 +123,13 @@ def _run(original: Any, session: Any, fetches: Any, feed_dict: Any = None, *args
             result, extra = original(session, fetches, feed_dict, *args, **kwargs), []
         return result, [value for _, value in leaves(fetches, result)] + extra
 
-    return _observe(session, elements, feeds, call)
+    return _observe(session, elements, feeds, call, keys=_keys(fetches))
+
+
+def _keys(fetches: Any) -> dict[str, str]:
+    items = fetches.items() if isinstance(fetches, dict) else ()
+    # A monitored session puts the script's own fetches under "caller".
+    return {item.name: key for key, item in items if isinstance(key, str) and key != "caller" and hasattr(item, "op")}
 
 
 def _named_feeds(graph: Any, feed_dict: Any) -> Iterator[tuple[str, Any]]:
@@ -179,6 +185,7 @@ def _observe(
     feeds: dict[str, Any],
     call: Callable[[list[Any]], tuple[Any, list[Any]]],
     connected: frozenset[str] = frozenset(),
+    keys: dict[str, str] | None = None,
 ) -> Any:
     global _steps
     watch = session._npumigrate_watch
@@ -186,7 +193,7 @@ def _observe(
     if reach.training and _steps == plan.current.steps:
         stopping.refuse_step()
     foreground = reach.training or threading.current_thread() is threading.main_thread()
-    run = Run(session, watch.config, reach, feeds, _steps + reach.training, foreground)
+    run = Run(session, watch.config, reach, feeds, _steps + reach.training, foreground, keys or {})
     for probe in _probes:
         probe.before_run(run)
     fetched = {element.name for element in elements}

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import os
 import random
 import sys
-from typing import Any, Callable
+import zlib
+from typing import Any, Callable, Counter
 
 from . import exchange
 from .graphs import attached
+from .locations import stack
 from .patching import after_import, wrap
 from .probe import Probe
 
@@ -25,7 +28,8 @@ def create(options: dict[str, Any]) -> Probe:
 class _Seeding(Probe):
     def __init__(self, seed: int, on_device: bool) -> None:
         self._seed, self._on_device = seed, on_device
-        self._ops, self._generators = itertools.count(1), itertools.count(1)
+        self._ops = itertools.count(1)
+        self._generators: Counter[str] = collections.Counter()
         wrap(random.Random, "seed", self._seed_generator("a"))
         # The module's own function is a method that was bound before that.
         wrap(
@@ -53,13 +57,18 @@ class _Seeding(Probe):
         rewrites.ClearField("optimizers")
 
     def _or_next(self, seed: Any) -> Any:
-        return self._seed + next(self._generators) if seed is None else seed
+        """Counted for each calling module, so that a library that only one run imports shifts nothing."""
+        if seed is not None:
+            return seed
+        module = _calling_module()
+        self._generators[module] += 1
+        return zlib.crc32(f"{self._seed} {module} {self._generators[module]}".encode())
 
     def _seed_generator(self, keyword: str) -> Callable[..., Any]:
         def around(original: Any, generator: Any, *args: Any, **kwargs: Any) -> Any:
             given = args[0] if args else kwargs.pop(keyword, None)
-            # Temporary names have to stay unique, and drawing one must not shift the script's seeds.
-            keeps_entropy = _called_from("tempfile", "uuid", "multiprocessing")
+            # Temporary names have to stay unique.
+            keeps_entropy = _calling_module().startswith(("tempfile", "uuid", "multiprocessing"))
             return original(generator, given if keeps_entropy else self._or_next(given), *args[1:], **kwargs)
 
         return around
@@ -91,11 +100,9 @@ class _Seeding(Probe):
                 vars(sys.modules[exported])["get_seed"] = get_seed
 
 
-def _called_from(*packages: str) -> bool:
-    frame: Any = sys._getframe(1)
-    while frame and frame.f_globals.get("__name__", "").startswith(("random", "npumigrate.")):
-        frame = frame.f_back
-    return bool(frame) and frame.f_globals.get("__name__", "").partition(".")[0] in packages
+def _calling_module() -> str:
+    names = (str(frame.f_globals.get("__name__")) for frame in stack())
+    return next((name for name in names if name != "random" and not name.startswith("npumigrate.")), "")
 
 
 def _sorted_listing(original: Any, *args: Any, **kwargs: Any) -> list[Any]:

@@ -53,7 +53,7 @@ class _Tracing(Probe):
                 graph=self._graph_number(run),
                 seconds=run.ended - run.started,
                 inputs=_inputs(run),
-                values=[_value(tensor, run.values[name], tensor in losses) for name, tensor in named.items()],
+                values=[_value(tensor, run, tensor in losses) for tensor in named.values()],
             )
         if run.training:
             plan.record("weights", step=run.step, **_variables(run))
@@ -98,11 +98,12 @@ def _digest(array: Any) -> int:
     return zlib.crc32(array.tobytes(), zlib.crc32(str(array.shape).encode()))
 
 
-def _value(tensor: Any, value: Any, is_loss: bool) -> dict[str, Any]:
+def _value(tensor: Any, run: Run, is_loss: bool) -> dict[str, Any]:
+    value = run.values[tensor.name]
     is_number = value.dtype.kind == "f" and (value.size == 1 or (is_loss and value.size > 0))
     return {
         "name": tensor.name,
-        "label": label_of(tensor),
+        "label": run.keys.get(tensor.name) or label_of(tensor),
         "loss": is_loss,
         "number": float(value.mean()) if is_number else None,
         "digest": _digest(value),

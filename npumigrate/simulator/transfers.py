@@ -86,6 +86,8 @@ class _Transfers(Probe):
         if self._real_obs and _in_obs(dst_url):
             folder, _, name = dst_url.rpartition("/") if function == "copy" else (dst_url.rstrip("/"), "", "")
             dst_url = f"{folder}/{UPLOAD_FOLDER}/{name}"
+        elif self._real_obs:
+            dst_url = redirect(dst_url, Use.CHANGE)
         self._copying.now = True
         try:
             result = None if assumed else original(src_url, dst_url, *args, **kwargs)

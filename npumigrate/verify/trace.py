@@ -86,7 +86,7 @@ def _labelled(found: list[Series]) -> list[Series]:
     if len(losses) == 1:
         loss = losses[0]
         # Frameworks fetch the loss again, under another name.
-        found = [s for s in found if s is loss or not (s.training and _repeats(s, loss) and "loss" in s.name + s.label)]
+        found = [series for series in found if series is loss or not _repeats(series, loss)]
         for series in found:
             series.label = "loss" if series.name == loss.name else series.label
     counts = Counter(series.title for series in found if series.numbers)
@@ -97,7 +97,8 @@ def _labelled(found: list[Series]) -> list[Series]:
 
 
 def _repeats(series: Series, other: Series) -> bool:
-    return all(other.digests.get(step) == digests for step, digests in series.digests.items())
+    same = all(other.digests.get(step) == digests for step, digests in series.digests.items())
+    return same and series.training
 
 
 def paired(ours: Trace, theirs: Trace) -> list[tuple[Series, Series]]:

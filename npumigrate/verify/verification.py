@@ -19,6 +19,7 @@ from npumigrate.verify.result import Result
 from npumigrate.verify.session_checks import check_session
 from npumigrate.verify.staging import check_staging, downloads_to_replay
 from npumigrate.verify.trace import Trace
+from npumigrate.verify.versions import Versions
 
 NPU_TOLERANCE = 0.05
 # For loss scaling and the NPU's own ops, which compute the same thing in another order.
@@ -50,7 +51,7 @@ class _Verification:
         migrated, reference = self._first_runs()
         result = Result(self._request, migrated[0], reference[0] if reference else None)
         result.import_fixes = list(self._runner.import_fixes)
-        result.findings += _about_the_versions(self._request)
+        result.findings += _left_by_the_rewriter(self._request.versions)
         reference_fault = self._fault(reference, "The original", "inconclusive") if reference else None
         fault = self._fault(migrated, "The migrated script", "inconclusive" if reference_fault else "error")
         if fault and fault.rule in ("timeout", "no-training") and not reference:
@@ -68,6 +69,7 @@ class _Verification:
             for found in check_session(session)
         ]
         if not fault:
+            result.findings += _without_a_reference(self._request.versions)
             self._check_training(result, migrated)
             if reference and not reference_fault:
                 self._compare(result, reference, migrated)
@@ -182,8 +184,7 @@ def _explained(divergence: Divergence) -> str:
     return "; ".join(dict.fromkeys(part.message for part in parts if part))
 
 
-def _about_the_versions(request: Request) -> Iterator[RunFinding]:
-    versions = request.versions
+def _without_a_reference(versions: Versions) -> Iterator[RunFinding]:
     name_it = "Name the unmigrated script with --original FILE."
     if versions.original is None:
         message = "There is no unmigrated version in git, so only the checks that need no original were run."
@@ -191,6 +192,9 @@ def _about_the_versions(request: Request) -> Iterator[RunFinding]:
     elif versions.are_the_same:
         message = "The original and the migrated script are the same code, and agreeing with itself proves nothing."
         yield RunFinding("same-script", "inconclusive", message, name_it)
+
+
+def _left_by_the_rewriter(versions: Versions) -> Iterator[RunFinding]:
     for file in versions.rewrites:
         if file.error:
             yield RunFinding("not-migrated", "warning", file.error, where=Location(str(file.path), 1))

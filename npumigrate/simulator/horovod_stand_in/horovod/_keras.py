@@ -15,13 +15,13 @@ from npumigrate.simulator.patching import wrap
 from . import _job
 
 
-def DistributedOptimizer(optimizer: Any, *_: Any, **ignored: Any) -> Any:
+def DistributedOptimizer(optimizer: Any, *_: Any, sparse_as_dense: bool = False, **ignored: Any) -> Any:
+    def averaged(original: Any, *args: Any, **kwargs: Any) -> list[Any]:
+        gradients = original(*args, **kwargs)
+        return collectives.combine(collectives.made_dense(gradients) if sparse_as_dense else gradients)
+
     if _job.size() > 1:
-        wrap(
-            optimizer,
-            "get_gradients",
-            lambda plain, *args, **named: collectives.combine(plain(*args, **named)),
-        )
+        wrap(optimizer, "get_gradients", averaged)
     return optimizer
 
 
@@ -89,8 +89,6 @@ def _callbacks(keras: Any, broadcast_all: Callable[[int], None]) -> types.Simple
                 logs[name] = allreduce(logs[name])
 
     class LearningRateScheduleCallback(base):
-        """Without Horovod's momentum correction."""
-
         def __init__(
             self,
             multiplier: Any,
@@ -104,7 +102,12 @@ def _callbacks(keras: Any, broadcast_all: Callable[[int], None]) -> types.Simple
             super().__init__()
             self._multiplier = multiplier if callable(multiplier) else lambda epoch: multiplier
             self._epochs = range(start_epoch, 2**31 if end_epoch is None else end_epoch)
-            self._staircase, self._steps, self._initial = staircase, steps_per_epoch, initial_lr
+            self._staircase, self._steps, self._initial = (
+                staircase or not callable(multiplier),
+                steps_per_epoch,
+                initial_lr,
+            )
+            self._corrects, self._momentum = momentum_correction, None
 
         def on_train_begin(self, logs: Any = None) -> None:
             self._initial = self._initial or keras.backend.get_value(self.model.optimizer.lr)
@@ -114,9 +117,24 @@ def _callbacks(keras: Any, broadcast_all: Callable[[int], None]) -> types.Simple
             self._epoch = epoch
 
         def on_batch_begin(self, batch: int, logs: Any = None) -> None:
-            if self._epoch in self._epochs and self._steps:
-                epoch = self._epoch if self._staircase else self._epoch + batch / self._steps
-                keras.backend.set_value(self.model.optimizer.lr, self._initial * self._multiplier(epoch))
+            if self._epoch not in self._epochs or (self._staircase and batch):
+                return
+            optimizer, get, put = self.model.optimizer, keras.backend.get_value, keras.backend.set_value
+            before = get(optimizer.lr)
+            rate = self._initial * self._multiplier(self._epoch + (batch and batch / (self._steps or 1)))
+            put(optimizer.lr, rate)
+            if self._corrects and hasattr(optimizer, "momentum"):
+                self._momentum = get(optimizer.momentum)
+                put(optimizer.momentum, self._momentum * rate / before)
+
+        def on_batch_end(self, batch: int, logs: Any = None) -> None:
+            if self._momentum:
+                keras.backend.set_value(self.model.optimizer.momentum, self._momentum)
+            self._momentum = None
+
+        def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+            if logs is not None:
+                logs["lr"] = keras.backend.get_value(self.model.optimizer.lr)
 
     class LearningRateWarmupCallback(LearningRateScheduleCallback):
         def __init__(
@@ -131,8 +149,7 @@ def _callbacks(keras: Any, broadcast_all: Callable[[int], None]) -> types.Simple
             super().__init__(ramp, 0, warmup_epochs, False, momentum_correction, steps_per_epoch, initial_lr)
 
         def _ramp(self, length: int, epoch: float) -> float:
-            done = (epoch + 1 / (self._steps or 1)) / length
-            return (1 + done * (_job.size() - 1)) / _job.size()
+            return (1 + (_job.size() - 1) * (epoch + 1 / (self._steps or 1)) / length) / _job.size()
 
     classes = (
         BroadcastGlobalVariablesCallback,

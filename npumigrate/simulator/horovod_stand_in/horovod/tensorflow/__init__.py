@@ -32,6 +32,11 @@ def broadcast_global_variables(root_rank: int) -> Any:
     return broadcast_variables(tf.global_variables(), root_rank)
 
 
+def join() -> Any:
+    """Waits for the other ranks. It does not take part in their allreduces meanwhile, as Horovod's does."""
+    return collectives.reduce([tf.constant(_job.rank())], "max")[0]
+
+
 class BroadcastGlobalVariablesHook(tf.train.SessionRunHook):
     def __init__(self, root_rank: int, device: str = "") -> None:
         self.root_rank = root_rank
@@ -49,5 +54,6 @@ def DistributedOptimizer(optimizer: Any, name: str | None = None, *_: Any, **opt
     if not isinstance(optimizer, tf.train.Optimizer):
         from .._keras import DistributedOptimizer as for_keras
 
-        return for_keras(optimizer)
-    return collectives.AveragingOptimizer(optimizer, name or "Distributed" + type(optimizer).__name__, _job.size() > 1)
+        return for_keras(optimizer, **options)
+    name = name or "Distributed" + type(optimizer).__name__
+    return collectives.AveragingOptimizer(optimizer, name, _job.size() > 1, options.get("sparse_as_dense", False))

@@ -33,12 +33,12 @@ class NPULossScaleOptimizer(tf.train.Optimizer):
         ]
 
     def apply_gradients(self, grads_and_vars: Any, global_step: Any = None, name: str | None = None) -> Any:
-        pairs = list(grads_and_vars)
+        """As the real one does, this goes through the pairs twice, so a `zip` is empty the second time."""
         with tf.name_scope("NPULossScaleOptimizer"):
-            finite = self._all_finite([gradient for gradient, _ in pairs if gradient is not None])
+            finite = self._all_finite([gradient for gradient, _ in grads_and_vars if gradient is not None])
         update = tf.cond(
             finite,
-            lambda: tf.group(self._opt.apply_gradients(pairs, global_step, name)),
+            lambda: tf.group(self._opt.apply_gradients(grads_and_vars, global_step, name)),
             tf.no_op,
             name="NPULossScaleUpdate",
         )

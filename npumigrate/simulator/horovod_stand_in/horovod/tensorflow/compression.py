@@ -1,0 +1,5 @@
+"""horovod.tensorflow.compression"""
+
+from .._job import Compression
+
+__all__ = ["Compression"]

@@ -1,0 +1,81 @@
+"""The fp16 forecast, and the findings from a run's real graph."""
+
+import re
+
+OVERFLOWING = ("1.0, 0.3, 1.0", "255.0, 10.0, 1.0")
+VANISHING = ("1.0, 0.3, 1.0", "1.0, 0.3, 1e-7")
+
+
+def scaled_by(manager):
+    return "optimizer.minimize", f"NPULossScaleOptimizer(optimizer, {manager}).minimize"
+
+
+def add_scaled(project, manager, *changes):
+    project.add("original.py", None, *changes)
+    project.add_migrated(*changes, scaled_by(manager), ("import os", "from npu_bridge.npu_init import *"))
+
+
+def test_a_net_that_overflows_fails_and_the_tensor_is_named(project):
+    lines = project.add("original.py", None, OVERFLOWING).read_text().splitlines()
+
+    report = project.verify("original.py", "--no-obs", "--steps", 3)
+
+    assert (report["agreement"], report.rules()) == ("identical", ["fp16-nan", "fp16-overflow"])
+    assert "MatMul_1:0" in report.finding("fp16-overflow")["message"]
+    assert lines[report.finding("fp16-overflow")["line"] - 1].startswith("logits =")
+    assert report["losses"]["rounded"]["loss"][-1] is None
+
+
+def test_the_same_net_passes_in_a_mode_that_keeps_fp32(project):
+    project.add("original.py", None, OVERFLOWING)
+    project.add_migrated(OVERFLOWING, ("sess = ", 'entry.parameter_map["precision_mode"].s = b"force_fp32"\nsess = '))
+
+    report = project.compare("--steps", 3, backend="simulator")
+
+    assert (report["verdict"], report["precision_mode"], report["losses"]["rounded"]) == ("pass", "force_fp32", None)
+
+
+def test_a_net_whose_gradients_vanish_fails(project):
+    project.add("original.py", None, VANISHING)
+
+    report = project.verify("original.py", "--no-obs")
+
+    assert (report.rules("error"), report.rules("warning")) == (["fp16-vanishing"], ["fp16-stall"])
+    assert "--loss-scale" in report.finding("fp16-vanishing")["remedy"]
+
+
+def test_loss_scaling_rescues_it(project):
+    add_scaled(project, "FixedLossScaleManager(32768)", VANISHING)
+
+    report = project.compare(backend="simulator")
+
+    assert (report["verdict"], report["findings"]) == ("pass", [])
+    rounded = report["losses"]["rounded"]["loss"]
+    assert rounded[-1] < rounded[0] / 2
+
+
+def test_a_dynamic_scale_may_overflow_while_it_comes_down(project):
+    add_scaled(project, "ExponentialUpdateLossScaleManager(2**24, 1000, 1, decr_ratio=0.5)")
+
+    report = project.compare(backend="simulator")
+
+    assert (report["verdict"], report.rules(), report.rules("note")) == ("pass", *[["loss-scale-skips"]] * 2)
+
+
+def test_a_fixed_scale_that_skips_every_step_fails(project):
+    add_scaled(project, "FixedLossScaleManager(2**30)")
+
+    assert project.compare("--steps", 3, backend="simulator").rules("error") == ["loss-scale-skips"]
+
+
+def test_what_is_slow_on_an_npu_warns_at_the_users_own_line(project):
+    lines = project.add("slow_on_npu.py").read_text().splitlines()
+    marked = {(match[1], number) for number, line in enumerate(lines, 1) if (match := re.search(r"# ([\w-]+)$", line))}
+
+    report = project.verify("slow_on_npu.py", "--select", "session,npu-import")
+
+    assert report["verdict"] == "pass"
+    assert {(found["rule"], found["line"]) for found in report["findings"]} == marked
+    assert all(found["remedy"] for found in report["findings"])
+    # The only matrix product is inside the loop.
+    assert report["losses"]["rounded"] != report["losses"]["migrated"]

@@ -1,0 +1,71 @@
+"""A script sees its own writes, and the user's files stay as they are."""
+
+import ctypes
+import sys
+from dataclasses import replace
+
+import pytest
+from running import real_runtime, warm_starts
+
+from npumigrate.verify.launch import launch, scratch_folder
+from npumigrate.verify.program import find_program
+from npumigrate.verify.workspace import Workspace
+
+SMALL = (
+    "log.txt",
+    "notes.txt",
+    "moved.txt",
+    "copy.txt",
+    "gfile.txt",
+    "checkpoints/model.index",
+    "checkpoints/checkpoint",
+)
+BIG = ("big.npy", "big.h5", "dataset/big.bin", "python_tree/a/big", "tf_tree/a/big", "shell_tree/a/big")
+LANDLOCK_VERSION = ctypes.CDLL(None).syscall(444, None, 0, 1) if sys.platform == "linux" else 0
+
+
+def fill(folder):
+    for name in SMALL + BIG:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(b"old" * (400_000 if name in BIG else 1))
+    (folder / "alias.txt").symlink_to("log.txt")
+
+
+def run_sandboxed(script, *args, confine):
+    program = find_program([str(script), *map(str, args)], None, None)
+    with scratch_folder() as scratch, warm_starts():
+        workspace = Workspace(scratch, program, {program.script: script.read_bytes()}, None)
+        return launch(real_runtime(), workspace.launch(replace(program.launch(), timeout=120), program.args, confine))
+
+
+@pytest.mark.parametrize("confine", [False, True])
+def test_writes_by_relative_and_absolute_paths_reach_only_the_overlay(project, tmp_path, confine):
+    places = [project.folder, tmp_path / "absolute", tmp_path / "above"]
+    for folder in places:
+        fill(folder)
+    script = project.add("writes_everywhere.py")
+    before = project.contents()
+
+    outcome = run_sandboxed(script, ".", places[1], "../above", confine=confine)
+
+    datasets = [f"dataset inode {(folder / 'dataset/big.bin').stat().st_ino}" for folder in places]
+    assert outcome.stdout.splitlines() == [*datasets, "done"], outcome.stderr[-2000:]
+    assert project.contents() == before
+
+
+def test_linux_refuses_a_native_write_that_the_overlay_cannot_see(project, tmp_path):
+    (kept := tmp_path / "kept").write_text("old")
+    script = project.folder / "native.py"
+    script.write_text("import ctypes, sys\nctypes.CDLL(None).unlink(sys.argv[1].encode())\n")
+
+    assert run_sandboxed(script, kept, confine=True).status == 0
+    assert kept.exists() == (LANDLOCK_VERSION >= 2)
+
+
+def test_a_project_folder_named_in_full_gives_the_migrated_modules(project):
+    project.add("original.py", "lib/model.py")
+    (project.folder / "train.py").write_text(
+        f"import sys\nsys.path.insert(0, {str(project.folder)!r})\nimport lib.model\n", encoding="utf-8"
+    )
+
+    assert project.verify("train.py", "--no-obs", "--backend", "cpu", "--steps", 2)["verdict"] == "pass"
