@@ -1,0 +1,192 @@
+"""From a path that is known in part to the folder that can be named before the script starts."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import NamedTuple
+
+from npumigrate.analysis.paths import strings
+from npumigrate.analysis.paths.accesses import Access, Shape
+from npumigrate.analysis.paths.values import Mark, Option, Parts, text
+
+# Folders that hold much else: the working folder and those above it, home folders and the system's.
+_SHARED = re.compile(
+    r"\.|~|\.\.(/\.\.)*|(\w:)?/*|/+(tmp|cache|home|root|mnt|media|opt|var|var/tmp|usr|Users)"
+    r"|(\w:)?/+(home|Users)/[^/]+|/home/ma-user/work"
+)
+_WILDCARD = re.compile(r"[*?]|\{\w*(?::[^{}]*)?\}")
+_FOLDER_NAME = re.compile(r"(dir|directory|folder|root)$", re.IGNORECASE)
+_CHECKPOINT_FILES = ("*.index", "*.meta", "*.data-*")
+
+
+class Folder(NamedTuple):
+    """With `is_pattern`, the last name is a wildcard pattern for files in a folder that holds much else."""
+
+    parts: Parts
+    is_pattern: bool = False
+
+    @property
+    def usual(self) -> str:
+        """The path when no option is given."""
+        return posixpath.normpath(_spelled(self.parts))
+
+    @property
+    def option(self) -> Option | None:
+        return next((part for part in self.parts if isinstance(part, Option)), None)
+
+    @property
+    def is_shared(self) -> bool:
+        return is_shared(self.usual)
+
+    def holds(self, other: Folder) -> bool:
+        return (other.usual + "/").startswith(self.usual + "/")
+
+
+def is_shared(path: str) -> bool:
+    return bool(_SHARED.fullmatch(posixpath.normpath(path.replace("\\", "/"))))
+
+
+def _spelled(parts: Parts) -> str:
+    words = []
+    for part in parts:
+        if isinstance(part, Option):
+            word = _spelled(part.default) if part.default else f"<{part.names[0]}>"
+            words.append((posixpath.dirname(word) or ".") if part.is_parent and part.default else word)
+        else:
+            words.append(part if isinstance(part, str) else part.value)
+    return "".join(words)
+
+
+def spelled(access: Access) -> str:
+    return _spelled(access.path)
+
+
+def has_windows_separator(access: Access) -> bool:
+    """Whether Linux would take the folder for a part of the file's name."""
+    return access.shape is not Shape.FOLDER and "\\" in spelled(access).rpartition("/")[2]
+
+
+def folder_of(access: Access) -> Folder | None:
+    """None if the path cannot be told."""
+    parts = _with_holes(access.path, has_windows_separator(access))
+    start = next((at for at, part in enumerate(parts) if isinstance(part, Option) or part is Mark.HOLE), len(parts))
+    before = _spelled(parts[:start])
+    if start < len(parts) and (not before or (before.endswith("/") and is_shared(before))):
+        first = parts[start]
+        if isinstance(first, Option):
+            return _from_option(
+                () if posixpath.normpath(before) == "." and Mark.HERE not in parts else parts[:start],
+                first,
+                parts[start + 1 :],
+                access.shape,
+            )
+        if not before:
+            return None
+    if Mark.ROOT in parts[:start]:
+        root = parts[: parts.index(Mark.ROOT)]
+        is_whole_name = _spelled(root).endswith("/") or _spelled(parts[len(root) :]).startswith("/")
+        if is_whole_name and not Folder(root).is_shared:
+            return _tidied(root)
+    known = text(*(part for part in parts[:start] if part is not Mark.ROOT)).parts
+    if start == len(parts) and access.shape is Shape.FOLDER:
+        return _tidied(known)
+    folder = _tidied(strings.parent(known).parts)
+    # In "./" + name + "/train.txt", the folder is the part that is not known.
+    return None if folder.is_shared and "/" in _spelled(parts[start:]) else folder
+
+
+def _with_holes(parts: Parts, is_windows: bool) -> Parts:
+    """Wildcards, and Keras's {epoch}, are holes too."""
+    found: list[str | Mark | Option] = []
+    for part in parts:
+        if isinstance(part, str):
+            pieces = _WILDCARD.split(part.replace("\\", "/") if is_windows else part)
+            found += [item for piece in pieces for item in (Mark.HOLE, piece)][1:]
+        elif isinstance(part, Option) and part.default:
+            found.append(part._replace(default=_with_holes(part.default, is_windows)))
+        else:
+            found.append(part)
+    return text(*found).parts
+
+
+def _tidied(parts: Parts) -> Folder:
+    parts = text(*(part for part in parts if part is not Mark.ROOT)).parts
+    if all(isinstance(part, str) for part in parts):
+        path = _spelled(parts)
+        return Folder((path.rstrip("/") or path[:1] or "." if ".." in path else posixpath.normpath(path),))
+    last = parts[-1]
+    return Folder(text(*parts[:-1], last.rstrip("/") if isinstance(last, str) else last).parts)
+
+
+def _from_option(before: Parts, option: Option, rest: Parts, shape: Shape) -> Folder | None:
+    """What the user means by the option is the folder, whatever subfolders the script uses."""
+    default = text(*(part for part in option.default or () if part is not Mark.ROOT)).parts
+    rest = text(*(part for part in rest if part is not Mark.ROOT)).parts
+    if Mark.HOLE in default:
+        fixed = default[: default.index(Mark.HOLE)]
+        if not fixed:
+            return None
+        default = text(*strings.parent(fixed).parts or (".",), "/").parts
+    option = option._replace(default=default or None)
+    tail = rest[0] if rest and isinstance(rest[0], str) else ""
+    is_open = len(rest) > bool(tail)
+    is_folder = _spelled(default).endswith("/") or (not default and bool(_FOLDER_NAME.search(option.names[0])))
+    if option.is_parent or (rest and is_folder) or tail.startswith("/"):
+        if is_open and not tail and not default and shape is Shape.FOLDER:
+            return Folder((*before, option, "*"), is_pattern=True)
+        folder = Folder((*before, option))
+        deeper = tail if shape is Shape.FOLDER and not is_open else tail.rpartition("/")[0]
+        return _tidied((*folder.parts, deeper)) if folder.is_shared else folder
+    if "/" in tail or (shape is Shape.FOLDER and not is_open):
+        return _tidied((*before, option, tail.partition("/")[0]))
+    if shape is Shape.FOLDER and _spelled(strings.parent(default).parts) in ("", "."):
+        return Folder(text(*before, option, tail + "*").parts, is_pattern=True)
+    is_default_open = Mark.HOLE in (option.default or ())
+    return None if is_default_open else Folder((*before, option._replace(is_parent=True)))
+
+
+def patterns_of(access: Access) -> list[Folder]:
+    """For an output in a shared folder: patterns that match its files alone. Empty if there are none."""
+    parts = _with_holes(access.path, has_windows_separator(access))
+    first = parts[0] if parts else ""
+    if isinstance(first, Option) and first.default and Mark.HOLE in first.default:
+        parts = text(*first.default, *parts[1:]).parts
+    start: Parts = parts[:1] if parts and not isinstance(parts[0], str) and parts[0] is not Mark.HOLE else ()
+    rest = "".join(_as_pattern(part) for part in parts[len(start) :])
+    fixed, star, after = rest.partition("*")
+    pattern = re.sub(r"\*+", "*", fixed + star + after.partition("/")[0])
+    whole = _spelled((*start, pattern))
+    name = whole.rpartition("/")[2]
+    if not name.strip("*.") or whole.startswith("*") or "<--" in whole or is_shared(whole):
+        return []
+    if access.shape is Shape.PREFIX and "/" not in after:
+        stem = text(*start, pattern.rstrip("*").removeprefix("" if start else "./")).parts
+        state = strings.join([strings.parent(stem).parts, ("checkpoint",)]).parts
+        return [Folder(text(*stem, ending).parts, True) for ending in _CHECKPOINT_FILES] + [Folder(state, True)]
+    return [Folder(text(*start, pattern.removeprefix("" if start else "./")).parts, True)]
+
+
+def _as_pattern(part: str | Mark | Option) -> str:
+    return part.replace("[", "[[]") if isinstance(part, str) else "" if part is Mark.ROOT else "*"
+
+
+def common_parent(folders: list[Folder]) -> Folder | None:
+    """The folder that holds all of these, unless it is a shared one."""
+    outermost = min(folders, key=lambda folder: (len(folder.usual), folder.option is None))
+    if all(outermost.usual == folder.usual or outermost.holds(folder) for folder in folders):
+        return outermost
+    names = zip(*(folder.usual.split("/") for folder in folders), strict=False)
+    shared: list[str] = []
+    for level in names:
+        if len(set(level)) > 1:
+            break
+        shared.append(level[0])
+    path = "/".join(shared)
+    if is_shared(path) or "<--" in path:
+        return None
+    first = outermost.parts[0]
+    anchor = first.default[0] if isinstance(first, Option) and first.default else first
+    if anchor is Mark.HERE:
+        return Folder((Mark.HERE, "/" + path))
+    return Folder((Mark.HOME, path[1:])) if path.startswith("~/") else Folder((path,))
