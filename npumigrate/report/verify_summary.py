@@ -10,6 +10,7 @@ from npumigrate.report.terminal import plural
 from npumigrate.simulator.transfers import UPLOAD_FOLDER
 from npumigrate.verify.comparison import first_short_batch
 from npumigrate.verify.result import Result
+from npumigrate.verify.staging import OUR_BUCKET
 
 
 def set_up(result: Result) -> Iterator[tuple[str, str]]:
@@ -52,8 +53,8 @@ def checks_that_held(result: Result) -> Iterator[str]:
         else:
             yield f"Data came from {record['url']} into {folder}."
     for url in dict.fromkeys(record["url"] for record in (result.staging.uploads if result.staging else ())):
-        played = "" if result.request.backend == "npu" else " (a scratch folder played OBS)"
-        yield f"The checkpoint reached {url}{played}."
+        played = "" if result.request.backend == "npu" else " (in a scratch folder)"
+        yield f"The checkpoint reached {'the made-up --train_url' if url.startswith(OUR_BUCKET) else url}{played}."
     if result.rounded and result.rounded.steps and result.rounding:
         if not any(rule.startswith(("fp16-", "loss-scale", "nan", "crash")) for rule in rules):
             yield f"In {result.rounding.name} ({result.precision_mode}), no tensor overflows or vanishes."

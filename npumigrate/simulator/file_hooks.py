@@ -75,9 +75,13 @@ _FUNCTIONS: dict[str, dict[str, list[_Parameter]]] = {
     "sqlite3": {"connect": _first(Use.CHANGE, "database")},
     "cv2": {"imread": _first(Use.READ, "filename"), "imwrite": _first(Use.REPLACE, "filename")},
     "pandas": {"read_csv": _first(Use.READ, "filepath_or_buffer")},
+    "tensorflow.python.data.ops.readers": {"_create_or_validate_filenames_dataset": _first(Use.READ, "filenames")},
+    "tensorflow.python.training.input": {"string_input_producer": _first(Use.READ, "string_tensor")},
     **dict.fromkeys(
         (
+            # 1.15 loads this one twice, as two modules.
             "tensorflow.python.pywrap_tensorflow",
+            "tensorflow_core.python.pywrap_tensorflow",
             "tensorflow.python.lib.io._pywrap_file_io",
             "tensorflow.python.lib.io._pywrap_record_io",
             "tensorflow.python.client._pywrap_events_writer",

@@ -30,7 +30,7 @@ def redirect_constant(original: Any, graph: Any, op_type: str, inputs: Any, *arg
         import tensorflow.compat.v1 as tf
 
         given = np.ravel(np.array(paths, dtype=object)).tolist()
-        redirected = [redirect(path, use) for path in given]
+        redirected = redirect(given, use)
         if redirected != given:
             with graph.as_default():
                 replacement = tf.constant(redirected, shape=np.shape(paths), name="npumigrate_path")

@@ -46,3 +46,4 @@ def _finish(probes: list[Probe], pid: int) -> None:
         )
     for probe in probes:
         probe.finish()
+    plan.record("finish")

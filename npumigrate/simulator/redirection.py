@@ -44,6 +44,8 @@ def is_suspended() -> bool:
 
 def redirect(path: Any, use: Use) -> Any:
     """Anything that is no local path, such as a descriptor or a URL, comes back as it is."""
+    if isinstance(path, list):
+        return [redirect(item, use) for item in path]
     if is_suspended() or not isinstance(path, (str, bytes, os.PathLike)):
         return path
     text = os.fsdecode(path)

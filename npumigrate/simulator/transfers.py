@@ -26,6 +26,8 @@ def create(options: dict[str, Any]) -> Probe:
     redirection.listeners.append(probe.note_use)
     after_import("moxing", probe.follow)
     _replay(options["replay"])
+    if options["local_urls"]:
+        wrap(shutil, "copyfile", functools.partial(_copy_locally, options["local_urls"]))
     return probe
 
 
@@ -36,8 +38,28 @@ def _replay(downloads: list[list[str]]) -> None:
         with redirection.overlay.lock("replay"):
             for function, url, target in [] if os.path.exists(done) else downloads:
                 os.makedirs(os.path.dirname(target), exist_ok=True)
-                getattr(importlib.import_module("moxing").file, function)(url, target)
+                if function == "local":
+                    _link_if_big(url, target)
+                else:
+                    getattr(importlib.import_module("moxing").file, function)(url, target)
             os.makedirs(done, exist_ok=True)
+
+
+def _copy_locally(folders: list[str], original: Any, src: Any, dst: Any, **kwargs: Any) -> Any:
+    """Newer ModelArts gives a job local folders for --data_url and --train_url."""
+    if redirection.is_suspended():
+        return original(src, dst, **kwargs)
+    with redirection.suspended():
+        source, target, *given = (redirection.overlay.view(os.fspath(path)) for path in (src, dst, *folders))
+    if any(is_inside(source, folder) for folder in given):
+        _link_if_big(source, target)
+        plan.record("local-download", url=source, local=target)
+        return dst
+    result = original(src, dst, **kwargs)
+    for url, folder in zip(folders, given):
+        if is_inside(target, folder):
+            plan.record("upload", url=url, local=source, filled=True)
+    return result
 
 
 def _in_obs(path: Any) -> bool:
@@ -111,12 +133,13 @@ def _has_files(path: str) -> bool:
 
 
 def _link_if_big(source: str, target: str) -> None:
+    overlay = redirection.overlay
     with redirection.suspended():
-        real = os.path.realpath(redirection.overlay.for_reading(source))
-        if os.path.getsize(real) > SMALL_FILE_BYTES and not is_inside(real, redirection.overlay.folder):
-            entry = redirection.overlay.for_entry(target)
-            if os.path.lexists(entry):
-                os.remove(entry)
-            link(real, entry)
+        real = os.path.realpath(overlay.for_reading(source))
+        if os.path.getsize(real) <= SMALL_FILE_BYTES or is_inside(real, overlay.folder):
+            shutil.copyfile(real, overlay.for_writing(target, keep=False))
             return
-    shutil.copyfile(real, redirect(target, Use.REPLACE))
+        entry = overlay.for_entry(target)
+        if os.path.lexists(entry):
+            os.remove(entry)
+        link(real, entry)

@@ -58,7 +58,7 @@ def describe_status(status: int) -> str:
 
 def check_ending(ranks: Sequence[Outcome], side: str, severity: Severity, timeout: float | None) -> RunFinding | None:
     """The reason why a job did not end well. `side` begins a sentence."""
-    failed = [(rank, outcome) for rank, outcome in enumerate(ranks) if outcome.status or outcome.events("hang")]
+    failed = [(rank, outcome) for rank, outcome in enumerate(ranks) if _ended_badly(outcome)]
     if not failed:
         return None
     # The ranks that waited for one that crashed are not the cause.
@@ -84,6 +84,12 @@ def check_ending(ranks: Sequence[Outcome], side: str, severity: Severity, timeou
         remedy = _WRITE_REFUSED
     ending = "crashed" if error else describe_status(outcome.status)
     return RunFinding(rule, severity, f"{who} {ending} {when}.", remedy, location(error), output)
+
+
+def _ended_badly(outcome: Outcome) -> bool:
+    """TensorFlow 1 can abort while Python shuts down under its threads, which is after all that counts."""
+    in_shutdown = outcome.status < 0 and outcome.events("finish") and not (outcome.error or outcome.timed_out)
+    return bool((outcome.status and not in_shutdown) or outcome.events("hang"))
 
 
 def _own_error(error: Record) -> str:

@@ -13,7 +13,7 @@ from npumigrate.verify.precision_checks import Rounding
 from npumigrate.verify.program import Program
 from npumigrate.verify.records import Record
 from npumigrate.verify.runtime import Runtime
-from npumigrate.verify.staging import OUR_BUCKET, job_arguments
+from npumigrate.verify.staging import JOB_URLS, OUR_BUCKET, job_arguments
 from npumigrate.verify.trace import Trace
 from npumigrate.verify.versions import IMPORT_FIXES, Files, Versions, rewrite_all
 from npumigrate.verify.workspace import Workspace
@@ -51,7 +51,8 @@ class Runner:
     def __init__(self, request: Request, scratch: Path, on_progress: OnProgress) -> None:
         self._request, self._scratch, self._on_progress = request, scratch, on_progress
         self._numbers = itertools.count()
-        self.arguments = job_arguments(request.versions, request.program.args, invent=request.backend != "npu")
+        invented = () if request.backend == "npu" else ("train_url",) if request.obs_root else JOB_URLS
+        self.arguments = job_arguments(request.versions, request.program.args, request.program.cwd, invented)
         # The files of the reference that needed their imports fixed.
         self.import_fixes: Files = {}
 
@@ -96,10 +97,11 @@ class Runner:
         real = request.backend == "npu"
         on_device = real and not job.is_reference
         assumed = [] if real else [OUR_BUCKET] if request.obs_root else ["obs://", "s3://"]
+        local_urls = () if job.is_reference else self.arguments.local_urls
         probes: dict[str, dict[str, Any]] = {
             "seeding": {"on_device": on_device},
             "tracing": {"on_device": on_device},
-            "transfers": {"real_obs": real, "assumed": assumed, "replay": job.replay},
+            "transfers": {"real_obs": real, "assumed": assumed, "replay": job.replay, "local_urls": local_urls},
         }
         if job.rounding:
             probes["rounding"] = {"dtype": job.rounding.dtype, "outputs": job.rounding.outputs}

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +15,8 @@ from npumigrate.verify.records import Outcome, Record, location
 from npumigrate.verify.versions import Files, Versions
 
 OUR_BUCKET = "obs://npumigrate-verify/"
-_JOB_URLS = {"data_url": OUR_BUCKET + "data/", "train_url": OUR_BUCKET + "output/"}
+JOB_URLS = {"data_url": OUR_BUCKET + "data/", "train_url": OUR_BUCKET + "output/"}
+_OUR_BLOCK = "npumigrate: begin OBS staging"
 _MAY_UPLOAD = re.compile(rb"^[^#\n]*(mox|upload|copy_parallel|_obs|obs_)", re.I | re.M)
 
 
@@ -21,19 +24,35 @@ _MAY_UPLOAD = re.compile(rb"^[^#\n]*(mox|upload|copy_parallel|_obs|obs_)", re.I 
 class Arguments:
     reference: tuple[str, ...]
     migrated: tuple[str, ...]
+    # The job's URLs, where the user gave local folders that only the migrated script knows of.
+    local_urls: tuple[str, ...]
 
 
-def job_arguments(versions: Versions, args: Sequence[str], invent: bool) -> Arguments:
-    """An original never gets an argument that only its migration knows. With `invent`, that gets one of ours."""
-    reference, migrated = list(args), list(args)
-    for name, url in _JOB_URLS.items():
-        known = versions.original is None or _mentions(versions.original.files, name)
-        if not known and _mentions(versions.migrated, name):
-            reference = _without(reference, name)
-            written_in = _mentions(versions.migrated, r"""["'](obs|s3)://\w""")
-            if invent and not written_in and _without(migrated, name) == migrated:
-                migrated.append(f"--{name}={url}")
-    return Arguments(tuple(reference), tuple(migrated))
+def job_arguments(versions: Versions, args: Sequence[str], cwd: Path, invented: Collection[str]) -> Arguments:
+    """An original never gets an argument that only its migration knows. That gets ours, of those `invented`."""
+    reference, migrated, local_urls = list(args), list(args), []
+    for name, url in JOB_URLS.items():
+        if not _added_by_migration(versions, name):
+            continue
+        reference, given = _without(reference, name), _value(args, name)
+        if given and "://" not in given:
+            local_urls.append(os.path.normpath(cwd / given))
+        is_used = _mentions(versions.migrated, rf"(?<![-\w]){name}\b")
+        written_in = _mentions(versions.migrated, rf"{name}.*(obs|s3)://\w")
+        if given is None and name in invented and is_used and not written_in:
+            migrated.append(f"--{name}={url}")
+    return Arguments(tuple(reference), tuple(migrated), tuple(local_urls))
+
+
+def _added_by_migration(versions: Versions, name: str) -> bool:
+    if versions.original is None:
+        return _mentions(versions.migrated, f'{_OUR_BLOCK}(?s:.*)given.get."--{name}"')
+    return _mentions(versions.migrated, name) and not _mentions(versions.original.files, name)
+
+
+def _value(args: Sequence[str], name: str) -> str | None:
+    words = [part for arg in args for part in arg.split("=", 1)]
+    return dict(itertools.pairwise(words)).get(f"--{name}")
 
 
 def _mentions(files: Files, pattern: str) -> bool:
@@ -48,7 +67,8 @@ def _without(args: list[str], name: str) -> list[str]:
 
 def downloads_to_replay(outcomes: Sequence[Outcome]) -> list[list[str]]:
     records = [record for outcome in outcomes for record in outcome.events("download")]
-    return [[r["function"], r["url"], r["local"]] for r in records if r["filled"] and not r["assumed"]]
+    local = [["local", r["url"], r["local"]] for outcome in outcomes for r in outcome.events("local-download")]
+    return local + [[r["function"], r["url"], r["local"]] for r in records if r["filled"] and not r["assumed"]]
 
 
 @dataclass(frozen=True)
@@ -60,20 +80,22 @@ class Staging:
     findings: list[RunFinding]
 
 
-def check_staging(outcomes: Sequence[Outcome], versions: Versions, args: Sequence[str]) -> Staging:
+def check_staging(outcomes: Sequence[Outcome], versions: Versions, args: Sequence[str], cwd: Path) -> Staging:
     """Any rank may download, and rank 0 uploads."""
     root = outcomes[0]
     read = {record["target"] for outcome in outcomes for record in outcome.events("download-read")}
-    outputs = {record["url"].rstrip("/") for record in root.events("upload")} | {_JOB_URLS["train_url"][:-1]}
+    outputs = {record["url"].rstrip("/") for record in root.events("upload")} | {JOB_URLS["train_url"][:-1]}
     downloads = [record for outcome in outcomes for record in outcome.events("download")]
     data = [record for record in downloads if record["url"].rstrip("/") not in outputs]
-    used = [record for record in data if record["local"] in read and record["filled"]]
+    used = [record for record in data if record["local"] in read and (record["filled"] or record["assumed"])]
     findings = [] if used else list(_unused_downloads(data))
     uploads = _uploads_of_last_save(root)
-    wants_upload = any(arg.startswith("--train_url") for arg in args) or bool(root.events("upload"))
-    if not uploads and (downloads or wants_upload or _mentions(versions.migrated, r"import moxing")):
-        finding = _missing_upload(root, versions, stages=bool(downloads) or wants_upload)
-        findings += [finding] if finding else []
+    train_url = _value(args, "train_url") or ""
+    stages = bool(downloads or root.events("upload")) or "://" in train_url
+    # The platform itself uploads a local --train_url.
+    saves_there = any(train_url and is_inside(save["path"], str(cwd / train_url)) for save in root.events("save"))
+    if not (uploads or saves_there) and (stages or _mentions(versions.migrated, "import moxing")):
+        findings += filter(None, [_missing_upload(root, versions, stages)])
     return Staging(used, uploads, findings)
 
 
@@ -131,7 +153,9 @@ def _missing_upload(outcome: Outcome, versions: Versions, stages: bool) -> RunFi
         )
     message = f"The checkpoint {Path(saves[-1]['path']).name} never reached OBS, and a job's disk is wiped at its end."
     remedy = "Upload its folder after training; --obs-output LOCAL=URL writes that in."
-    return RunFinding("missing-upload", "error", message, remedy, location(saves[-1]))
+    # The rewriter stages only the data where it cannot tell the output folder, and says so.
+    data_only = _mentions(versions.migrated, _OUR_BLOCK) and not _mentions(versions.migrated, r"(?m)^ +outputs = \[")
+    return RunFinding("missing-upload", "warning" if data_only else "error", message, remedy, location(saves[-1]))
 
 
 def _may_upload_later(outcome: Outcome, files: Files) -> bool:

@@ -46,21 +46,14 @@ class _Verification:
         distributed = original is not None and any(map(_DISTRIBUTED.search, original.files.values()))
         ranks = request.ranks if distributed or not self._compares else 1
         self._migrated_job, self._reference_job = Job("migrated", False, ranks), Job("reference", True, ranks)
+        self._excused: tuple[str, str] | None = None
 
     def run(self) -> Result:
         migrated, reference = self._first_runs()
         result = Result(self._request, migrated[0], reference[0] if reference else None)
         result.import_fixes = list(self._runner.import_fixes)
         result.findings += _left_by_the_rewriter(self._request.versions)
-        reference_fault = self._fault(reference, "The original", "inconclusive") if reference else None
-        fault = self._fault(migrated, "The migrated script", "inconclusive" if reference_fault else "error")
-        if fault and fault.rule in ("timeout", "no-training") and not reference:
-            fault = replace(fault, severity="inconclusive")
-        if fault and reference_fault and (fault.rule, fault.output) == (reference_fault.rule, reference_fault.output):
-            message = reference_fault.message + " So did the migrated script."
-            result.findings.append(replace(reference_fault, message=message))
-        else:
-            result.findings += filter(None, (reference_fault, fault))
+        fault, reference_fault = self._report_faults(result, migrated, reference)
         result.findings += [
             found
             for rank in migrated
@@ -79,7 +72,7 @@ class _Verification:
         request, run = self._request, self._runner.run
         if not self._compares:
             return run(self._migrated_job)[0], None
-        if not (request.obs_root or request.backend == "npu"):
+        if not (request.obs_root or request.backend == "npu" or self._runner.arguments.local_urls):
             reference, migrated = run(self._reference_job, self._migrated_job)
             return migrated, reference
         # The data may be in OBS alone, and only the migrated script knows where it goes.
@@ -88,8 +81,27 @@ class _Verification:
         self._reference_job = replace(self._reference_job, replay=replay)
         return migrated, run(self._reference_job)[0]
 
+    def _report_faults(self, result: Result, migrated: Ranks, reference: Ranks | None) -> tuple[bool, bool]:
+        """Says whether the migrated run, and whether the reference, is of no further use."""
+        theirs = self._fault(reference, "The original", "inconclusive") if reference else None
+        ours = self._fault(migrated, "The migrated script", "inconclusive" if theirs else "error")
+        if ours and not reference and ours.rule in ("timeout", "no-training"):
+            ours = replace(ours, severity="inconclusive")
+        if not (ours and theirs and _kind(ours) == _kind(theirs)):
+            result.findings += filter(None, (theirs, ours))
+            return bool(ours), bool(theirs)
+        if ours.rule == "crash" and all(run and run.outcome.events("stop") for run in (result.reference, *migrated)):
+            self._excused = _kind(ours)
+            message = "Both scripts crashed alike once training was cut short. The steps before that are compared."
+            result.findings.append(replace(theirs, rule="crash-after-stop", severity="warning", message=message))
+            return False, False
+        result.findings.append(replace(theirs, message=theirs.message + " So did the migrated script."))
+        return True, True
+
     def _fault(self, ranks: Ranks, side: str, severity: Severity) -> RunFinding | None:
         ending = check_ending([rank.outcome for rank in ranks], side, severity, self._request.timeout)
+        if ending and _kind(ending) == self._excused:
+            return None
         if ending or all(rank.steps for rank in ranks):
             return ending
         remedy = "Pass the arguments that make it train after --. Eager code has no session, and is not observed."
@@ -103,7 +115,7 @@ class _Verification:
             message += ", and in the original too, so agreement would prove nothing." if shared else "."
             result.findings.append(RunFinding("nan", "error", message, "Look for log(0), 0/0 or too high a rate."))
         outcomes = [rank.outcome for rank in migrated]
-        result.staging = check_staging(outcomes, request.versions, self._runner.arguments.migrated)
+        result.staging = check_staging(outcomes, request.versions, self._runner.arguments.migrated, request.program.cwd)
         result.findings += result.staging.findings
         if request.ranks > 1:
             self._check_job(result, migrated)
@@ -172,6 +184,11 @@ class _Verification:
                     "Remove what varies, such as a seed from the clock or loader threads, or give --tolerance.",
                 )
         return RunFinding("results-differ", "error", f"The migrated script computes something else: {message}.")
+
+
+def _kind(fault: RunFinding) -> tuple[str, str]:
+    """What two runs that end in the same way have in common. Logs hold times, so only an error's words count."""
+    return fault.rule, re.sub(r"\d+", "", fault.output.rpartition("\n")[2]) if fault.rule != "timeout" else ""
 
 
 def _divergence(reference: Ranks, migrated: Ranks) -> Divergence | None:

@@ -85,6 +85,15 @@ def test_a_loop_that_swallows_every_exception_is_still_stopped(project):
     assert (report["verdict"], report["steps"]) == ("pass", 2)
 
 
+def test_a_crash_that_the_early_stop_causes_in_both_runs_only_warns(project):
+    loop = "try:\n    while True:\n        sess.run(train_op, {x: features, y: labels})\nfinally:\n    print(epoch)"
+    project.add("original.py", None, before_training(loop))
+
+    report = project.verify("original.py", "--no-obs", "--steps", 2)
+
+    assert (report["verdict"], report["agreement"], report.rules()) == ("pass", "identical", ["crash-after-stop"])
+
+
 def test_a_hang_ends_at_the_timeout_and_leaves_nothing(project, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))

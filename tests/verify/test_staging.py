@@ -67,11 +67,25 @@ def test_a_download_after_the_read_fails(project, obs):
     assert project.compare("--obs-root", obs).rules() == ["download-too-late"]
 
 
-def test_the_job_arguments_are_made_up_for_a_script_that_takes_them(project):
+@pytest.fixture
+def lenet(project):
     project.copy(project.fixtures.parent / "lenet")
     config = project.folder / "config.py"
     config.write_text(config.read_text().replace("MAX_ITER = 300", "MAX_ITER = 2"))
 
+
+def test_local_folders_serve_as_the_jobs_urls(project, lenet):
+    (project.folder / "MNIST_data").rename(project.folder.parent / "inputs")
+    before = project.contents()
+
+    report = project.verify("Train.py", "--backend", "cpu", "--", "--data_url", "../inputs", "--train_url=../outputs")
+
+    assert (report["verdict"], report["agreement"], report["findings"]) == ("pass", "identical", [])
+    assert {upload["url"] for upload in report["uploads"]} == {str(project.folder.parent / "outputs")}
+    assert project.contents() == before
+
+
+def test_the_job_arguments_are_made_up_for_a_script_that_takes_them(project, lenet):
     report = project.verify("Train.py", "--backend", "cpu")
 
     assert (report["verdict"], report["findings"]) == ("pass", [])
