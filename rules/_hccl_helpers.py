@@ -93,7 +93,6 @@ class Helpers:
             yield from (*self._last_lines, *gap)
 
     def write(self) -> None:
-        """Raises `Unfixable`."""
         module, source = self._module, self._module.source
         for home, anchor in list(self._anchors.items()):
             lines = list(self._lines_for(home))
@@ -109,6 +108,11 @@ class Helpers:
         """The line after the file's imports, so that the comments above `anchor` stay with it."""
         module, source = self._module, self._module.source
         place = placement.top_place(module)
-        if not place or place.position > start_of(anchor) or source.is_notebook or not source.starts_its_line(anchor):
+        if (
+            not place
+            or place.position > start_of(anchor)
+            or source.is_notebook
+            or not statements.has_room_before(source, anchor)
+        ):
             return None
         return (place.statement.end_lineno or 0) + 1

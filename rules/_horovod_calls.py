@@ -16,6 +16,8 @@ from ._horovod_api import UNNEEDED, Member, Obstacle, arguments_of, members_of
 
 # The others are called differently from their HCCL forms.
 _PASSED_AS_THEY_ARE = ("init", "is_initialized", "rank", "size", "local_rank", "local_size", "load_model")
+# Like Horovod's, these raise ValueError before initialisation. npu_bridge's cached ones raise NameError.
+_ASKED_OF_HCCL = {"rank": "$get_rank_id", "size": "$get_rank_size", "local_rank": "$get_local_rank_id"}
 
 
 def call_of(module: Module, use: Use) -> ast.Call | None:
@@ -56,6 +58,8 @@ def convert(module: Module, use: Use, fix: Fix, helpers: Helpers) -> None:
     code = member.code
     if use.member == "DistributedOptimizer":
         code = _optimizer(module, use, call, given, fix, helpers) or code
+    elif use.member in _ASKED_OF_HCCL and _expects_value_error(module, call):
+        code = _ASKED_OF_HCCL[use.member]
     elif use.member == "allreduce":
         _reduction(call, given, fix)
     elif use.flavour == TENSORFLOW and use.member == "allgather":
@@ -63,6 +67,11 @@ def convert(module: Module, use: Use, fix: Fix, helpers: Helpers) -> None:
     elif use.flavour == TENSORFLOW and use.member == "broadcast" and "tensor" in given:
         fix.wrap(given["tensor"], "[", "]").wrap(call, "", "[0]")
     fix.replace(use.node, helpers.spell(code, use.node))
+
+
+def _expects_value_error(module: Module, call: ast.Call) -> bool:
+    handlers = (handler for outer in module.ancestors(call) for handler in getattr(outer, "handlers", ()))
+    return any(handler.type and "ValueError" in module.source.code(handler.type) for handler in handlers)
 
 
 def _drop_arguments(module: Module, use: Use, call: ast.Call, member: Member, fix: Fix) -> dict[str, ast.expr]:

@@ -62,10 +62,7 @@ class _Conversion:
             if not self._is_gone(use.node):
                 convert(module, use, self._fix, self._helpers)
         self._replace_imports()
-        try:
-            self._helpers.write()
-        except Unfixable as error:
-            raise Obstacle(self._imports[0], f"Horovod cannot be replaced here, because {error}") from None
+        self._helpers.write()
         return self._fix
 
     def _is_gone(self, node: ast.AST) -> bool:

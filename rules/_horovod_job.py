@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from ._horovod_api import Obstacle
 from ._horovod_file import conversion
 
 _RULE = "horovod"
+_MPI_VARIABLE = r"(?:OMPI_COMM_WORLD|PMIX?|HOROVOD)_(?:LOCAL_)?(?:RANK|SIZE)"
 _ONE_DEVICE = "Rewrite that and run again, or migrate for one device with --ignore horovod."
 
 
@@ -38,12 +40,10 @@ def findings(module: Module, settings: Settings) -> Iterator[Finding]:
         return
     job = same_job(module)
     users = [other for other in job if horovod_imports(other)]
-    if ported := next(filter(_is_ported_by_hand, users), None):
+    if ported := next(filter(_is_ported_by_hand, users), None) or _port_that_never_starts_it(module, job):
         if not all(is_for_another_device(module, alias) for alias in imports):
             where = "this file" if ported is module else _name(ported)
-            message = (
-                f"Horovod is left as it is, since {where} has NPU code beside it. NPU runs must not reach Horovod."
-            )
+            message = f"Horovod stays, since {where} is already ported to the NPU. NPU runs must not reach it."
             yield Finding(imports[0], message, advice=True)
     elif stop := next(filter(None, (_stop_in(other, job, settings) for other in users)), None):
         yield _left_whole(module, stop)
@@ -51,6 +51,7 @@ def findings(module: Module, settings: Settings) -> Iterator[Finding]:
         message = "Horovod becomes HCCL. Start one process a device, with RANK_ID, RANK_SIZE and RANK_TABLE_FILE set."
         yield Finding(imports[0], message + _differences(module), conversion(module, job), shown=True)
         yield from _not_selected(module, users[1:])
+        yield from _needs_mpirun(module)
 
 
 def _dynamic_imports(module: Module) -> Iterator[Finding]:
@@ -70,6 +71,15 @@ def _is_ported_by_hand(module: Module) -> bool:
     if not npu_imports(module):
         return False
     return bool(hccl_calls(module)) or all(_is_conditional(module, alias) for alias in horovod_imports(module))
+
+
+def _port_that_never_starts_it(module: Module, job: list[Module]) -> Module | None:
+    """A file with NPU code, in a job whose `hvd.init()` a person has taken out, leaving optional uses behind."""
+    is_started = any(
+        "def init_hccl" in other.source.text or (horovod_imports(other) and other.calls_named("init")) for other in job
+    )
+    is_optional = all(_is_conditional(module, alias) or module.function(alias) for alias in horovod_imports(module))
+    return next(filter(npu_imports, job), None) if is_optional and not is_started else None
 
 
 def _is_conditional(module: Module, alias: ast.alias) -> bool:
@@ -121,6 +131,20 @@ def _differences(module: Module) -> str:
         "allgather": " HCCL's allgather needs the same shape on every rank.",
     }
     return "".join(note for member, note in notes.items() if member in members)
+
+
+def _needs_mpirun(module: Module) -> Iterator[Finding]:
+    """Without its launcher such code sees a job of one, and each rank trains a model of its own."""
+    readers = [module, *(other for _, other in module.project.reachable(module) if not horovod_imports(other))]
+    for reader in readers:
+        nodes: list[ast.AST] = [item for item in reader.nodes(ast.alias) if "mpi4py" in reader.import_target(item)]
+        nodes += [item for item in reader.nodes(ast.Constant) if re.fullmatch(_MPI_VARIABLE, str(item.value))]
+        if nodes:
+            where = "This" if reader is module else f"{_name(reader)}:{getattr(nodes[0], 'lineno', 1)}"
+            message = (
+                f"{where} relies on an MPI launcher. Start the job with mpirun, or use RANK_ID and RANK_SIZE there."
+            )
+            yield Finding(nodes[0] if reader is module else horovod_imports(module)[0], message, advice=True)
 
 
 def _not_selected(module: Module, others: list[Module]) -> Iterator[Finding]:

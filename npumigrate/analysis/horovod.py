@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from npumigrate.analysis.module import Module, per_module
 from npumigrate.analysis.names import package_of
-from npumigrate.analysis.scopes import start_of
+from npumigrate.analysis.scopes import Binding
 from npumigrate.analysis.signatures import last_name
 from npumigrate.analysis.values import Value
 
 TENSORFLOW, TF_KERAS, KERAS = "horovod.tensorflow", "horovod.tensorflow.keras", "horovod.keras"
+_FLAVOURS = (TENSORFLOW, TF_KERAS, KERAS)
 _FLAVOURED = r"(horovod\.(?:tensorflow\.keras|tensorflow|keras))(?:\.(?:mpi_ops|compression|functions))?(?:\.(.+))?"
 _NAMESPACES = ("", "callbacks", "Compression")
 
@@ -68,6 +69,9 @@ def own_uses(module: Module) -> Uses:
         if node.id not in names or isinstance(node.ctx, ast.Store):
             continue
         bindings = module.bindings(node.id, node)
+        if any(item.node in module.index.star_imports for item in bindings):
+            # A star import of the user's own module only repeats the file's import.
+            bindings = _own_global(module, node.id) or bindings
         imports = [item.node for item in bindings if isinstance(item.node, ast.alias) and item.node in aliases]
         if not imports:
             continue
@@ -82,6 +86,12 @@ def own_uses(module: Module) -> Uses:
     return uses
 
 
+def _own_global(module: Module, name: str) -> list[Binding]:
+    """The file's own bindings of a global, if one of them imports Horovod."""
+    bindings = module.index.top.bindings.get(name, [])
+    return bindings if any(item.node in horovod_imports(module) for item in bindings) else []
+
+
 def _climb(module: Module, node: ast.expr, name: str) -> Use:
     while (name == "horovod" or split(name)[1] in _NAMESPACES) and isinstance(module.parent(node), ast.Attribute):
         outer: ast.Attribute = module.parent(node)  # type: ignore[assignment]
@@ -92,33 +102,24 @@ def _climb(module: Module, node: ast.expr, name: str) -> Use:
 def is_exported(module: Module, alias: ast.alias, others: Collection[Module]) -> bool:
     """Whether another file gets the name that an import binds, as `from common import hvd` does."""
     name = bound_name(alias)
-    if all(binding.node is not alias for binding in module.index.top.bindings.get(name, ())):
-        return False
-    for other in others:
-        if other.path != module.path and name in other.source.text:
-            mentions: list[ast.AST] = [node for node in other.nodes(ast.alias) if node.name == name]
-            mentions += [node for node in other.nodes(ast.Attribute) if node.attr == name]
-            mentions += [node for node in other.nodes(ast.Name) if node.id == name and other.index.star_imports]
-            if any(
-                _is_import(value.module, value.node, module, alias)
-                for node in mentions
-                for value in _origins(other, node)
-            ):
-                return True
-    return False
+    return any(binding.node is alias for binding in _own_global(module, name)) and any(
+        value.module.path == module.path and isinstance(value.node, ast.alias) and bound_name(value.node) == name
+        for other in others
+        if other.path != module.path and name in other.source.text
+        for value in _borrowed(other, name)
+    )
 
 
-def _origins(module: Module, node: ast.AST) -> Iterator[Value]:
-    """Like `values`, but `common.hvd` leads to the import in `common`."""
-    if not isinstance(node, ast.Attribute):
-        yield from module.values(node)
-        return
-    for owner in module.values(node.value):
-        yield from module.member(owner, node.attr)
-
-
-def _is_import(found_in: Module, found: ast.AST, module: Module, alias: ast.alias) -> bool:
-    return found_in.path == module.path and isinstance(found, ast.alias) and start_of(found) == start_of(alias)
+def _borrowed(module: Module, name: str) -> Iterator[Value]:
+    """What a file gets under a name from other files."""
+    for alias in module.nodes(ast.alias):
+        if alias.name == name:
+            yield from module.values(alias)
+    for attribute in module.nodes(ast.Attribute):
+        for owner in module.values(attribute.value) if attribute.attr == name else ():
+            yield from module.member(owner, name)
+    if module.index.star_imports and not _own_global(module, name):
+        yield from (value for node in module.nodes(ast.Name) if node.id == name for value in module.values(node))
 
 
 def handed_uses(module: Module, owner: Module, vocabulary: Collection[str]) -> Iterator[Use]:
@@ -133,14 +134,13 @@ def handed_uses(module: Module, owner: Module, vocabulary: Collection[str]) -> I
             continue
         use = _climb(module, node.value, TENSORFLOW)
         values = [value for value in module.values(node.value, everywhere=True) if not value.is_none]
-        is_traced = any(
-            split(value.name or "")[1:] == ("",) and value.name and value.module.path == owner.path for value in values
-        )
-        is_other = all(
-            isinstance(value.node, ast.Module) or (value.name and not split(value.name)[0]) for value in values
-        )
-        if use.node not in direct and (is_traced or (is_named and not (values and is_other))):
+        is_traced = any(value.name in _FLAVOURS and value.module.path == owner.path for value in values)
+        if use.node not in direct and (is_traced or (is_named and not all(map(_is_another_module, values)))):
             yield use._replace(flavour=None)
+
+
+def _is_another_module(value: Value) -> bool:
+    return value.name not in _FLAVOURS if value.name else isinstance(value.node, ast.Module)
 
 
 def same_job(module: Module) -> list[Module]:

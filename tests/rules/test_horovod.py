@@ -159,6 +159,7 @@ def test_what_cannot_be_converted_leaves_the_file_whole(code, tmp_path):
         "from horovod.tensorflow import init as start, rank\nstart()\nask = rank\nprint(ask())\n",
         HEAD + "def init_hccl(): pass\nhvd.init()\ninit_hccl()\nprint(f'{hvd.size()}')",
         HEAD.replace("\n", "\r\n") + "if hvd:\r\n\thvd.init()\r\n\tprint(hvd.rank())\r\n",
+        HEAD + "try:\n  hvd.rank()\nexcept ValueError:\n  hvd.init()\nprint(hvd.rank())\n",
         "def start():\n  global hvd\n  import horovod.tensorflow as hvd\n  hvd.init()\nstart()\nprint(hvd.size())\n",
         "try:\n  import horovod.tensorflow as hvd\nexcept ImportError:\n  hvd = None\nimport tensorflow as tf\n"
         "[hvd][0].init()\nprint(hvd.rank())\n",
@@ -189,3 +190,29 @@ def test_optimizer_that_is_also_used_plain_stays_plain_and_needs_no_job_id(tmp_p
         print(tf.Session().run(gradients, {weight.value(): 1.0}))
     """
     assert printed(migrate(tmp_path, script).path) == ["[0.5, 0.0]\n", "[0.5, 1.0]\n"]
+
+
+def test_star_import_that_repeats_the_import_keeps_no_name(tmp_path):
+    files = {"main.py": HEAD + "from common import *\nprint(hvd.rank())\n", "common.py": PROJECT["common.py"]}
+
+    assert not any("hvd" in result.code for result in migrate_project(tmp_path, files).values())
+
+
+def test_code_that_needs_mpirun_is_reported(tmp_path):
+    files = {"main.py": HEAD + "import job\nhvd.init()\n", "job.py": "import os\nos.getenv('OMPI_COMM_WORLD_SIZE')\n"}
+
+    [note] = migrate_project(tmp_path, files)["main.py"].of("horovod", "manual")
+
+    assert "job.py:2 relies on an MPI launcher" in note.message
+
+
+def test_dormant_horovod_in_a_port_by_hand_stays(tmp_path):
+    files = {
+        "main.py": "from npu_bridge.npu_init import *\nimport hooks\nhooks.make(False)\n",
+        "hooks.py": "def make(on):\n    if on:\n        import horovod.tensorflow as hvd\n        return hvd.size()\n",
+    }
+
+    result = migrate_project(tmp_path, files)["hooks.py"]
+
+    assert not result.changed
+    assert [note.blocking for note in result.of("horovod")] == [False]
