@@ -45,9 +45,11 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 
 
 def _needs_from_import(module: Module, alias: ast.alias) -> bool:
-    prefixes = table("old_names")["needs_from_import"]
-    is_below = any(f"{alias.name}.".startswith(f"{prefix}.") for prefix in prefixes)
-    return is_below and isinstance(module.parent(alias), ast.Import)
+    def is_below(key: str) -> bool:
+        return any(f"{alias.name}.".startswith(f"{prefix}.") for prefix in table("old_names")[key])
+
+    is_plain = isinstance(module.parent(alias), ast.Import) and alias.name.count(".") > 1
+    return is_plain and is_below("needs_from_import") and not is_below("imports_either_way")
 
 
 def _as_from_import(module: Module, alias: ast.alias) -> Iterator[Finding]:

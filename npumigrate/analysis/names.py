@@ -47,6 +47,8 @@ _SYNONYMS = {
     "tensorflow.contrib.keras.api.keras": "tensorflow.keras",
     "tensorflow.contrib.keras": "tensorflow.keras",
     "tensorflow.contrib.slim.python.slim": "tensorflow.contrib.slim",
+    "keras.backend.tf": "tensorflow",
+    "keras.backend.tensorflow_backend.tf": "tensorflow",
     "tf_slim": "tensorflow.contrib.slim",
     "npu_device.compat.v1": "npu_bridge",
 }

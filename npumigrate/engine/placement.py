@@ -9,7 +9,7 @@ from typing import NamedTuple
 from npumigrate.analysis.bindings import always_precedes, top_level
 from npumigrate.analysis.entry import is_entry_script, is_imported, npu_imports, tensorflow_imports
 from npumigrate.analysis.module import Module, per_module
-from npumigrate.analysis.names import NPU_INIT_NAMES, PASSED_ON, TENSORFLOW_PACKAGES, package_of
+from npumigrate.analysis.names import NPU_INIT, NPU_INIT_NAMES, TENSORFLOW_PACKAGES, canonical, package_of
 from npumigrate.analysis.scopes import FUNCTIONS, Binding, end_of, start_of
 from npumigrate.analysis.signatures import last_name
 from npumigrate.engine.statements import index_in
@@ -200,6 +200,7 @@ def _is_same_import(module: Module, binding: Binding) -> bool:
     """Whether the star import would bind a name to what it already is. `compat.v1` is not plain `tensorflow`."""
     return all(
         isinstance(value.node, ast.alias)
-        and (value.name == "os" or value.module.import_target(value.node) == PASSED_ON.get(binding.name))
+        and value.name == canonical(f"{NPU_INIT}.{binding.name}")
+        and ".compat." not in value.module.import_target(value.node)
         for value in module.bound_values([binding])
     )

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import fields, replace
+from pathlib import Path
 
-from npumigrate.api import migrate_source
+from npumigrate.analysis.project import Project
+from npumigrate.engine.files import migrate_bytes
 from npumigrate.engine.registry import Rule, rules
 from npumigrate.report.alignment import changes
 from npumigrate.source.paths import shell_word
@@ -23,9 +25,9 @@ def example_flags(rule: Rule) -> str:
 def worked_example(rule: Rule) -> tuple[str, list[str]]:
     """The example after the rule, and what the rule says about it and leaves to a person."""
     settings = replace(rule.example_settings, select=(*rule.example_settings.select, rule.name))
-    result = migrate_source(rule.example, settings)
+    result = migrate_bytes(rule.example.encode(), Path("example.py"), settings, Project(), on_disk=False)
     notes = [note for note in result.findings if note.rule == rule.name and note.fix != "applied"]
-    return result.code, [f"Line {note.line}: {note.message}" for note in notes]
+    return result.migrated.decode(), [f"Line {note.line}: {note.message}" for note in notes]
 
 
 def reference_page() -> str:

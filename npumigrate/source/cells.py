@@ -57,8 +57,9 @@ def _without_magics(code: str) -> str:
     # A shell line may hold a lone quote or bracket, so reading starts afresh after each line.
     while line := next(logical_lines(code, position), None):
         match = _IPYTHON_LINE.match(code, code.rfind("\n", 0, line[0].start) + 1)
-        position = match.end() if match else line[-1].end
-        if match and match.lastgroup:
+        position = line[-1].end
+        if match and match.lastgroup and match.start(match.lastgroup) >= line[0].start:
+            position = position if match.lastgroup == "timed" else match.end()
             start, end = match.span(match.lastgroup)
             # A plain 0 keeps a block that holds nothing else valid.
             hidden = "pass; " if match.lastgroup == "timed" else "0" + _blank(code[start + 1 : end])

@@ -94,7 +94,8 @@ class Notebook:
             return '"' + "".join(line[1:-1] for line in kept) + '"'
         spans = list(self._items(start))
         opening, closing = self._text[start : spans[0][0]], self._text[spans[-1][1] : end]
-        separator = self._text[spans[0][1] : spans[1][0]] if len(spans) > 1 else "," + opening[1:]
+        space = opening[1:] or " " * (self._text[start - 1] == " ")
+        separator = self._text[spans[0][1] : spans[1][0]] if len(spans) > 1 else "," + space
         kept = _keeping_spelling([self._text[slice(*span)] for span in spans], lines, ascii_only)
         return opening + separator.join(kept) + closing
 

@@ -114,13 +114,16 @@ def _token_swaps(line: list[Token]) -> Iterator[Swap]:
                 yield token.start, "1"
         elif token.kind == "string":
             yield token.start, _modern_string(text)
-        elif text == "nonlocal" or (text in ("True", "False") and _is_assigned(line, index)):
+        elif text == "nonlocal" or (text in ("True", "False", "None") and _is_plain_name(line, index)):
             yield token.end - 1, "_"
         is_keyword = text in ("print", "exec") or (keyword.iskeyword(text) and text[0].islower())
         after_operand = text in CLOSING or (token.kind != "operator" and not is_keyword)
 
 
-def _is_assigned(line: list[Token], index: int) -> bool:
+def _is_plain_name(line: list[Token], index: int) -> bool:
+    """Python 2 lets True and False be assigned, defined, imported and used as attributes."""
+    if index and (line[index - 1].text in (".", "def", "class", "as") or line[0].text in ("from", "import")):
+        return True
     following = [token.text for token in line[index + 1 : index + 4]]
     return following[:1] == ["="] or following in ([",", "True", "="], [",", "False", "="])
 
