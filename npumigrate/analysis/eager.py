@@ -70,7 +70,8 @@ def always_runs(module: Module, node: ast.AST, hops: int = 3) -> bool:
     function = module.function(node)
     if not isinstance(function, FUNCTIONS):
         return True
-    uses = reads_of(module, function.name)
+    kind = ast.Attribute if isinstance(module.parent(function), ast.ClassDef) else ast.Name
+    uses = [read for read in reads_of(module, function.name) if isinstance(read, kind)]
     # `tf.app.run()` calls main without naming it.
     return any(always_runs(module, use, hops - 1) for use in uses) if uses and hops else function.name == "main"
 

@@ -26,6 +26,25 @@ def reads_of(module: Module, word: str) -> list[ast.expr]:
     return _by_last_word(module).get(word, [])
 
 
+def readers(module: Module, name: str, binding: ast.AST) -> list[ast.expr]:
+    """The places that may read what one assignment, parameter or def gives a name."""
+    key = (readers, name)
+    if key not in module.memo:
+        found: dict[ast.AST, list[ast.expr]] = {}
+        for read in reads_of(module, name):
+            if isinstance(read, ast.Name) and read.id == name:
+                for source in module.bindings(name, read):
+                    found.setdefault(source.node, []).append(read)
+        module.memo[key] = found
+    reads: list[ast.expr] = module.memo[key].get(binding, [])
+    return reads
+
+
+def imported_by_name(module: Module, name: str) -> Iterator[tuple[Module, ast.expr]]:
+    """The places in the importers of a file that read this word."""
+    return ((other, read) for other in module.project.importers(module) for read in reads_of(other, name))
+
+
 @per_module
 def _by_last_word(module: Module) -> dict[str, list[ast.expr]]:
     renamed = {alias.asname: alias.name.rpartition(".")[2] for alias in module.nodes(ast.alias) if alias.asname}

@@ -1,0 +1,305 @@
+"""Follows a dataset forward, to learn whether it feeds training or evaluation.
+
+One input function often serves both, so each way out of a function is followed by itself, as a `Route`. What a route
+reaches decides: `Estimator.train`, `Model.evaluate`, an optimizer. Names can always show that a route evaluates, but
+show that it trains only where the trail ends.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from npumigrate.analysis.mentions import imported_by_name, readers, reads_of, words_in
+from npumigrate.analysis.module import Module
+from npumigrate.analysis.scopes import FUNCTIONS, Function
+from npumigrate.analysis.signatures import argument, is_decorated, last_name
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+TRAINING_WORDS = _words("train training")
+EVALUATION_WORDS = _words(
+    "eval evaluate evaluation test testing val valid validate validation dev pred predict prediction infer inference"
+)
+_TRAINERS = _words("train fit fit_generator TrainSpec")
+_EVALUATORS = _words("evaluate evaluate_generator predict predict_generator EvalSpec ValidationMonitor")
+_OPTIMIZERS = _words("minimize compute_gradients gradients create_train_op optimize_loss")
+_ITERATORS = _words("make_one_shot_iterator make_initializable_iterator make_initializer")
+_REGROUPERS = _words("unbatch batch padded_batch flat_map interleave map_and_batch window group_by_window")
+_NOT_DATA = _words(
+    "output_types output_shapes output_classes element_spec shape get_shape dtype print "
+    "get_output_types get_output_shapes from_structure from_string_handle"
+)
+_PASS_ON = _words("partial zip concatenate iter next get_single_element")
+_MOST_STEPS = 3000
+_MOST_EXITS = 5
+
+
+class Purpose(Enum):
+    TRAINING = "training"
+    EVALUATION = "evaluation"  # or prediction
+    REGROUPING = "regrouping"  # the batches are taken apart or batched again
+    UNKNOWN = "unknown"
+
+
+class Exit(NamedTuple):
+    """A function that returns the data, and the place that names it."""
+
+    function: Function
+    module: Module
+    reference: ast.expr
+
+    @property
+    def call(self) -> ast.Call | None:
+        """The call that gives the function its arguments, which may be that of `functools.partial`."""
+        outer = self.module.parent(self.reference)
+        if not isinstance(outer, ast.Call):
+            return None
+        is_partial = last_name(outer.func) == "partial" and outer.args[:1] == [self.reference]
+        return outer if outer.func is self.reference or is_partial else None
+
+
+@dataclass(eq=False)
+class Route:
+    exits: tuple[Exit, ...] = ()
+    words: set[str] = field(default_factory=set)  # of the names that hold the data
+    reached: set[Purpose] = field(default_factory=set)
+    starts: set[ast.AST] = field(default_factory=set)  # the calls that run its iterator's initialiser
+    is_forked: bool = False
+    is_lost: bool = False  # the trail ends, though the data goes on
+    is_iterated: bool = False
+
+    @property
+    def purpose(self) -> Purpose:
+        if Purpose.REGROUPING in self.reached:
+            return Purpose.REGROUPING
+        if Purpose.EVALUATION in self.reached or self.words & EVALUATION_WORDS:
+            return Purpose.EVALUATION
+        # A second start is often an evaluation pass over the same iterator.
+        if len(self.starts) > 1 or Purpose.UNKNOWN in self.reached:
+            return Purpose.UNKNOWN
+        is_named = self.is_lost and self.words & TRAINING_WORDS
+        return Purpose.TRAINING if self.reached or is_named else Purpose.UNKNOWN
+
+
+class _Step(NamedTuple):
+    module: Module
+    node: ast.AST
+    route: Route
+    is_whole: bool = True  # the data itself, and not something computed from it
+    is_start: bool = False  # an iterator's initialiser
+    is_borrowed: bool = False  # inside a function that was handed the data; its call carries the result on
+    slot: int | None = None  # the data's place in the tuple that this is
+
+
+def routes_of(module: Module, dataset: ast.expr) -> list[Route]:
+    return _Trail(module, dataset).follow()
+
+
+class _Trail:
+    def __init__(self, module: Module, dataset: ast.expr) -> None:
+        self._routes = [Route()]
+        self._first = _Step(module, dataset, self._routes[0])
+
+    def follow(self) -> list[Route]:
+        steps, seen = [self._first], {self._first}
+        for step in steps:
+            if len(steps) > _MOST_STEPS:
+                return [*self._routes, Route()]
+            for following in self._after(step):
+                if following not in seen:
+                    seen.add(following)
+                    steps.append(following)
+        return [route for route in self._routes if route.reached or route.is_lost or not route.is_forked]
+
+    def _fork(self, step: _Step, *exits: Exit) -> _Step:
+        parent = step.route
+        parent.is_forked = True
+        self._routes.append(Route((*parent.exits, *exits), set(parent.words), is_iterated=parent.is_iterated))
+        return step._replace(route=self._routes[-1])
+
+    def _after(self, step: _Step) -> Iterator[_Step]:
+        node = step.node
+        outer = step.module.parent(node)
+        if isinstance(outer, ast.Attribute):
+            if outer.attr not in _NOT_DATA:
+                yield step._replace(node=outer, is_start=step.is_start or outer.attr == "initializer", slot=None)
+        elif isinstance(outer, ast.Call | ast.keyword):
+            call = step.module.parent(outer) if isinstance(outer, ast.keyword) else outer
+            if isinstance(call, ast.Call):
+                yield from self._through_call(step, call)
+        elif isinstance(outer, ast.Assign):
+            for target in outer.targets:
+                yield from self._stored(step, target)
+        elif isinstance(outer, ast.AugAssign | ast.AnnAssign | ast.NamedExpr):
+            yield from self._stored(step, outer.target)
+        elif isinstance(outer, ast.For | ast.comprehension):
+            yield from (
+                self._stored(self._iterated(step)._replace(slot=None), outer.target) if node is outer.iter else ()
+            )
+        elif isinstance(outer, ast.Return):
+            function = step.module.function(outer)
+            yield from self._returned(step, function) if function and not step.is_borrowed else ()
+        elif isinstance(outer, ast.expr):
+            is_computed = isinstance(outer, ast.BinOp | ast.UnaryOp | ast.Compare)
+            slot = _slot_in(outer, node)
+            yield step._replace(node=outer, is_whole=step.is_whole and not is_computed, slot=slot)
+
+    def _iterated(self, step: _Step) -> _Step:
+        if step.route.is_iterated:
+            return step
+        step = self._fork(step)
+        step.route.is_iterated = True
+        return step
+
+    def _through_call(self, step: _Step, call: ast.Call) -> Iterator[_Step]:
+        module, route, name = step.module, step.route, last_name(call.func)
+        is_method = step.node is call.func
+        if name in _NOT_DATA:
+            return
+        if step.is_start:
+            route.starts.update(_starts(module, call) if name == "run" else ())
+            yield from [step._replace(node=call)] if name == "group" else ()
+        elif name in _ITERATORS or name == "string_handle":
+            step = self._iterated(step)
+            # A shared iterator serves several datasets, so what it feeds says nothing about this one.
+            is_shared = name in ("make_initializer", "string_handle")
+            step.route.is_lost |= is_shared
+            yield step._replace(node=call, is_start=is_shared)
+        elif is_method:
+            if not route.is_iterated and _regroups(call):
+                route.reached.add(Purpose.REGROUPING)
+            else:
+                yield step._replace(node=call)
+        elif purpose := _purpose_of(step, call):
+            route.reached.add(purpose)
+        else:
+            inner = list(self._entered(step, call))
+            yield from inner
+            if step.is_whole and not route.is_iterated and not inner and name not in _PASS_ON:
+                route.reached.add(Purpose.UNKNOWN)
+            is_whole = step.is_whole and (name in _PASS_ON or not route.is_iterated)
+            yield step._replace(node=call, is_whole=is_whole, slot=None)
+
+    def _entered(self, step: _Step, call: ast.Call) -> Iterator[_Step]:
+        for callee in step.module.values(call.func):
+            is_class = isinstance(callee.node, ast.ClassDef)
+            for target in callee.module.member(callee, "__init__") if is_class else [callee]:
+                function, home = target.node, target.module
+                if not isinstance(function, FUNCTIONS):
+                    continue
+                for parameter in (*function.args.args, *function.args.kwonlyargs):
+                    if passed_argument(home, function, call, parameter) is step.node:
+                        for read in readers(home, parameter.arg, parameter):
+                            yield step._replace(module=home, node=read, is_borrowed=True)
+
+    def _stored(self, step: _Step, target: ast.expr) -> Iterator[_Step]:
+        module = step.module
+        if isinstance(target, ast.Tuple | ast.List):
+            is_placed = step.slot is not None and not any(isinstance(item, ast.Starred) for item in target.elts)
+            for item in target.elts[step.slot :][:1] if is_placed else target.elts:
+                yield from self._stored(step._replace(slot=None), item)
+            return
+        while isinstance(target, ast.Starred | ast.Subscript):
+            target, step = target.value, step._replace(slot=None)
+        name = last_name(target) or ""
+        if step.is_whole:
+            step.route.words |= words_in(name)
+        reads: list[tuple[Module, ast.expr]]
+        if isinstance(target, ast.Name):
+            sources = [target] if isinstance(target.ctx, ast.Store) else [b.node for b in module.bindings(name, target)]
+            reads = [(module, read) for source in sources for read in readers(module, name, source)]
+        else:
+            reads = [(module, read) for read in reads_of(module, name) if isinstance(read, ast.Attribute)]
+        if isinstance(target, ast.Attribute) or module.function(target) is None:
+            reads += imported_by_name(module, name)
+        for owner, read in reads:
+            yield step._replace(module=owner, node=read, is_borrowed=step.is_borrowed and isinstance(target, ast.Name))
+
+    def _returned(self, step: _Step, function: Function) -> Iterator[_Step]:
+        references = list(references_to(step.module, function))
+        if not step.is_whole:
+            yield from (step._replace(module=owner, node=read) for owner, read in references)
+            return
+        route = step.route
+        if any(way.function is function for way in route.exits) or len(route.exits) >= _MOST_EXITS:
+            route.reached.add(Purpose.UNKNOWN)
+            return
+        # `train_and_test_data` returns both kinds, and counts as evaluation.
+        route.words |= words_in(function.name)
+        route.is_lost |= not references
+        for owner, read in references:
+            forked = self._fork(step, Exit(function, owner, read))
+            yield forked._replace(module=owner, node=read)
+
+
+def _slot_in(outer: ast.expr, node: ast.AST) -> int | None:
+    items = outer.elts if isinstance(outer, ast.Tuple) else []
+    is_plain = not any(isinstance(item, ast.Starred) for item in items)
+    return next((index for index, item in enumerate(items) if item is node and is_plain), None)
+
+
+def _starts(module: Module, run: ast.Call) -> list[ast.AST]:
+    """A `run` in a function that is called from several places counts once for each."""
+    if any(isinstance(outer, ast.ExceptHandler) for outer in module.ancestors(run)):
+        return []  # it only begins the next epoch
+    function = module.function(run)
+    references = [read for _, read in references_to(module, function)] if function else []
+    return [run, *references[1:]]
+
+
+def _regroups(call: ast.Call) -> bool:
+    applied = call.args[0].func if call.args and isinstance(call.args[0], ast.Call) else call.func
+    return last_name(applied if last_name(call.func) == "apply" else call.func) in _REGROUPERS
+
+
+def _purpose_of(step: _Step, call: ast.Call) -> Purpose | None:
+    """What a call does with an argument, if its name tells."""
+    module, name = step.module, last_name(call.func)
+    outer = module.parent(step.node)
+    keyword = words_in(outer.arg or "") if isinstance(outer, ast.keyword) else set()
+    if step.is_whole and keyword & EVALUATION_WORDS:
+        return Purpose.EVALUATION
+    if step.is_whole and name in _EVALUATORS:
+        return Purpose.EVALUATION
+    if any(isinstance(value.node, FUNCTIONS) for value in module.values(call.func)):
+        return None
+    if name in _TRAINERS:
+        # Keras takes its validation data in the eighth place.
+        return Purpose.EVALUATION if step.node in call.args[2:] else Purpose.TRAINING
+    if name in _OPTIMIZERS or (name == "Experiment" and "train" in keyword):
+        return Purpose.TRAINING
+    fetches = argument(call, "fetches", 0) if name == "run" else None
+    if fetches and fetches is not step.node and any(_is_train_op(module, node) for node in ast.walk(fetches)):
+        return Purpose.TRAINING
+    return None
+
+
+def _is_train_op(module: Module, node: ast.AST) -> bool:
+    names = module.names(node) if isinstance(node, ast.Name | ast.Attribute) else ()
+    return any(name.endswith((".minimize()", ".apply_gradients()")) for name in names)
+
+
+def references_to(module: Module, function: Function) -> Iterator[tuple[Module, ast.expr]]:
+    """The places that may mean a function. A method is matched by its name."""
+    if isinstance(module.parent(function), ast.ClassDef):
+        yield from ((module, read) for read in reads_of(module, function.name) if isinstance(read, ast.Attribute))
+    else:
+        yield from ((module, read) for read in readers(module, function.name, function))
+    if module.function(function) is None:
+        yield from imported_by_name(module, function.name)
+
+
+def passed_argument(module: Module, function: Function, call: ast.Call, parameter: ast.arg) -> ast.expr | None:
+    """What a call of one of the user's functions, or a `functools.partial` of it, is seen to pass."""
+    if parameter not in function.args.args:
+        return argument(call, parameter.arg)
+    is_method = isinstance(module.parent(function), ast.ClassDef) and not is_decorated(function, "staticmethod")
+    position = function.args.args.index(parameter) - is_method + (last_name(call.func) == "partial")
+    return argument(call, parameter.arg, position)
