@@ -60,12 +60,14 @@ class _Rounding(Probe):
         """An unrolled RNN uses one weight many times. Its far steps matter little, so all count as one."""
         owner = forward(op)
         weight = next(filter(None, map(variable_behind, owner.inputs)), None)
+        # The other gradient op reads the weight, to pass the gradient on to the layer before.
+        trains = weight and is_gradient(op) and weight not in map(variable_behind, op.inputs)
 
         def site(tensor: Any, slot: int) -> dict[str, Any]:
             gradient = is_gradient(tensor.op) and not re.search("Enter|StackPop", tensor.op.type)
             key = (weight or owner, is_gradient(op) and op.name.rpartition("/")[2], slot)
-            facts = {"tensor": tensor.name, "weight": weight and weight.name, "where": origin(op)}
-            fresh = {**facts, "gradient": gradient, "largest": 0.0, "step": 0, "total": 0.0, "lost": 0.0}
+            facts = {"tensor": tensor.name, "trains": weight.name if trains and gradient else None, "where": origin(op)}
+            fresh = {**facts, "gradient": gradient, "largest": 0.0, "step": 0, "ran": False, "total": 0.0, "lost": 0.0}
             return self._sites.setdefault(key, fresh)
 
         return [site(tensor, slot) for slot, tensor in enumerate(op.inputs)], site(op.outputs[0], -1)
@@ -120,7 +122,10 @@ class _Rounding(Probe):
                     site["step"] = step
                     plan.record("overflow", **{**site, "largest": largest})
                 site.update(
-                    largest=max(largest, site["largest"]), total=site["total"] + total, lost=site["lost"] + lost
+                    ran=True,
+                    largest=max(largest, site["largest"]),
+                    total=site["total"] + total,
+                    lost=site["lost"] + lost,
                 )
 
     def finish(self) -> None:

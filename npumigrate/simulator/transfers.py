@@ -77,7 +77,7 @@ class _Transfers(Probe):
         if getattr(self._copying, "now", False):
             return
         if use is Use.SAVE or (use is Use.REPLACE and path.endswith(_MODEL_FILES)):
-            plan.record("save", path=path, where=caller())
+            plan.record("save", path=path, temporary=not is_inside(path, redirection.overlay.root), where=caller())
         elif use in (Use.READ, Use.MATCH):
             if os.path.isfile(path):
                 self._read_folders.add(os.path.dirname(path))

@@ -92,15 +92,17 @@ def _underflows(sites: list[Record]) -> Iterator[RunFinding]:
         worst = {site["tensor"]: share(site) for site in sorted(found, key=share, reverse=True)}
         return _some([f"{tensor} ({lost:.0%})" for tensor, lost in worst.items()])
 
-    fatal = [site for site in sites if site["gradient"] and site["weight"] and share(site) >= _NEARLY_ALL]
-    if fatal:
-        worst = max(fatal, key=share)
-        message = f"fp16 flushes nearly all of a gradient to zero, so {worst['weight']} would not learn. Lost: "
-        yield RunFinding("fp16-vanishing", "error", f"{message}{listed(fatal)}.", _SCALE_THE_LOSS, location(worst))
+    flushed = [site for site in sites if site["gradient"] and share(site) >= _NEARLY_ALL]
+    # What is lost on one path to an earlier layer is harmless where another, such as a skip connection, gets there.
+    starved = [site for site in sites if site["trains"] and (site in flushed or (site["ran"] and not site["total"]))]
+    if flushed and starved:
+        weights = _some(list(dict.fromkeys(site["trains"] for site in starved)))
+        message = f"fp16 flushes nearly all of the gradient of {weights} to zero. It is lost in {listed(flushed)}."
+        yield RunFinding("fp16-vanishing", "error", message, _SCALE_THE_LOSS, location(max(starved, key=share)))
     elif harmed := [site for site in sites if share(site) >= _MUCH]:
         worst = max(harmed, key=share)
         remedy = _SCALE_THE_LOSS if worst["gradient"] else "Scale these values up, or use --precision force_fp32."
-        message = f"fp16 flushes part of the magnitude of {listed(harmed)} to zero."
+        message = f"Every weight still gets a gradient, but fp16 flushes much of these to zero: {listed(harmed)}."
         yield RunFinding("fp16-underflow", "warning", message, remedy, location(worst))
 
 

@@ -153,6 +153,8 @@ def _missing_upload(outcome: Outcome, versions: Versions, stages: bool) -> RunFi
         )
     message = f"The checkpoint {Path(saves[-1]['path']).name} never reached OBS, and a job's disk is wiped at its end."
     remedy = "Upload its folder after training; --obs-output LOCAL=URL writes that in."
+    if saves[-1]["temporary"]:
+        remedy = "It is in a temporary folder. Give the script an output folder, such as an Estimator's model_dir."
     # The rewriter stages only the data where it cannot tell the output folder, and says so.
     data_only = _mentions(versions.migrated, _OUR_BLOCK) and not _mentions(versions.migrated, r"(?m)^ +outputs = \[")
     return RunFinding("missing-upload", "warning" if data_only else "error", message, remedy, location(saves[-1]))

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 OVERFLOWING = ("1.0, 0.3, 1.0", "255.0, 10.0, 1.0")
 VANISHING = ("1.0, 0.3, 1.0", "1.0, 0.3, 1e-7")
 
@@ -44,6 +46,15 @@ def test_a_net_whose_gradients_vanish_fails(project):
     assert "--loss-scale" in report.finding("fp16-vanishing")["remedy"]
 
 
+def test_a_gradient_that_is_lost_on_one_path_of_two_only_warns(project):
+    side_path = "hidden += tf.matmul(hidden, tf.Variable(tf.fill([16, 16], 1e-7)))\nlogits = "
+    project.add("original.py", None, ("logits = ", side_path))
+
+    report = project.verify("original.py", "--no-obs", "--steps", 1)
+
+    assert (report["verdict"], report.rules()) == ("pass", ["fp16-underflow"])
+
+
 def test_loss_scaling_rescues_it(project):
     add_scaled(project, "FixedLossScaleManager(32768)", VANISHING)
 
@@ -52,6 +63,16 @@ def test_loss_scaling_rescues_it(project):
     assert (report["verdict"], report["findings"]) == ("pass", [])
     rounded = report["losses"]["rounded"]["loss"]
     assert rounded[-1] < rounded[0] / 2
+
+
+@pytest.mark.parametrize("scale", ["32768", "dynamic"])
+def test_the_loss_scale_switch_rescues_it(project, scale):
+    project.add("original.py", None, VANISHING)
+
+    report = project.verify("original.py", "--no-obs", "--loss-scale", scale, "--precision", "allow_mix_precision")
+
+    assert (report["verdict"], report.rules("warning")) == ("pass", [])
+    assert report["sessions"][0]["options"] == {"precision_mode": "allow_mix_precision"}
 
 
 def test_a_dynamic_scale_may_overflow_while_it_comes_down(project):
