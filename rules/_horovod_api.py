@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from npumigrate.analysis.horovod import TENSORFLOW
 from npumigrate.analysis.module import Module
-from npumigrate.analysis.signatures import last_name
+from npumigrate.analysis.signatures import dotted, last_name
 
 
 class Obstacle(Exception):
@@ -52,6 +52,7 @@ _FOR_TENSORFLOW = {
     **_COMMON,
     "DistributedOptimizer": Member("$npu_distributed_optimizer_wrapper", f"optimizer name use_locking {_OPTIMIZER}"),
     "allreduce": Member("$npu_allreduce", f"tensor average device_dense device_sparse compression * name {_REDUCTION}"),
+    "_allreduce": Member("$hccl_ops.allreduce", "tensor name"),
     "allgather": Member("$hccl_ops.allgather", "tensor name"),
     "broadcast": Member("$hccl_ops.broadcast", "tensor root_rank name"),
     "broadcast_variables": Member("$hccl_broadcast_variables", "variables root_rank"),
@@ -75,6 +76,7 @@ _FOR_KERAS = {
 }
 # HCCL stops at exit, and in a graph `join()` only builds an op, which a bare statement never runs.
 IDLE_STATEMENTS = ("shutdown", "join")
+GPU_LIBRARY_TESTS = ("nccl_built", "cuda_built", "rocm_built")
 VOCABULARY = frozenset(name.partition(".")[0] for name in (*_FOR_TENSORFLOW, *_FOR_KERAS, *IDLE_STATEMENTS)).union(
     ("Adasum", "DistributedGradientTape", "allgather_object", "alltoall", "broadcast_object", "elastic")
 )
@@ -111,4 +113,12 @@ def _is_honoured(module: Module, name: str, parameter: str, value: ast.expr) -> 
         return all(isinstance(item.node, ast.Constant) and item.node.value == 1 for item in module.values(value))
     if parameter == "comm":
         return all(item.is_none or item.name == "mpi4py.MPI.COMM_WORLD" for item in module.values(value))
-    return parameter != "op" or name != "DistributedOptimizer" or last_name(value) == "Average"
+    if parameter == "op" and name == "DistributedOptimizer":
+        return last_name(value) == "Average" or adasum_switch(value) is not None
+    return True
+
+
+def adasum_switch(op: ast.expr) -> str | None:
+    """The flag in `hvd.Adasum if flag else hvd.Average`, a line that many scripts copy from Horovod's examples."""
+    is_choice = isinstance(op, ast.IfExp) and (last_name(op.body), last_name(op.orelse)) == ("Adasum", "Average")
+    return dotted(op.test) if isinstance(op, ast.IfExp) and is_choice else None

@@ -12,7 +12,7 @@ from npumigrate.analysis.signatures import dotted
 from npumigrate.engine.fix import Fix
 
 from ._hccl_helpers import Helpers
-from ._horovod_api import UNNEEDED, Member, Obstacle, arguments_of, members_of
+from ._horovod_api import GPU_LIBRARY_TESTS, UNNEEDED, Member, Obstacle, adasum_switch, arguments_of, members_of
 
 # The others are called differently from their HCCL forms.
 _PASSED_AS_THEY_ARE = ("init", "is_initialized", "rank", "size", "local_rank", "local_size", "load_model")
@@ -48,7 +48,11 @@ def _is_dropped(use: Use, parameter: str, value: ast.expr) -> bool:
 
 
 def convert(module: Module, use: Use, fix: Fix, helpers: Helpers) -> None:
-    member, call = member_of(use, use.flavour), call_of(module, use)
+    call = call_of(module, use)
+    if call and use.member in GPU_LIBRARY_TESTS:
+        fix.replace(call, "False")
+        return
+    member = member_of(use, use.flavour)
     if call is None:
         if member.parameters is not None and use.member not in _PASSED_AS_THEY_ARE:
             raise Obstacle(use.node, f"Horovod's {use.member} is handed on or extended here, not called")
@@ -62,6 +66,8 @@ def convert(module: Module, use: Use, fix: Fix, helpers: Helpers) -> None:
         code = _ASKED_OF_HCCL[use.member]
     elif use.member == "allreduce":
         _reduction(call, given, fix)
+    elif use.member == "_allreduce":
+        fix.add_argument(call, "reduction", '"sum"')
     elif use.flavour == TENSORFLOW and use.member == "allgather":
         fix.add_argument(call, "rank_size", helpers.spell("$get_npu_rank_size()", call))
     elif use.flavour == TENSORFLOW and use.member == "broadcast" and "tensor" in given:
@@ -81,6 +87,8 @@ def _drop_arguments(module: Module, use: Use, call: ast.Call, member: Member, fi
             fix.remove_argument(call, value)
         else:
             kept[parameter] = value
+        if switch := adasum_switch(value):
+            fix.insert_before(module.statement(call), [f"if {switch}:", '    raise ValueError("HCCL has no Adasum")'])
     return kept
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from npumigrate.analysis.horovod import TENSORFLOW, Use
 from npumigrate.analysis.module import Module
 
-from ._horovod_api import IDLE_STATEMENTS, UNNEEDED, Obstacle, arguments_of, members_of
+from ._horovod_api import IDLE_STATEMENTS, UNNEEDED, Obstacle, adasum_switch, arguments_of, members_of
 from ._horovod_calls import call_of, member_of
 
 # Always there, since not every use of a value can be traced.
@@ -32,6 +32,7 @@ _FUNCTIONS = {
     **dict.fromkeys(IDLE_STATEMENTS, ("", "pass")),
 }
 _TENSOR_FUNCTIONS = {
+    "_allreduce": ("tensor, **unneeded", 'return $hccl_ops.allreduce(tensor, "sum")'),
     "allreduce": (
         "tensor, average=True, op=None, **unneeded",
         'return $npu_allreduce(tensor, op or ("sum" if average is False else "mean"))',
@@ -61,7 +62,7 @@ def check_handed_use(module: Module, use: Use, flavour: str) -> None:
     member = member_of(use, flavour)
     for parameter, value in arguments_of(module, call, use.member, member).items() if call else ():
         is_taken = use.member in _functions(flavour) and call and value not in call.args
-        if parameter in UNNEEDED and not is_taken:
+        if adasum_switch(value) or (parameter in UNNEEDED and not is_taken):
             raise Obstacle(value, f"The `{parameter}` of Horovod's {use.member} has to be taken out by hand here")
 
 

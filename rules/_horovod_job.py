@@ -128,6 +128,7 @@ def _differences(module: Module) -> str:
     members = {use.member for use in own_uses(module).direct}
     notes = {
         "Compression.fp16": " Gradients are no longer compressed to fp16 on their way.",
+        "Adasum": " Asking for Adasum, which HCCL lacks, is now an error.",
         "allgather": " HCCL's allgather needs the same shape on every rank.",
     }
     return "".join(note for member, note in notes.items() if member in members)

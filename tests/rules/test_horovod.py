@@ -1,10 +1,11 @@
 """Horovod jobs and their migrated forms, on two ranks."""
 
 import ast
+import json
 
 import pytest
 from migrating import ROOT, command, migrate, migrate_project, write_project
-from running import run_ranks
+from running import run_ranks, run_script, run_source
 
 FIXTURES = ROOT / "fixtures" / "rules" / "horovod"
 
@@ -160,6 +161,7 @@ def test_what_cannot_be_converted_leaves_the_file_whole(code, tmp_path):
         HEAD + "def init_hccl(): pass\nhvd.init()\ninit_hccl()\nprint(f'{hvd.size()}')",
         HEAD.replace("\n", "\r\n") + "if hvd:\r\n\thvd.init()\r\n\tprint(hvd.rank())\r\n",
         HEAD + "try:\n  hvd.rank()\nexcept ValueError:\n  hvd.init()\nprint(hvd.rank())\n",
+        HEAD + "hvd.init()\nprint(tf.Session().run(hvd.mpi_ops._allreduce(tf.constant(1))) + hvd.nccl_built())\n",
         "def start():\n  global hvd\n  import horovod.tensorflow as hvd\n  hvd.init()\nstart()\nprint(hvd.size())\n",
         "try:\n  import horovod.tensorflow as hvd\nexcept ImportError:\n  hvd = None\nimport tensorflow as tf\n"
         "[hvd][0].init()\nprint(hvd.rank())\n",
@@ -216,3 +218,32 @@ def test_dormant_horovod_in_a_port_by_hand_stays(tmp_path):
 
     assert not result.changed
     assert [note.blocking for note in result.of("horovod")] == [False]
+
+
+def test_adasum_behind_a_flag_becomes_an_error(tmp_path):
+    code = "import sys\nadasum = len(sys.argv) > 1\nplain = tf.train.AdamOptimizer()\nhvd.init()\n"
+    code += "hvd.DistributedOptimizer(plain, op=hvd.Adasum if adasum else hvd.Average)\n"
+    script = migrate(tmp_path, HEAD + code).path
+
+    run_script(script)
+    assert "HCCL has no Adasum" in run_script(script, "--adasum", check=False).stderr
+
+
+def test_switches_reach_the_session_that_starts_hccl(tmp_path):
+    script = migrate(tmp_path, HEAD + "hvd.init()\n", precision="force_fp32").path
+
+    assert [session.options["precision_mode"] for session in run_script(script).sessions] == ["force_fp32"]
+
+
+def test_notebook_and_python_2(tmp_path):
+    def cell(source):
+        return {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None, "source": source}
+
+    cells = [cell(HEAD.rstrip()), cell("%time pass"), cell("hvd.init()\nprint(hvd.size())")]
+    notebook = json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 2})
+
+    results = migrate_project(tmp_path, {"job.ipynb": notebook, "old.py": HEAD + "hvd.init()\nprint hvd.size()\n"})
+
+    sources = ["".join(item["source"]) for item in json.loads(results["job.ipynb"].code)["cells"]]
+    assert run_source("\n".join(sources).replace("%time ", ""), tmp_path).stdout == "1\n"
+    assert results["old.py"].code.endswith("init_hccl()\nprint get_npu_rank_size()\n")
