@@ -6,8 +6,8 @@ Every release must understand the blocks of earlier ones, so this much is fixed:
 - The first line says "(data only)" or "(output only)" if the other half was left to the user.
 - The last line holds `fingerprint` of the code, in brackets. A block that does not match it was edited.
 - `data_url` and `train_url` are assigned the URLs for the traced folders, as literals if they are written in.
-- `inputs` and `outputs` are lists of tuples (folder, URL, ...). One whose URL is neither of those two names, nor built
-  from one, came from LOCAL=URL.
+- `inputs`, `checkpoints` and `outputs` are lists of (folder, URL). A row whose URL is a literal or `given.get(...)`
+  came from LOCAL=URL.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from npumigrate.analysis.module import Module, per_module
+from npumigrate.analysis.signatures import last_name
 
 from ._obs_requests import JOB, Request, Requests
 
@@ -35,6 +36,7 @@ class Block(NamedTuple):
     is_edited: bool
     data: Requests = ()
     output: Requests = ()
+    names: frozenset[str] = frozenset()  # that it assigns, which tell what it copies
 
 
 @per_module
@@ -55,9 +57,9 @@ def find_block(module: Module) -> Block | None:
     if len(marks) != 2 or not stated or stated[1] != actual:
         return Block(first, last, statements, actual, is_edited=True)
     assigned = dict(_assignments(statements))
-    data = () if OUTPUT_ONLY in marks[0].text else _requests(assigned.get("inputs"), "data_url", assigned)
-    output = () if DATA_ONLY in marks[0].text else _requests(assigned.get("outputs"), "train_url", assigned)
-    return Block(first, last, statements, actual, False, data, output)
+    data = () if OUTPUT_ONLY in marks[0].text else _requests(["inputs"], "data_url", assigned)
+    output = () if DATA_ONLY in marks[0].text else _requests(["outputs", "checkpoints"], "train_url", assigned)
+    return Block(first, last, statements, actual, False, data, output, frozenset(assigned))
 
 
 def fingerprint(statements: Iterable[ast.stmt]) -> str:
@@ -84,13 +86,16 @@ def _assignments(statements: Iterable[ast.stmt]) -> Iterator[tuple[str, ast.expr
                 yield statement.targets[0].id, statement.value
 
 
-def _requests(table: ast.expr | None, variable: str, assigned: dict[str, ast.expr]) -> Requests:
+def _requests(tables: Iterable[str], variable: str, assigned: dict[str, ast.expr]) -> Requests:
     found = [Request(None, _url(assigned[variable]))] if variable in assigned else []
-    for row in table.elts if isinstance(table, ast.List) else ():
-        folder, url = row.elts[:2] if isinstance(row, ast.Tuple) else (row, row)
-        if not any(isinstance(node, ast.Name) and node.id in assigned.keys() - {"given"} for node in ast.walk(url)):
+    lists = (getattr(assigned.get(name), "body", assigned.get(name)) for name in tables)
+    rows = [row.elts for table in lists for row in getattr(table, "elts", ())]
+    for folder, url in rows:
+        if isinstance(url, ast.Constant) or (isinstance(url, ast.Call) and last_name(url.func) == "get"):
             literal = next(node.value for node in ast.walk(folder) if isinstance(node, ast.Constant))
-            found += [Request(str(literal), _url(url))] * (not isinstance(url, ast.BinOp | ast.BoolOp))
+            # A pattern's folder is listed again under `checkpoints`.
+            if all(request.url != _url(url) for request in found) or variable == "data_url":
+                found.append(Request(str(literal), _url(url)))
     return tuple(found) or (Request(None, JOB),)
 
 

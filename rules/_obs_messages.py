@@ -59,6 +59,8 @@ def doubts(plan: Plan, data: Requests, output: Requests, line: int) -> Iterator[
     for flag, option, what, requests, found, is_staged in halves:
         url = next((request.url for request in requests if not request.local), None)
         example = "obs://bucket/folder" if url in (None, JOB) else url
+        if not plan.trains and url == JOB:
+            continue
         if option in plan.kept_options and (found.picked or found.unclear):
             yield Finding(
                 found.picked.access.at if found.picked else line,
@@ -66,9 +68,10 @@ def doubts(plan: Plan, data: Requests, output: Requests, line: int) -> Iterator[
                 f"Write the URL in with {flag} {'' if found.picked else 'LOCAL='}{example}.",
                 advice=True,
             )
-        elif url and found.unclear and len(requests) == 1:
-            yield Finding(found.unclear.at, _unclear(found, flag, what, example), advice=url == JOB)
-        elif url and url != JOB and not is_staged:
+        elif url and (found.unclear or found.untraced_option) and len(requests) == 1:
+            at = found.unclear.at if found.unclear else line
+            yield Finding(at, _unclear(found, flag, what, example), advice=url == JOB or not plan.trains)
+        elif url and url != JOB and plan.trains and not is_staged:
             yield Finding(
                 line,
                 f"No {what} path was found in this script, so {url} is not used here. "
@@ -84,9 +87,9 @@ def _unclear(found: Choice, flag: str, what: str, url: str) -> str:
     if found.others:
         names = ", ".join(_name(pick.folder) for pick in found.others[:4])
         return f"The data is read from several folders ({names}), so it is not staged. Name each with {flag} LOCAL=URL."
-    title = found.unclear.title if found.unclear else ""
+    source = f"the path that {found.unclear.title} gets" if found.unclear else f"the use of {found.untraced_option}"
     return (
-        f"The {what} folder cannot be told from the path that {title} gets, so it is not staged. "
+        f"The {what} folder cannot be told from {source}, so it is not staged. "
         f"Name it with {flag} LOCAL=URL, as in {flag} {shell_word(f'{what}={url}')}."
     )
 

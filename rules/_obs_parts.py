@@ -15,17 +15,24 @@ pairs = zip(sys.argv, sys.argv[1:])
 sys.argv[1:] = [word for last, word in pairs if last not in added and word.split("=")[0] not in added]
 """
 
+REFUSE_WIDE_OUTPUT = """\
+for folder, url in outputs:
+    whole = os.path.join(os.path.realpath(folder.rstrip("*")), "")
+    if any((os.path.realpath(path) + "/").startswith(whole) for path in (".", os.path.expanduser("~"))):
+        sys.exit("Give the output a folder of its own: all of %s would be uploaded." % whole)
+"""
+
 IMPORT_MOXING = """\
 handlers = logging.root.handlers[:]  #? logging
 import moxing as mox  #? !optional
-if any("://" in (url or "") for folder, url in $every):  #? optional
+if any("://" in url for folder, url in $every):  #? optional
     import moxing as mox  #? optional
 logging.root.handlers[:] = handlers  # moxing adds one, which would turn basicConfig off  #? logging
 """
 
 COPY = """\
 
-def copy(path, target):  # file by file
+def copy(path, target):  # a local file or folder, file by file
     if os.path.isdir(path):
         return [file for name in os.listdir(path) for file in copy(path + "/" + name, target + "/" + name)]
     if "://" in target:  #? job outputs
@@ -39,21 +46,26 @@ def copy(path, target):  # file by file
     return [path]
 """
 
+# Stands for `$download` in the two parts that follow.
 DOWNLOAD = """\
-
-def download(url, folder):  # false if there is nothing to copy
-    file = os.path.join(folder, os.path.basename(url))  #? inputs job
-    if "://" not in url:  #? job
-        return os.path.exists(url) and copy(url, folder if os.path.isdir(url) else file)  #? job inputs
-        return os.path.isdir(url) and copy(url, folder)  #? job !inputs
-    if mox.file.is_directory(url) and mox.file.list_directory(url):
-        mox.file.copy_parallel(url, folder)
-        return True
-    if mox.file.exists(url) and not mox.file.is_directory(url):  #? inputs
-        mox.file.make_dirs(folder)  #? inputs
-        mox.file.copy(url, file)  #? inputs job
-        mox.file.copy(url, os.path.join(folder, os.path.basename(url)))  #? inputs !job
-        return True  #? inputs
+file = os.path.join(folder, os.path.basename(url))  #? files
+if "://" in url and mox.file.is_directory(url) and mox.file.list_directory(url):  #? job
+if mox.file.is_directory(url) and mox.file.list_directory(url):  #? !job
+    mox.file.copy_parallel(url, folder)
+elif "://" in url and mox.file.exists(url) and not mox.file.is_directory(url):  #? job files
+elif mox.file.exists(url) and not mox.file.is_directory(url):  #? !job files
+    mox.file.make_dirs(folder)  #? files
+    mox.file.copy(url, file)  #? files
+elif not (os.path.exists(url) and copy(url, folder if os.path.isdir(url) else file)):  #? job inputs
+elif os.path.isdir(url):  #? job !inputs
+    copy(url, folder)  #? job !inputs
+    if (folder, url) in inputs:  #? job inputs checkpoints
+        sys.exit("There is no data at " + url)  #? job inputs checkpoints
+    sys.exit("There is no data at " + url)  #? job inputs !checkpoints
+elif (folder, url) in inputs:  #? !job inputs checkpoints
+else:  #? !job inputs !checkpoints
+    sys.exit("There is no data at " + url)  #? !job inputs !notebook
+    raise IOError("There is no data at " + url)  #? inputs notebook
 """
 
 FETCH_ONCE_A_HOST = """\
@@ -66,18 +78,14 @@ for folder, url in $fetched:
         ranks = served.read().split()
         if not ranks or rank in ranks or not os.path.isdir(folder):  # no rank comes twice in one run
             served.truncate(0)
-            if not download(url, os.path.abspath(folder))$if_required:  #? inputs
-                sys.exit("There is no data at " + url)  #? inputs
-            download(url, os.path.abspath(folder))  #? !inputs
+            $download
         served.write(rank + "\\n")
 """
 
 FETCH = """\
 
 for folder, url in $fetched:
-    if not download(url, os.path.abspath(folder))$if_required:  #? inputs
-        raise IOError("There is no data at " + url)  #? inputs
-    download(url, os.path.abspath(folder))  #? !inputs
+    $download
 """
 
 UPLOAD_AT_EXIT = """\
@@ -85,19 +93,19 @@ UPLOAD_AT_EXIT = """\
 def upload(signum=None, frame=None):
     try:
         for folder, url in outputs if os.getpid() == pid else []:  # not in a forked worker
-            if os.path.isdir(folder) and "://" in url:  #? job
-            if os.path.isdir(folder):  #? !job
-                try:
-                    mox.file.copy_parallel(folder, url)
-                except RuntimeError:  # thread pools refuse work while Python shuts down
-                    copy(folder, url.rstrip("/"))
-            elif os.path.isdir(folder):  #? job
-                copy(folder, url)  #? job
-            elif os.path.isdir(os.path.dirname(folder)):  # a pattern for files  #? patterns
-                parent, pattern = os.path.split(folder)  #? patterns
-                for name in fnmatch.filter(os.listdir(parent), pattern):  #? patterns
-                    if not name.endswith(".py"):  #? patterns
-                        copy(os.path.join(parent, name), os.path.join(url, name))  #? patterns
+            try:
+                if os.path.isdir(folder):
+                    (mox.file.copy_parallel if "://" in url else copy)(folder, url)  #? job
+                    mox.file.copy_parallel(folder, url)  #? !job
+                elif os.path.isdir(os.path.dirname(folder)):  # a pattern for files  #? patterns
+                    parent, pattern = os.path.split(folder)  #? patterns
+                    for name in fnmatch.filter(os.listdir(parent), pattern):  #? patterns
+                        if not name.endswith(".py"):  #? patterns
+                            copy(os.path.join(parent, name), os.path.join(url, name))  #? patterns
+            except RuntimeError:  # thread pools refuse work while Python shuts down
+                copy(folder, url.rstrip("/"))  #? copy
+                for path in [at + "/" + name for at, _, names in os.walk(folder) for name in names]:  #? !copy
+                    mox.file.copy(path, os.path.join(url, os.path.relpath(path, folder)))  #? !copy
     except BaseException:  # Python would ignore it and report success
         sys.stderr.write("%sThe upload of %s to %s failed.\\n" % (traceback.format_exc(), folder, url))
         sys.stdout.flush()
@@ -106,19 +114,10 @@ def upload(signum=None, frame=None):
         signal.signal(signum, previous or signal.SIG_DFL)
         os.kill(os.getpid(), signum)
 
-outputs, pid = [(os.path.abspath(folder), url) for folder, url in outputs if url], os.getpid()  #? job
-outputs, pid = [(os.path.abspath(folder), url) for folder, url in outputs], os.getpid()  #? !job
 if outputs and (rank == "0" or os.getenv("RANK_SIZE") == "1"):  #? job
 if rank == "0" or os.getenv("RANK_SIZE") == "1":  #? !job
     atexit.register(upload)
     previous = signal.signal(signal.SIGTERM, upload)
-"""
-
-REFUSE_WIDE_OUTPUT = """\
-for folder, url in outputs:
-    whole = os.path.join(os.path.realpath(folder.rstrip("*")), "")
-    if url and any((os.path.realpath(os.path.expanduser(path)) + "/").startswith(whole) for path in ".~"):
-        sys.exit("Give the output a folder of its own: all of %s would be uploaded." % whole)
 """
 
 UPLOAD_AFTER_CELLS = """\
@@ -127,9 +126,9 @@ def upload(*event):  # the files that are new or changed
     for place, url in outputs:
         root = place if os.path.isdir(place) else os.path.dirname(place)  #? patterns
         found = [place] if root == place else glob.glob(place)  #? patterns
-        below = [os.path.join(at, name) for top in found for at, _, names in os.walk(top) for name in names]  #? patterns
-        for path in below + [path for path in found if os.path.isfile(path)]:  #? patterns
-        for path in [os.path.join(at, name) for at, _, names in os.walk(place) for name in names]:  #? !patterns
+        paths = [at + "/" + name for top in found for at, _, names in os.walk(top) for name in names]  #? patterns
+        for path in paths + [path for path in found if os.path.isfile(path)]:  #? patterns
+        for path in [at + "/" + name for at, _, names in os.walk(place) for name in names]:  #? !patterns
             state = os.path.getmtime(path), os.path.getsize(path)
             if sent.get(path) != state and not path.endswith((".py", ".ipynb")):  #? patterns
                 mox.file.copy(path, os.path.join(url, os.path.relpath(path, root)))  #? patterns
@@ -137,7 +136,7 @@ def upload(*event):  # the files that are new or changed
                 mox.file.copy(path, os.path.join(url, os.path.relpath(path, place)))  #? !patterns
                 sent[path] = state
 
-outputs, sent = [(os.path.abspath(place), url) for place, url in outputs], {}
+sent = {}
 shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
 if shell:  # a kernel stays alive, so upload after each cell, even one that fails or is interrupted
     shell.events.register("post_run_cell", upload)

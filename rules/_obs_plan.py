@@ -32,6 +32,7 @@ class Transfer(NamedTuple):
 @dataclass
 class Plan:
     trace: Trace
+    trains: bool
     data: Choice
     output: Choice
     inputs: list[Transfer] = field(default_factory=list)
@@ -50,8 +51,8 @@ class Plan:
 
 
 def plan_for(module: Module, trace: Trace, data: Requests, output: Requests) -> Plan:
-    written = choice.choose_output(trace, scripts.trains(trace))
-    plan = Plan(trace, choice.choose_data(trace, written), written)
+    trains = scripts.trains(trace)
+    plan = Plan(trace, trains, *choice.choose(trace, trains))
     for request in _usable(plan, module, data, DATA_URL):
         if request.local:
             plan.inputs.append(Transfer(_named(request.local), request))
@@ -91,9 +92,11 @@ def _saves(plan: Plan) -> bool:
 
 def _add_named_output(plan: Plan, request: Request) -> None:
     transfer = Transfer(_named(request.local or ""), request)
-    plan.outputs.append(transfer)
-    if choice.restores_from(plan.trace, transfer.folder):
+    restores = choice.restores_from(plan.trace, transfer.folder)
+    if restores:
         plan.checkpoints.append(transfer)
+    if plan.trains or _saves(plan) or not restores:
+        plan.outputs.append(transfer)
 
 
 def _add_traced_outputs(plan: Plan, request: Request, requests: Requests) -> None:

@@ -44,6 +44,8 @@ def _requests(flag: str, values: Sequence[str]) -> Requests:
     requests = tuple(dict.fromkeys(_request(flag, value) for value in values))
     if sum(request.local is None for request in requests) > 1:
         raise NpumigrateError(f"{flag} has several URLs for one folder. Give each its own, as {flag} LOCAL=URL.")
+    if len(requests) > 1 and any(request.url == JOB for request in requests):
+        raise NpumigrateError(f"{flag} takes one folder for the job's URL, or any number with written-in URLs.")
     return requests
 
 

@@ -13,6 +13,7 @@ you have edited is never rewritten. `--no-obs` adds no block, and removes one th
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from npumigrate.analysis.entry import is_entry_script, npu_imports
 from npumigrate.analysis.module import Module
@@ -24,6 +25,9 @@ from npumigrate.errors import NpumigrateError
 from . import _obs_edits as edits
 from ._obs_block import DATA_ONLY, OUTPUT_ONLY, Block, find_block
 from ._obs_requests import JOB, Request, Requests, data_requests, output_requests
+
+if TYPE_CHECKING:
+    from ._obs_plan import Plan
 
 PHASE = Phase.STAGING
 EXAMPLE = """\
@@ -101,7 +105,7 @@ def _stage(module: Module, block: Block | None, data: Requests, output: Requests
     plan = plan_for(module, trace, data, output)
     line = block.first_line if block else (trace.first_use or module.tree.body[0]).lineno
     yield from doubts(plan, data, output, line)
-    if not plan.transfers:
+    if not plan.transfers or (block and (data, output) == (block.data, block.output) and _loses_a_folder(block, plan)):
         return
     scope = OUTPUT_ONLY * (not data) + DATA_ONLY * (not output)
     name = getattr(block.statements[0], "name", "stage_obs") if block else module.free_name("stage_obs")
@@ -113,3 +117,9 @@ def _stage(module: Module, block: Block | None, data: Requests, output: Requests
     else:
         return
     yield Finding(plan.at or line, summary(plan, module.source.is_notebook), fix, shown=True)
+
+
+def _loses_a_folder(block: Block, plan: Plan) -> bool:
+    """A folder that can no longer be traced keeps its place in the block, and so its URL."""
+    picks = (("data_url", plan.data), ("train_url", plan.output))
+    return any(name in block.names and found.unclear for name, found in picks)

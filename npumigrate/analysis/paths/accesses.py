@@ -95,6 +95,10 @@ _BY_LAST_NAME = {
 # Any library that takes one of these keywords means the same by it.
 _BY_KEYWORD = {"model_dir": Role.RESUME, "data_dir": Role.DATASET, "summary_dir": Role.LOG}
 _OPENERS = frozenset(("open", "Open", "GFile", "FastGFile", "File", "FileIO", "ZipFile", "GzipFile", "BZ2File"))
+_OTHER_LOADER = re.compile(
+    r"(?!\?|tensorflow|keras|builtins|json|ast|yaml|ctypes|imp|.*\(\))[\w.]*\.\w*(load|read|dataset|lmdb)\w*$",
+    re.IGNORECASE,
+)
 _KERAS_CACHE = text(Mark.HOME, "/.keras/datasets")
 _MODEL = re.compile(r"keras|model|\.h(df)?5\b", re.IGNORECASE)
 
@@ -114,6 +118,8 @@ def paths_in(name: str, given: Arguments, call: ast.Call) -> Iterator[tuple[Role
     elif "keras" in name and (last == "get_file" or (last == "load_data" and ".datasets." in name)):
         if not given.get(None, "cache_dir", "cache_subdir"):
             yield Role.CACHE, _FOLDER, (_KERAS_CACHE,)
+    elif _OTHER_LOADER.match(name) and any(isinstance(value, Text) for value in given.get(0, "path")):
+        yield Role.READ, _FILE, (text(Mark.HOLE),)  # whether it takes a file or a folder is not known
     elif given.named and not name.startswith(("?", "builtins.", "argparse.")):
         yield from ((_BY_KEYWORD[key], _FOLDER, values) for key, values in given.named if key in _BY_KEYWORD)
 

@@ -38,6 +38,7 @@ from npumigrate.analysis.signatures import default_of
 _MOST_RUNS = 8
 _MOST_RUNS_WITH_FILES = 48
 _PARSERS = ("parse_args", "parse_known_args")
+_LOOKS_AT_FILES = ("os.chdir", "os.path.exists", "os.path.is", "os.system", "subprocess.", "shutil.")
 _PATH_READS = {"read_text": Shape.FILE, "read_bytes": Shape.FILE, "iterdir": Shape.FOLDER}
 
 
@@ -172,6 +173,9 @@ class Calls(Expressions):
             self.trace.option_names.update(spellings)
             self.options.fields[attribute] = union([self.options.fields.get(attribute, ()), values])
             return UNKNOWN
+        if name.startswith("getopt."):
+            words = (value.literal for value in elements(given.get(2, "longopts")) if isinstance(value, Text))
+            self.trace.option_names.update(f"--{word.rstrip('=')}" for word in words if word)
         if last == "set_defaults":
             for key, values in given.named:
                 self.options.fields[key] = library.with_default(self.options.fields.get(key, ()), values)
@@ -181,11 +185,8 @@ class Calls(Expressions):
             is_pair = last == "parse_known_args" or name.startswith("optparse.")
             return (Items([(self.options,), UNKNOWN]),) if is_pair else (self.options,)
         if name == "os.chdir":
-            self._working_folder = strings.join(
-                [self._working_folder, strings.parts_of((given.get(0) or UNKNOWN)[0])]
-            ).parts
-            self.trace.note_use()
-        elif name.startswith(("os.path.exists", "os.path.is", "os.system", "subprocess.", "shutil.")):
+            self._change_folder(strings.parts_of((given.get(0) or UNKNOWN)[0]))
+        if name.startswith(_LOOKS_AT_FILES):
             self.trace.note_use()
         if result := library.result_of(name, given):
             return result
@@ -194,6 +195,11 @@ class Calls(Expressions):
             given = Arguments((given.get(0, "main") or self.entry.fields.get("main", ()),))
         self._call_back(name, given)
         return self.foreign(f"{name}()")
+
+    def _change_folder(self, path: Parts) -> None:
+        """Absolute paths are kept as relative ones, so a move that follows one of them cannot be followed."""
+        is_lost = self._working_folder or not self.trace.called.isdisjoint(("os.getcwd", "pathlib.Path.cwd"))
+        self._working_folder = (Mark.HOLE,) if is_lost and not strings.is_absolute(path) else path
 
     def _call_back(self, name: str, given: Arguments) -> None:
         """A library calls the functions that it is given, and the methods of its own classes' subclasses."""
@@ -208,7 +214,7 @@ class Calls(Expressions):
             passed = Arguments(tuple(elements(values) for values in given.positional[1:]))
         for value in _flattened([*given.positional, *(values for _, values in given.named)]):
             if isinstance(value, Function):
-                self.run(value, passed)
+                self.run(value, self._fired(value) if name == "fire.Fire" else passed)
             elif isinstance(value, Record) and value.bases and not value.is_class:
                 classes = lineage(value.bases)
                 names = [key for cls in classes if isinstance(cls, Record) for key in cls.fields]
@@ -216,6 +222,20 @@ class Calls(Expressions):
                     for method in self.attribute((value,), key):
                         if isinstance(method, Function):
                             self.run(method, Arguments())
+
+    def _fired(self, function: Function) -> Arguments:
+        """Fire makes an option of each parameter."""
+        self.trace.note_arguments()
+        named = []
+        for parameter in function.node.args.args[len(function.bound.positional) :]:
+            spellings = tuple(dict.fromkeys((f"--{parameter.arg}", f"--{parameter.arg.replace('_', '-')}")))
+            self.trace.option_names.update(spellings)
+            default = default_of(function.node, parameter)
+            value = (
+                library.option(spellings, self.value(default, function.frame)) if default else (text(Mark.ARGUMENT),)
+            )
+            named.append((parameter.arg, value))
+        return Arguments((), tuple(named))
 
     def _note(self, role: Role, shape: Shape, paths: Values, title: str) -> None:
         self.trace.note_use()

@@ -7,12 +7,13 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from npumigrate.analysis.paths.accesses import Access, Role
+from npumigrate.analysis.paths.accesses import Access, Role, Shape
 from npumigrate.analysis.paths.folders import Folder, common_parent, folder_of, patterns_of, spelled
 from npumigrate.analysis.paths.trace import Trace
-from npumigrate.analysis.paths.values import Mark
+from npumigrate.analysis.paths.values import Mark, Option
 
-_DATA = re.compile(r"data|corpus|input|record", re.IGNORECASE)
+_DATA = re.compile(r"data|corp(us|ora)|input|record", re.IGNORECASE)
+_DATA_OPTION = re.compile(r"--(?!.*url).*(data\w*[_-](dir|path|file|root|folder)|lmdb|tfrecord)", re.IGNORECASE)
 _SPLIT = re.compile(r"train|test|val(?!ue)|eval|(?<![a-z])dev(?![a-z])", re.IGNORECASE)
 _NOT_DATA = re.compile(
     r"vocab|conf|cfg|param|setting|glove|embed|word2vec|pre_?-?train|weight|vgg|model|ckpt|checkpoint|anchor|class|"
@@ -21,7 +22,7 @@ _NOT_DATA = re.compile(
 )
 _NOT_FILES = re.compile(r"/(proc|sys|dev|etc)/|.*://")
 _SAVES = (Role.SAVE, Role.RESUME)
-_SIDE_FILE, _PLAIN_FILE, _KERAS_CACHE, _LOADED, _NAMED_SPLIT, _NAMED_DATA = range(6)
+_SIDE_FILE, _PLAIN_FILE, _KERAS_CACHE, _LOADED, _NAMED_SPLIT, _NAMED_DATA, _OPTION_FOR_DATA = range(7)
 
 
 class Pick(NamedTuple):
@@ -37,6 +38,7 @@ class Choice(NamedTuple):
     picked: Pick | None = None
     others: tuple[Pick, ...] = ()  # with nothing picked, the candidates
     unclear: Access | None = None  # why nothing was picked, if there is something to pick
+    untraced_option: str | None = None  # it seems to name data, but was not seen to reach a read
 
 
 def _accesses(trace: Trace, roles: Collection[Role]) -> list[Access]:
@@ -59,27 +61,33 @@ def _outermost(picks: list[Pick]) -> list[Pick]:
     return list(found.values())
 
 
+def choose(trace: Trace, trains: bool) -> tuple[Choice, Choice]:
+    """The data and the output."""
+    output = _choose_output(trace, trains, ())
+    option = output.picked and output.picked.folder.option
+    if output.picked and option:
+        # One option may name the folder that holds both.
+        inner = _choose_output(trace, trains, (option,))
+        data = _choose_data(trace, trains, inner, (option,))
+        if inner != output and data.picked and data.picked.folder.option == option:
+            return data, inner
+    return _choose_data(trace, trains, output, ()), output
+
+
 # Data
 
 
-def choose_data(trace: Trace, output: Choice) -> Choice:
-    reads = _accesses(trace, (Role.DATASET, Role.READ, Role.CACHE))
-    written = {item.path for item in _accesses(trace, (Role.WRITE,))}
-    checkpoints = output.picked.folder if output.picked and output.picked.access.role in _SAVES else None
-    ranked: list[tuple[int, Pick]] = []
-    unclear: list[Access] = []
-    for access in reads:
-        folder = folder_of(access)
-        if folder is None or folder.is_pattern or folder.usual == "/":
-            unclear += [access] * (not _NOT_DATA.search(spelled(access).rpartition("/")[2]))
-        elif not (checkpoints and checkpoints.holds(folder)) or _rank(access, folder) == _NAMED_DATA:
-            rank = _rank(access, folder)
-            ranked.append((min(rank, _PLAIN_FILE) if access.path in written else rank, Pick((folder,), access)))
+def _choose_data(trace: Trace, trains: bool, output: Choice, below: Collection[Option]) -> Choice:
+    ranked, unclear = _ranked_reads(trace, output, below)
     best = max((rank for rank, _ in ranked), default=_SIDE_FILE)
-    doubt = min(unclear, key=lambda access: access.role is not Role.DATASET, default=None)
-    if best == _SIDE_FILE or (best == _PLAIN_FILE and doubt):
-        return Choice(unclear=doubt)
     leaders = [pick for rank, pick in ranked if rank == best]
+    doubt = min(unclear, key=lambda item: (Mark.ARGUMENT not in item.path, item.role is not Role.DATASET), default=None)
+    # What a demo opens is seldom the dataset.
+    if best == _SIDE_FILE or (not trains and best == _PLAIN_FILE and not _DATA.search(leaders[0].folder.usual)):
+        options = (name for name in sorted(trace.option_names) if _DATA_OPTION.match(name))
+        return Choice(unclear=doubt, untraced_option=next(options, None))
+    if doubt and _outweighs(doubt, leaders, best):
+        return Choice(unclear=doubt)
     given = [pick for pick in leaders if not pick.folder.usual.startswith("<")]
     leaders = given or [pick for pick in leaders if "train" in pick.folder.usual][:1] or leaders
     root = common_parent([pick.folder for pick in leaders])
@@ -87,25 +95,62 @@ def choose_data(trace: Trace, output: Choice) -> Choice:
         return Choice(None, tuple(_outermost(leaders)), leaders[0].access)
     for rank, pick in ranked:
         root = _widened(root, pick.folder, rank)
-    rest = [pick for rank, pick in ranked if rank > _SIDE_FILE and pick.access.path not in written]
-    others = [pick for pick in _outermost(rest) if not root.holds(pick.folder) and not pick.folder.is_shared]
+    rest = _outermost([pick for rank, pick in ranked if rank > _PLAIN_FILE])
+    others = [pick for pick in rest if not root.holds(pick.folder) and not pick.folder.is_shared]
     return Choice(Pick((root,), leaders[0].access), tuple(others))
+
+
+def _ranked_reads(
+    trace: Trace, output: Choice, below: Collection[Option]
+) -> tuple[list[tuple[int, Pick]], list[Access]]:
+    """The reads whose folder is known, each with how much it looks like the dataset, and those whose folder is not."""
+    written = {item.path for item in _accesses(trace, (Role.WRITE,))}
+    checkpoints = output.picked.folder if output.picked and output.picked.access.role in _SAVES else None
+    ranked: list[tuple[int, Pick]] = []
+    unclear: list[Access] = []
+    for access in _accesses(trace, (Role.DATASET, Role.READ, Role.CACHE)):
+        folder, name = folder_of(access, below), spelled(access).rpartition("/")[2]
+        is_nameless = folder and folder.is_shared and "*" in name and not re.search(r"\w", name)
+        if folder is None or folder.is_pattern or folder.usual == "/" or is_nameless:
+            unclear += [access] * (not _NOT_DATA.search(name))
+            continue
+        rank = min(_rank(access, folder), _PLAIN_FILE if access.path in written else _OPTION_FOR_DATA)
+        if rank >= _NAMED_DATA or not (checkpoints and checkpoints.holds(folder)):
+            ranked.append((rank, Pick((folder,), access)))
+    return ranked, unclear
+
+
+def _outweighs(doubt: Access, leaders: list[Pick], rank: int) -> bool:
+    """Whether a read that cannot be traced is the dataset, rather than the files that a traced list names."""
+    if rank == _OPTION_FOR_DATA:
+        return False
+    if rank == _PLAIN_FILE or Mark.ARGUMENT in doubt.path:
+        return True
+    reads = [pick.access for pick in leaders]
+    if any(read.role is not Role.READ or read.shape is Shape.FOLDER for read in reads):
+        return False
+    has_split = any(_SPLIT.search(spelled(read)) for read in reads)
+    return leaders[0].folder.is_shared or (doubt.role is Role.DATASET and not has_split)
 
 
 def _rank(access: Access, folder: Folder) -> int:
     if access.role is Role.CACHE or folder.usual.startswith("~/.keras"):
         return _KERAS_CACHE
     option = folder.option.names[0] if folder.option else ""
-    place = " ".join([option, *folder.usual.split("/")[-3:]])
+    *above, last = folder.usual.split("/")[-3:]
+    place = " ".join([option, *above, last])
     name = f"{option} {spelled(access).rstrip('/').rpartition('/')[2]}"
-    is_side_file = _NOT_DATA.search(name) or (
-        _NOT_DATA.search(folder.usual.rpartition("/")[2]) and not _DATA.search(option)
+    is_side_folder = _NOT_DATA.search(last) and not _DATA.search(" ".join([option, *above]))
+    is_side_file = (
+        _NOT_DATA.search(name)
+        and not _SPLIT.match(name.strip())
+        and not (access.role is Role.DATASET and _DATA.search(place))
     )
-    if access.title == "read_data_sets":
-        return _NAMED_DATA
-    if is_side_file and not (access.role is Role.DATASET and _DATA.search(place)):
-        return _SIDE_FILE
-    if _DATA.search(place) or (Mark.ROOT in access.path and not folder.is_shared):
+    if (is_side_folder or is_side_file) and access.title != "read_data_sets":
+        return _PLAIN_FILE if _DATA.search(place) and not (is_side_folder or _NOT_DATA.search(option)) else _SIDE_FILE
+    if _DATA.search(option) and folder.option and not folder.option.is_parent and not _SPLIT.search(option):
+        return _OPTION_FOR_DATA
+    if _DATA.search(place) or access.title == "read_data_sets" or (Mark.ROOT in access.path and not folder.is_shared):
         return _NAMED_DATA
     if _SPLIT.search(place):
         return _NAMED_SPLIT
@@ -124,23 +169,25 @@ def _widened(root: Folder, other: Folder, rank: int) -> Folder:
 # Output
 
 
-def choose_output(trace: Trace, trains: bool) -> Choice:
+def _choose_output(trace: Trace, trains: bool, below: Collection[Option]) -> Choice:
     """The checkpoints come first, then the summaries, then whatever else a training script writes."""
     saves, logs = _accesses(trace, _SAVES), _accesses(trace, (Role.LOG,))
     read = {item.path for item in _accesses(trace, (Role.DATASET, Role.READ))}
     writes = [item for item in _accesses(trace, (Role.WRITE,)) if trains and item.path not in read]
-    picks = [pick for access in (*saves, *logs, *writes) if (pick := _output(access))]
-    first_class = saves or logs or writes
+    picks = [pick for access in (*saves, *logs, *writes) if (pick := _output(access, below))]
+    first_class = _SAVES if saves else (Role.LOG if logs else Role.WRITE,)
     # An option with no default may be the first of two ways to name the folder.
-    leaders = sorted((pick for pick in picks if pick.access in first_class), key=lambda pick: "<-" in pick.folder.usual)
+    leaders = sorted(
+        (pick for pick in picks if pick.access.role in first_class), key=lambda pick: "<-" in pick.folder.usual
+    )
     if not leaders:
         return Choice(unclear=next(iter(saves or logs), None))
     places = _outermost([leaders[0], *(pick for pick in picks if _may_follow(pick, leaders[0]))])
     return Choice(places[0]._replace(access=leaders[0].access), tuple(places[1:]))
 
 
-def _output(access: Access) -> Pick | None:
-    folder = folder_of(access)
+def _output(access: Access, below: Collection[Option]) -> Pick | None:
+    folder = folder_of(access, below)
     if folder and not folder.is_shared:
         return Pick((folder,), access)
     patterns = patterns_of(access) if access.role is not Role.WRITE else []

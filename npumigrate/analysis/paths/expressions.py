@@ -21,6 +21,7 @@ from npumigrate.analysis.paths.values import (
     Frame,
     Function,
     Items,
+    Mark,
     Record,
     Text,
     Value,
@@ -162,6 +163,8 @@ class Expressions(ABC):
             if owner.is_exact and isinstance(position, int) and position < len(owner.items):
                 return owner.items[position]
             return (Items(owner.items[:], is_exact=False),) if isinstance(index, ast.Slice) else elements((owner,))
+        if owner == Foreign("sys.argv") and isinstance(index, ast.Constant):
+            return (text(Mark.ARGUMENT),) if index.value else (text(Mark.HERE, "/", Mark.HOLE),)
         return library.environment_variable(key, ()) if owner == Foreign("os.environ") else UNKNOWN
 
     def _BinOp(self, node: ast.BinOp, frame: Frame) -> Values:

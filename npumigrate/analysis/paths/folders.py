@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from npumigrate.analysis.paths import strings
 from npumigrate.analysis.paths.accesses import Access, Shape
-from npumigrate.analysis.paths.values import Mark, Option, Parts, text
+from npumigrate.analysis.paths.values import Mark, Option, Part, Parts, text
 
 # Folders that hold much else: the working folder and those above it, home folders and the system's.
 _SHARED = re.compile(
     r"\.|~|\.\.(/\.\.)*|(\w:)?/*|/+(tmp|cache|home|root|mnt|media|opt|var|var/tmp|usr|Users)"
     r"|(\w:)?/+(home|Users)/[^/]+|/home/ma-user/work"
 )
-_WILDCARD = re.compile(r"[*?]|\{\w*(?::[^{}]*)?\}")
+_GLOBS = frozenset(("glob", "iglob", "rglob", "Glob", "list_files", "match_filenames_once", "Dataset"))
 _FOLDER_NAME = re.compile(r"(dir|directory|folder|root)$", re.IGNORECASE)
 _CHECKPOINT_FILES = ("*.index", "*.meta", "*.data-*")
 
@@ -67,20 +68,18 @@ def has_windows_separator(access: Access) -> bool:
     return access.shape is not Shape.FOLDER and "\\" in spelled(access).rpartition("/")[2]
 
 
-def folder_of(access: Access) -> Folder | None:
-    """None if the path cannot be told."""
-    parts = _with_holes(access.path, has_windows_separator(access))
+def folder_of(access: Access, below: Collection[Option] = ()) -> Folder | None:
+    """None if the path cannot be told. The options in `below` name a whole project, so a subfolder is taken."""
+    parts = _with_holes(access, access.path)
     start = next((at for at, part in enumerate(parts) if isinstance(part, Option) or part is Mark.HOLE), len(parts))
     before = _spelled(parts[:start])
-    if start < len(parts) and (not before or (before.endswith("/") and is_shared(before))):
-        first = parts[start]
+    if start < len(parts) and _begins_the_folder(before, first := parts[start]):
         if isinstance(first, Option):
-            return _from_option(
-                () if posixpath.normpath(before) == "." and Mark.HERE not in parts else parts[:start],
-                first,
-                parts[start + 1 :],
-                access.shape,
-            )
+            is_redundant = posixpath.normpath(before) == "." and Mark.HERE not in parts
+            folder = _from_option(() if is_redundant else parts[:start], first, parts[start + 1 :], access.shape)
+            if folder and not folder.is_pattern and (folder.is_shared or folder.option in below):
+                return _deeper(folder, parts[start + 1 :], access.shape)
+            return folder
         if not before:
             return None
     if Mark.ROOT in parts[:start]:
@@ -96,17 +95,26 @@ def folder_of(access: Access) -> Folder | None:
     return None if folder.is_shared and "/" in _spelled(parts[start:]) else folder
 
 
-def _with_holes(parts: Parts, is_windows: bool) -> Parts:
+def _begins_the_folder(before: str, part: Part) -> bool:
+    """False where the text before it is the folder already, as in "datasets/" + name."""
+    if not before.endswith("/"):
+        return not before
+    is_path = isinstance(part, Option) and bool(re.search(r"dir|path|folder|file", part.names[0]))
+    return is_shared(before) or (is_path and "data" not in before.rstrip("/").rpartition("/")[2].lower())
+
+
+def _with_holes(access: Access, parts: Parts) -> Parts:
     """Wildcards, and Keras's {epoch}, are holes too."""
-    found: list[str | Mark | Option] = []
+    wildcard = r"\*|\{.*?\}" if access.title == "ModelCheckpoint" else r"[*?\[]" if access.title in _GLOBS else r"\*"
+    found: list[Part] = []
     for part in parts:
         if isinstance(part, str):
-            pieces = _WILDCARD.split(part.replace("\\", "/") if is_windows else part)
+            pieces = re.split(wildcard, part.replace("\\", "/") if has_windows_separator(access) else part)
             found += [item for piece in pieces for item in (Mark.HOLE, piece)][1:]
         elif isinstance(part, Option) and part.default:
-            found.append(part._replace(default=_with_holes(part.default, is_windows)))
+            found.append(part._replace(default=_with_holes(access, part.default)))
         else:
-            found.append(part)
+            found.append(Mark.HOLE if part is Mark.ARGUMENT else part)
     return text(*found).parts
 
 
@@ -135,20 +143,27 @@ def _from_option(before: Parts, option: Option, rest: Parts, shape: Shape) -> Fo
     if option.is_parent or (rest and is_folder) or tail.startswith("/"):
         if is_open and not tail and not default and shape is Shape.FOLDER:
             return Folder((*before, option, "*"), is_pattern=True)
-        folder = Folder((*before, option))
-        deeper = tail if shape is Shape.FOLDER and not is_open else tail.rpartition("/")[0]
-        return _tidied((*folder.parts, deeper)) if folder.is_shared else folder
+        return Folder((*before, option))
     if "/" in tail or (shape is Shape.FOLDER and not is_open):
         return _tidied((*before, option, tail.partition("/")[0]))
     if shape is Shape.FOLDER and _spelled(strings.parent(default).parts) in ("", "."):
         return Folder(text(*before, option, tail + "*").parts, is_pattern=True)
-    is_default_open = Mark.HOLE in (option.default or ())
-    return None if is_default_open else Folder((*before, option._replace(is_parent=True)))
+    return Folder((*before, option._replace(is_parent=True)))
+
+
+def _deeper(folder: Folder, rest: Parts, shape: Shape) -> Folder | None:
+    """With the subfolders that the script joins to an option."""
+    rest = text(*(part for part in rest if part is not Mark.ROOT)).parts
+    tail = rest[0] if rest and isinstance(rest[0], str) else ""
+    known = tail if shape is Shape.FOLDER and len(rest) == 1 else tail.rpartition("/")[0]
+    if known.strip("/") and isinstance(folder.parts[-1], Option):
+        return _tidied((*folder.parts, "/" + known.lstrip("/")))
+    return None if folder.is_shared and len(rest) > 1 and "/" in _spelled(rest[1:]) else folder
 
 
 def patterns_of(access: Access) -> list[Folder]:
     """For an output in a shared folder: patterns that match its files alone. Empty if there are none."""
-    parts = _with_holes(access.path, has_windows_separator(access))
+    parts = _with_holes(access, access.path)
     first = parts[0] if parts else ""
     if isinstance(first, Option) and first.default and Mark.HOLE in first.default:
         parts = text(*first.default, *parts[1:]).parts
@@ -167,7 +182,7 @@ def patterns_of(access: Access) -> list[Folder]:
     return [Folder(text(*start, pattern.removeprefix("" if start else "./")).parts, True)]
 
 
-def _as_pattern(part: str | Mark | Option) -> str:
+def _as_pattern(part: Part) -> str:
     return part.replace("[", "[[]") if isinstance(part, str) else "" if part is Mark.ROOT else "*"
 
 

@@ -137,7 +137,8 @@ def declared_option(name: str, given: Arguments) -> tuple[str, tuple[str, ...], 
     attribute = literal_of(given.get(None, "dest")) or (spellings or words)[0].lstrip("-").replace("-", "_")
     kind = getattr((given.get(None, "type") or UNKNOWN)[0], "name", "")
     is_text = kind not in ("builtins.int", "builtins.float", "builtins.bool") and not given.get(None, "action")
-    return attribute, spellings, option(spellings, given.get(None, "default")) if spellings and is_text else UNKNOWN
+    value = option(spellings, given.get(None, "default")) if spellings else (text(Mark.ARGUMENT),)
+    return attribute, spellings, value if is_text else UNKNOWN
 
 
 def with_default(declared: Values, default: Values) -> Values:

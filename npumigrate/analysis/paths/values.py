@@ -17,6 +17,7 @@ _LONGEST_TEXT = 1000
 
 class Mark(Enum):
     HOLE = "*"  # text that only the run knows, such as a time stamp
+    ARGUMENT = "<argument>"  # a positional one, which cannot be picked out ahead of the script's own parser
     HERE = "."  # the entry script's folder
     HOME = "~"
     ROOT = ""  # no text: what comes before it had a name such as DATA_DIR

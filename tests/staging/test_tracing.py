@@ -1,0 +1,148 @@
+"""Which folders are picked. "?" stands for a finding that asks for the folder, and None for no folder."""
+
+import textwrap
+
+import pytest
+from migrating import write_project
+
+from npumigrate.analysis.paths.choice import choose
+from npumigrate.analysis.paths.walker import trace_of
+from npumigrate.analysis.project import Project
+
+HEADER = """
+import argparse, glob, os, sys, time
+from pathlib import Path
+import numpy as np, pandas as pd, tensorflow as tf
+parser = argparse.ArgumentParser()
+sess, saver = tf.Session(), tf.train.Saver()
+"""
+
+
+def picked(folder, code, **modules):
+    files = {f"{name}.py": text for name, text in modules.items()}
+    write_project(folder, {"main.py": HEADER + textwrap.dedent(code), **files})
+    choices = choose(trace_of(Project().load(folder.resolve() / "main.py")), trains=True)
+    return [
+        found.picked.folder.usual if found.picked else "?" if found.unclear or found.untraced_option else None
+        for found in choices
+    ]
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ('np.load("%s/%s.npy" % ("corpus", time.time()))', "corpus"),
+        ('np.load("{0}/{name}.npy".format("a/b", name="x"))', "a/b"),
+        ('root = "speech"\nopen(f"{root}/train/x.txt"); open(f"{root}/test/x.txt")', "speech"),
+        ('(Path(__file__).parent / "texts" / "a.txt").read_text()', "texts"),
+        ('for p in Path("wavs").rglob("*.wav"): open(p)', "wavs"),
+        ('glob.glob("images/*/*.png")', "images"),
+        ('os.walk(os.path.expanduser("~/faces"))', "~/faces"),
+        ('DATA_DIR = "pets"\nos.listdir(DATA_DIR + "/train/cats")', "pets"),
+        ('tf.data.TFRecordDataset(["r/%d.rec" % n for n in range(3)])', "r"),
+        ('pd.read_csv("train.csv")', "."),
+        ('tf.keras.preprocessing.image.ImageDataGenerator().flow_from_directory("flowers")', "flowers"),
+        ("tf.keras.datasets.mnist.load_data()", "~/.keras/datasets"),
+        ('np.load(os.getenv("DATA", "sets") + "/x.npy")', "sets"),
+        ('open("config.json"); open("vocab/words.txt"); np.load("glove/300.npy"); open("news/a.txt")', "news"),
+        ('tf.flags.DEFINE_string("train_file", "d/t.txt", "")\nopen(tf.flags.FLAGS.train_file)', "d"),
+        ('parser.add_argument("--src", dest="where")\nopen((parser.parse_args().where or "t") + "/x.txt")', "t"),
+        ('c = {"paths": {"train": "db/x.h5"}}\nopen(c["paths"]["train"])', "db"),
+        ('def read(mode):\n  return open("a/x" if mode == "train" else "b/x")\nread("train")', "a"),
+        ('def never_called():\n  np.load("data/x.npy")', None),
+        ('tf.estimator.Estimator(None).train(lambda: tf.data.TextLineDataset("lines/a.txt"))', "lines"),
+        ('os.chdir("work")\nnp.load("data/x.npy")', "work/data"),
+        ('start = os.getcwd()\nos.chdir("work")\nos.chdir(start)\nnp.load("data/x.npy")', "?"),
+        ('import json\nnp.load(json.load(open("config.json"))["data"])', "?"),
+        ('np.load(sys.argv[1]); open("data/labels.txt")', "?"),
+        ('os.listdir("train"); os.listdir("test")', "?"),
+        ('open("list.txt"); tf.data.TFRecordDataset(input())', "?"),
+        ('import other\nother.load_images("pictures")', "?"),
+        ('parser.add_argument("--data_dir")\nunknown(parser.parse_args())', "?"),
+        ('open("/proc/meminfo")', None),
+    ],
+)
+def test_data(tmp_path, code, expected):
+    assert picked(tmp_path, code)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ('saver.save(sess, os.path.join("runs", str(int(time.time())), "ckpt", "model"))', "runs"),
+        ('saver.save(sess, "run_%d/model" % time.time())', "run_*"),
+        ('saver.save(sess=sess, save_path="/tmp/model.ckpt")', "/tmp/model.ckpt*.index"),
+        ('tf.summary.FileWriter("logs"); saver.save(sess, "ckpt/m")', "ckpt"),
+        ('tf.summary.FileWriter("out"); saver.save(sess, "out/best/m")', "out"),
+        ('tf.estimator.DNNClassifier([1], [], config=tf.estimator.RunConfig(model_dir="est"))', "est"),
+        ('tf.train.Supervisor(logdir="sv")', "sv"),
+        ('tf.train.MonitoredTrainingSession(checkpoint_dir="mts" if rank() == 0 else None)', "mts"),
+        ('tf.contrib.slim.learning.train(None, "slim")', "slim"),
+        ('tf.keras.callbacks.ModelCheckpoint("w-{epoch:02d}.h5")', "w-*.h5"),
+        ('tf.keras.Sequential().save("saved/net.h5")', "saved"),
+        ('np.save("results/weights.npy", 1)', "results"),
+        ("saver.save(sess, sys.argv[2])", "?"),
+        ('tf.estimator.Estimator(None, ".")', "?"),
+        ('tf.estimator.Estimator(None, os.path.expanduser("~"))', "?"),
+        ('saver.save(sess, "./%s/model" % time.time())', "?"),
+        ("tf.estimator.Estimator(None, model_dir=None)", None),
+    ],
+)
+def test_output(tmp_path, code, expected):
+    assert picked(tmp_path, code)[1] == expected
+
+
+def test_follows_classes_modules_and_factories(tmp_path):
+    code = """
+        import models
+        from settings import *
+        def main(_):
+            models.KINDS[Hyper.kind](Hyper.data, out=OUT).fit()
+        tf.app.run()
+    """
+    models = """
+        import os, tensorflow as tf
+        class Base(object):
+            def __init__(self, source, out="unused"):
+                self.source, self.out = source, out
+            @property
+            def prefix(self):
+                return os.path.join(self.out, "net")
+        class Net(Base):
+            def __init__(self, source, **rest):
+                super(Net, self).__init__(source + "/v2", **rest)
+            def fit(self):
+                open(self.source + "/a.txt")
+                tf.train.Saver().save(None, self.prefix)
+        KINDS = {"net": Net, "other": Base}
+    """
+    settings = 'OUT = "trained"\nclass Hyper:\n    kind, data = "net", "voice"\n    data += "s"'
+    assert picked(tmp_path, code, models=models, settings=settings) == ["voices/v2", "trained"]
+
+
+def test_one_option_for_both_does_not_upload_the_data(tmp_path):
+    code = """
+        parser.add_argument("--root", default="work")
+        root = parser.parse_args().root
+        np.load(root + "/data/x.npy")
+        saver.save(sess, root + "/ckpt/model")
+    """
+    assert picked(tmp_path, code) == ["work/data", "work/ckpt"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def f(p):\n  return f(p + 'x')\nf('a')",
+        "p = 'a'\n" + "p = p + p\n" * 200,
+        "p = " + " + ".join(["'a'"] * 400),
+        "def f0(p): pass\n"
+        + "".join(f"def f{n + 1}(p): f{n}(p + 'a'); f{n}(p + 'b')\n" for n in range(300))
+        + "f300('')",
+        "class A: pass\n" + "class A(A): pass\n" * 300 + "A().x",
+        "a = []\na.append(a)\nprint(a, '%(x)s %' % a, '{'.format(), '{9}{x.y}'.format())",
+    ],
+    ids=["recursion", "doubling", "long-sum", "call-tree", "deep-classes", "nonsense"],
+)
+def test_ends_on_awkward_programs(tmp_path, code):
+    assert picked(tmp_path, code + "\nnp.load('data/x.npy')")[0] == "data"
