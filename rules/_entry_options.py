@@ -85,9 +85,8 @@ def complete(writer: OptionWriter, holder: Holder) -> None:
         if store.key in writer.switches.options and writer.switches.options[store.key] is None
     }
     run = _options_after(module, holder)
-    last = next((item for item in reversed(run) if item not in gone and not folder_call(module, item)), None)
-    if last:
-        writer.edit().insert_after(last, lines)
+    if kept := [item for item in run if item not in gone and not folder_call(module, item)]:
+        writer.edit().insert_after(kept[-1], lines)
     else:
         writer.edit().insert_before(run[0], lines)
 

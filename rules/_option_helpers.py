@@ -20,10 +20,13 @@ class Helper(NamedTuple):
     parameter: str
     config: str
     title: str
+    configurer: str  # the function of npu_bridge that gives such a config its entry
 
 
-FOR_SESSIONS = Helper("_with_npu_options", "config", "config", "a session config")
-FOR_ESTIMATORS = Helper("_with_npu_run_options", "run_config", "run_config.session_config", "an Estimator's config")
+FOR_SESSIONS = Helper("_with_npu_options", "config", "config", "a session config", "npu_config_proto")
+FOR_ESTIMATORS = Helper(
+    "_with_npu_run_options", "run_config", "run_config.session_config", "an Estimator's config", "npu_run_config_init"
+)
 
 
 def definition_lines(writer: OptionWriter, helper: Helper, at: ast.AST) -> Iterator[str]:
@@ -50,6 +53,14 @@ def holder_in(function: ast.FunctionDef) -> Holder | None:
 
 def is_call_of(node: ast.AST, helper: Helper) -> bool:
     return isinstance(node, ast.Call) and last_name(node.func) == helper.name
+
+
+def refill(writer: OptionWriter, holder: Holder) -> None:
+    """Put the new options in the place of all the old ones."""
+    source, block = writer.module.source, writer.module.block_of(holder.start)
+    start, end = source.span(block[0])[0], source.span(block[-1])[1]
+    lines = option_lines(writer, holder.variable, list(writer.switches.options), holder.start)
+    writer.edit().replace_span(start, end, (source.newline(start) + source.indent(holder.start.lineno)).join(lines))
 
 
 def remove(writer: OptionWriter, function: ast.FunctionDef) -> None:

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from npumigrate.analysis.configs import CONFIG_HELPER, State, config_origins, config_state, is_for_another_device
+from npumigrate.analysis.estimators import estimator_sites
 from npumigrate.analysis.module import Module, per_module
-from npumigrate.analysis.npu_settings import RUN_CONFIG
+from npumigrate.analysis.npu_settings import RUN_CONFIG, run_configs
+from npumigrate.analysis.run_configs import RUN_CONFIG_HELPER, run_config_state
 from npumigrate.analysis.sessions import session_sites
-from npumigrate.analysis.signatures import argument, dotted, last_name
+from npumigrate.analysis.signatures import argument, dotted
 from npumigrate.analysis.values import Value
 from npumigrate.engine.finding import Finding
 from npumigrate.engine.fix import Fix
@@ -22,7 +24,6 @@ from ._entry_options import named_entries
 from ._option_helpers import FOR_ESTIMATORS, FOR_SESSIONS, Helper, is_call_of
 from ._sessions import slot_of
 
-_RUN_CONFIG_HELPER = "npu_bridge.npu_run_config_init"
 # These add the NpuOptimizer themselves, to the config that they are given or to a new one.
 _CONFIGURING = {f"npu_bridge.{name}" for name in ("init_resource", "set_keras_session_npu_config", "npu_clear_session")}
 _CONFIG = Slot("config", 0)
@@ -33,7 +34,7 @@ class Gap(NamedTuple):
 
     node: ast.expr  # the config, or with `is_absent` the call that is given none
     helper: Helper = FOR_SESSIONS
-    needs_entry: bool = False  # it must pass through npu_config_proto() first
+    needs_entry: bool = False  # it must pass through the helper's configurer first
     is_absent: bool = False
     in_place: str | None = None  # the name of the config, if a statement of its own is to change it
     in_kwargs: str | None = None  # the key of the config, if the node is the `**kwargs` that hold it
@@ -41,7 +42,7 @@ class Gap(NamedTuple):
     def close(self, module: Module, fix: Fix) -> None:
         opening, closing = f"{self.helper.name}(", ")"
         if self.needs_entry:
-            opening, closing = f"{opening}{fix.npu('npu_config_proto', self.node)}(", "))"
+            opening, closing = f"{opening}{fix.npu(self.helper.configurer, self.node)}(", "))"
         if self.in_place:
             fix.insert_after(module.statement(self.node), [opening + self.in_place + closing])
         elif self.in_kwargs:
@@ -65,15 +66,22 @@ def gaps(module: Module) -> list[Gap | Finding]:
     return list(dict.fromkeys(found))
 
 
+def opens_sessions(module: Module) -> bool:
+    return bool(session_sites(module) or estimator_sites(module) or module.calls_to(_CONFIGURING))
+
+
 def _made_by_npu_bridge(module: Module) -> Iterator[Gap]:
     for name, keyword, helper in (
         (CONFIG_HELPER, "config_proto", FOR_SESSIONS),
-        (_RUN_CONFIG_HELPER, "run_config", FOR_ESTIMATORS),
+        (RUN_CONFIG_HELPER, "run_config", FOR_ESTIMATORS),
     ):
         for call in module.calls_to({name}):
             given = argument(call, keyword, 0)
-            inner = _session_config(module, given) if given and helper is FOR_ESTIMATORS else given
-            if not _is_wrapped(module, call, helper) and not (inner and _is_reached(module, inner, fully=True)):
+            inner = [given]
+            if given and helper is FOR_ESTIMATORS:
+                inner = [_session_config(module, origin) for origin in module.values(given)]
+            is_reached = all(config and _is_reached(module, config, fully=True) for config in inner)
+            if not is_reached and not _is_wrapped(module, call, helper):
                 yield Gap(call, helper, in_place=_changed_in_place(module, call, given))
 
 
@@ -95,11 +103,10 @@ def _is_wrapped(module: Module, call: ast.Call, helper: Helper) -> bool:
     return any(isinstance(item, ast.Expr) and is_call_of(item.value, helper) for item in block[index : index + 1])
 
 
-def _session_config(module: Module, run_config: ast.expr) -> ast.expr | None:
-    """That of a run config which is made by one call in this file."""
-    origin, *others = module.values(run_config)
-    is_plain = not others and origin.module is module and origin.name and isinstance(origin.node, ast.Call)
-    return argument(origin.node, "session_config") if is_plain and isinstance(origin.node, ast.Call) else None
+def _session_config(module: Module, run_config: Value) -> ast.expr | None:
+    """That of a run config which is made in this file."""
+    call = run_config.node
+    return argument(call, "session_config") if run_config.module is module and isinstance(call, ast.Call) else None
 
 
 @per_module
@@ -171,7 +178,8 @@ def _of_argument(module: Module, call: ast.Call, slot: Slot) -> Iterator[Gap | F
 
 def _in_kwargs(call: ast.Call, slot: Slot) -> Gap | None:
     mappings = [item.value for item in call.keywords if item.arg is None]
-    return Gap(mappings[0], in_kwargs=slot.keyword) if len(mappings) == 1 and dotted(mappings[0]) else None
+    is_named = len(mappings) == 1 and dotted(mappings[0])
+    return Gap(mappings[0], needs_entry=True, in_kwargs=slot.keyword) if is_named else None
 
 
 def _of_configuring_calls(module: Module) -> Iterator[Gap | Finding]:
@@ -182,50 +190,52 @@ def _of_configuring_calls(module: Module) -> Iterator[Gap | Finding]:
         elif not call.args and not call.keywords:
             yield Gap(call, needs_entry=True, is_absent=True)
         elif not call.args and (gap := _in_kwargs(call, _CONFIG)):
-            yield gap._replace(needs_entry=True)
+            yield gap
         else:
             yield Finding(call, "The switches do not reach this call. Pass its config as a plain argument.")
 
 
 def _of_estimators(module: Module) -> Iterator[Gap | Finding]:
-    for item in module.nodes(ast.keyword):
-        call = module.parent(item)
-        if item.arg not in ("config", "session_config") or not isinstance(call, ast.Call):
+    for call, kind, _ in estimator_sites(module):
+        if is_for_another_device(module, call):
             continue
-        if item.arg == "session_config":
-            names = module.names(call.func) - {RUN_CONFIG}
-            if any("RunConfig" in name or "npu_run_config_init" in name for name in names):
-                yield from (gap for gap in _of_argument(module, call, Slot(item.arg)) if isinstance(gap, Gap))
-        elif not is_call_of(item.value, FOR_ESTIMATORS):
-            yield from _of_foreign_run_config(module, call, item.value)
+        slot = Slot(kind.keyword, kind.position)
+        given = visible_argument(call, slot)
+        for home, config in [(module, given)] if given else hidden_arguments(module, call, slot):
+            origins = home.values(config, everywhere=True)
+            if kind.family == "npu":
+                yield from _of_npu_estimator(module, call, origins)
+            elif is_call_of(config, FOR_ESTIMATORS) or _is_run_config_reached(module, origins):
+                continue
+            elif run_config_state(home, config) is State.NPU and all(map(_is_for_npu, origins)):
+                gap = Gap(config) if home is module else _in_kwargs(call, slot)
+                yield gap._replace(helper=FOR_ESTIMATORS) if gap else _unreached_estimator(call)
+            elif not named_entries(module):
+                yield _unreached_estimator(call)
 
 
-def _of_foreign_run_config(module: Module, call: ast.Call, config: ast.expr) -> Iterator[Gap | Finding]:
-    if not any(name.startswith(("tensorflow", "npu_bridge")) for name in _classes(module, call)):
-        return
-    origins = module.values(config, everywhere=True)
-    if any(item.module is module and item.name == f"{_RUN_CONFIG_HELPER}()" for item in origins):
-        return
-    for origin in origins:
-        path = origin.module.path
-        if path is None or path == module.path:
-            continue
-        if origin.name == f"{RUN_CONFIG}()":
-            if str(path) not in module.project.selected:
-                message = f"This NPURunConfig is made in {shown(path)}. Give the switches for that file too."
-                yield Finding(call, message)
-        elif origin.name == f"{_RUN_CONFIG_HELPER}()" or _has_npu_session_config(origin):
-            yield Gap(config, FOR_ESTIMATORS)
+def _unreached_estimator(call: ast.Call) -> Finding:
+    message = "The switches do not reach this Estimator. Give it config=npu_run_config_init(...) first."
+    return Finding(call, message, advice=True)
 
 
-def _classes(module: Module, call: ast.Call) -> list[str]:
-    return [name for callee in module.values(call.func) for name in module.library_bases(callee)]
+def _is_for_npu(origin: Value) -> bool:
+    return not is_for_another_device(origin.module, origin.node)
 
 
-def _has_npu_session_config(origin: Value) -> bool:
-    if not (
-        origin.name and isinstance(origin.node, ast.Call) and last_name(origin.node.func) in ("RunConfig", "replace")
-    ):
-        return False
-    config = argument(origin.node, "session_config")
-    return config is not None and config_state(origin.module, config) is State.NPU
+def _is_run_config_reached(module: Module, origins: tuple[Value, ...]) -> bool:
+    own = [origin for origin in origins if origin.module is module and origin.name == f"{RUN_CONFIG_HELPER}()"]
+    if any(is_call_of(module.parent(origin.node), FOR_ESTIMATORS) for origin in own):
+        return True
+    configs = (_session_config(module, origin) for origin in origins if origin not in own and _is_for_npu(origin))
+    return all(config and _is_reached(module, config) for config in configs)
+
+
+def _of_npu_estimator(module: Module, call: ast.Call, origins: tuple[Value, ...]) -> Iterator[Finding]:
+    """Its options can be set only where its NPURunConfig is made."""
+    made = [origin for origin in origins if origin.name == f"{RUN_CONFIG}()"]
+    if not made and not run_configs(module):
+        yield Finding(call, "Cannot find this NPUEstimator's NPURunConfig. Pass the options to that by hand.")
+    for path in {origin.module.path for origin in made} - {module.path}:
+        if path and str(path) not in module.project.selected:
+            yield Finding(call, f"This NPURunConfig is made in {shown(path)}. Give the switches for that file too.")

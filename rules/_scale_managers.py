@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from itertools import chain, count
 
+from npumigrate.analysis.mentions import reads_of
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.scopes import FUNCTIONS, start_of
 from npumigrate.analysis.signatures import last_name
@@ -21,6 +22,7 @@ DYNAMIC_MANAGER = "ExponentialUpdateLossScaleManager"
 _DYNAMIC_ARGUMENTS = "init_loss_scale=2**15, incr_every_n_steps=1000, decr_ratio=0.5"
 _LARGEST_SCALE = 2.0**127  # the largest power of two in float32
 _CALLS_UP = 3
+_SCOPES = (*FUNCTIONS, ast.Lambda, ast.ClassDef, ast.Module)
 
 Scale = int | float | str
 
@@ -70,7 +72,8 @@ class Managers:
     def statement_for(self, use: ast.AST) -> ast.stmt | None:
         """The statement above which a node's manager goes: outside control_dependencies, if that is close by."""
         module = self.module
-        scope = next(node for node in module.ancestors(use) if isinstance(node, _SCOPES))
+        scopes = (node for node in module.ancestors(use) if isinstance(node, _SCOPES))
+        scope = next(node for node in scopes if not _is_branch(module, node))
         statement = module.statement(use)
         while isinstance(outer := module.parent(statement), ast.With) and all(map(_dependencies, outer.items)):
             statement = outer
@@ -83,9 +86,6 @@ class Managers:
         return next(name for name in names_left if name not in self.module.identifiers)
 
 
-_SCOPES = (*FUNCTIONS, ast.Lambda, ast.ClassDef, ast.Module)
-
-
 def _dependencies(item: ast.withitem) -> ast.expr | None:
     call = item.context_expr
     if not (isinstance(call, ast.Call) and last_name(call.func) == "control_dependencies"):
@@ -93,12 +93,24 @@ def _dependencies(item: ast.withitem) -> ast.expr | None:
     return next(chain(call.args, (keyword.value for keyword in call.keywords)), None)
 
 
+def _is_branch(module: Module, node: ast.AST) -> bool:
+    """Whether a lambda, or the name of a function, is given to TensorFlow's control flow."""
+    if not isinstance(node, ast.Lambda | ast.Name | ast.Attribute):
+        return False
+    call = next(outer for outer in module.ancestors(node) if not isinstance(outer, ast.keyword))
+    return isinstance(call, ast.Call) and last_name(call.func) in ("cond", "smart_cond", "while_loop")
+
+
 def is_under_control_dependencies(module: Module, node: ast.AST, hops: int = _CALLS_UP) -> bool:
-    """There, initialising a manager's variables would run those ops, and ask for their placeholders."""
+    """There, initialising a manager's variables would run those ops. A branch of `tf.cond` counts too."""
     for outer in module.ancestors(node):
+        if _is_branch(module, outer):
+            return True
         if isinstance(outer, ast.With) and (inputs := next(filter(None, map(_dependencies, outer.items)), None)):
             return not (isinstance(inputs, ast.Constant) and inputs.value is None)
         if isinstance(outer, FUNCTIONS):
+            if any(_is_branch(module, read) for read in reads_of(module, outer.name)):
+                return True
             homes = [module, *module.project.importers(module)] if hops else []
             calls = ((home, call) for home in homes for call, _ in module.callers(outer, home))
             return any(is_under_control_dependencies(home, call, hops - 1) for home, call in calls)

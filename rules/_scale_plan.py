@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from npumigrate.analysis.gradient_flow import gradient_sources
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.scopes import FUNCTIONS, start_of
-from npumigrate.analysis.signatures import argument, last_name
+from npumigrate.analysis.signatures import argument
 from npumigrate.analysis.training import (
     NPU_SCALER,
     TENSORFLOW_SCALERS,
     Kind,
     Update,
-    library_trainers,
     optimizer_of,
     speaks_of_loss_scale,
     updates,
@@ -26,15 +25,11 @@ from npumigrate.engine.suppression import is_suppressed
 from npumigrate.source.paths import shown
 
 from . import _scale_updates as edits
+from ._scale_libraries import BY_HAND, KERAS_ADVICE
 from ._scale_managers import Managers, is_after_initializer
 from ._scale_updates import Step
 
 _RULE = "loss-scale"
-_BY_HAND = "NPULossScaleOptimizer(optimizer, manager)"
-_KERAS = (
-    "Loss scaling is not added to Keras, because NPULossScaleOptimizer takes only tf.train optimizers. "
-    "With tf.keras, wrap the optimizer in tf.keras.mixed_precision.experimental.LossScaleOptimizer(optimizer, 1024)."
-)
 _KNOWN_SCALERS = {f"{name}()" for name in (NPU_SCALER, "npu_bridge.NPUOptimizer", *TENSORFLOW_SCALERS)}
 _OPTIMIZER_KEYWORDS = frozenset(
     ("loss", "grads_and_vars", "global_step", "var_list", "name", "grad_loss", "gate_gradients", "aggregation_method",
@@ -42,7 +37,7 @@ _OPTIMIZER_KEYWORDS = frozenset(
 )  # fmt: skip
 _APART = (
     "Loss scaling is not added, because these gradients are computed in another function. "
-    f"Make one {_BY_HAND}, and use it for both compute_gradients and apply_gradients."
+    f"Make one {BY_HAND}, and use it for both compute_gradients and apply_gradients."
 )
 
 
@@ -53,7 +48,6 @@ def scale_updates(managers: Managers) -> Iterator[Finding]:
     # Optimizers that are wrapped where they are assigned come first: their other uses then need nothing.
     for step in sorted(_steps(module), key=lambda step: _is_in_one_function(module, step)):
         first = step.updates[0]
-        fix: Fix | None = Fix(module)
         if any(update.optimizer.scalers for update in step.updates):
             yield from _about_scaled(module, step)
         elif not wrapped.intersection(origin.node for origin in first.optimizer.origins):
@@ -73,7 +67,6 @@ def scale_updates(managers: Managers) -> Iterator[Finding]:
                 yield Finding(
                     update.call, "The gradients become a list, because loss scaling reads them twice.", listing
                 )
-    yield from _about_libraries(module)
 
 
 def _steps(module: Module) -> list[Step]:
@@ -120,7 +113,7 @@ def _obstacle(managers: Managers, step: Step) -> str | None:
         if reason := _obstacle_in(module, update):
             return reason
     if _is_scaled_by_hand(module, step):
-        return f"This loss seems to be scaled by hand, so no scaling is added. Keep it, or replace it with {_BY_HAND}."
+        return f"This loss seems to be scaled by hand, so no scaling is added. Keep it, or replace it with {BY_HAND}."
     is_usable = (
         edits.computing_optimizer(source) or (edits.is_plain_gradients(source) and edits.can_scale_gradients(source))
         for source in step.sources
@@ -128,7 +121,7 @@ def _obstacle(managers: Managers, step: Step) -> str | None:
     if step.updates[0].applies_gradients and not (step.sources and all(is_usable)):
         return (
             "Loss scaling is not added, because these gradients are not seen to come from compute_gradients or "
-            f"tf.gradients(loss, variables). Compute and apply them with one {_BY_HAND}."
+            f"tf.gradients(loss, variables). Compute and apply them with one {BY_HAND}."
         )
     if managers.is_dynamic and is_after_initializer(module, step.updates[0].call):
         return (
@@ -140,15 +133,15 @@ def _obstacle(managers: Managers, step: Step) -> str | None:
 
 def _obstacle_in(module: Module, update: Update) -> str | None:
     if update.optimizer.kind is Kind.KERAS:
-        return _KERAS
+        return KERAS_ADVICE
     if update.optimizer.kind is Kind.UNKNOWN:
-        return f"Cannot tell whether this is a tf.train optimizer. If it is, scale its loss with {_BY_HAND}."
+        return f"Cannot tell whether this is a tf.train optimizer. If it is, scale its loss with {BY_HAND}."
     callee = update.call.func
     if isinstance(callee, ast.Attribute) and callee.value is update.receiver:
         has_own_keywords = any(item.arg and item.arg not in _OPTIMIZER_KEYWORDS for item in update.call.keywords)
         is_overridden = any(isinstance(value.node, FUNCTIONS) for value in module.values(callee))
         if has_own_keywords or (is_overridden and not update.applies_gradients):
-            return f"Loss scaling is not added, because {_BY_HAND} would hide this optimizer's own {callee.attr}()."
+            return f"Loss scaling is not added, because {BY_HAND} would hide this optimizer's own {callee.attr}()."
     return None
 
 
@@ -184,28 +177,3 @@ def _about_scaled(module: Module, step: Step) -> Iterator[Finding]:
         )
     elif not optimizer.is_always_scaled:
         yield Finding(call, "This optimizer has loss scaling only on some paths. Check that yours is one.", advice=True)
-
-
-def _about_libraries(module: Module) -> Iterator[Finding]:
-    for call in library_trainers(module):
-        given = argument(call, "optimizer", 0 if last_name(call.func) == "compile" else None)
-        if given and optimizer_of(module, given).scalers:
-            continue
-        if last_name(call.func) == "compile":
-            yield Finding(call, _KERAS)
-        else:
-            yield Finding(
-                call,
-                f"{last_name(call.func)} builds its own train op, so loss scaling is not added. "
-                f"Pass it a function that returns {_BY_HAND} as its optimizer.",
-            )
-
-
-def unselected_trainers(module: Module) -> Iterator[Finding]:
-    """Imported modules that build a train op without scaling, and that this run does not write."""
-    for alias, imported in module.project.reachable(module):
-        if imported.path and str(imported.path) not in module.project.selected:
-            lines = [item.call.lineno for item in updates(imported) if not item.optimizer.scalers]
-            if lines:
-                message = f"{shown(imported.path)}:{lines[0]} builds a train op. Give --loss-scale for that file too."
-                yield Finding(alias, message)

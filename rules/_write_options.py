@@ -15,12 +15,13 @@ from npumigrate.engine.finding import Finding
 from npumigrate.engine.suppression import is_suppressed
 from npumigrate.errors import NpumigrateError
 from npumigrate.npu_options import check_combination
+from npumigrate.source.paths import shown
 
 from . import _option_helpers as helpers
 from ._entry_options import Holder, complete, missing_keys, named_entries, stores_by_owner, update_store
 from ._new_function import define_function
 from ._option_code import OptionWriter, folder_call
-from ._option_reach import Gap, gaps
+from ._option_reach import Gap, gaps, opens_sessions
 from ._run_config_options import has_parameter, write_run_config
 from ._switches import Switches
 
@@ -47,6 +48,8 @@ def write_options(module: Module, switches: Switches) -> Iterator[Finding]:
         function = helpers.definition(module, helper)
         if function and not helpers.holder_in(function):
             yield Finding(function, f"{helper.name}() has been reshaped by hand. Set the options in it yourself.")
+        elif function and own and own[0].node.lineno < function.lineno and not module.function(own[0].node):
+            yield Finding(own[0].node, f"Move {helper.name}() above this line, and give the switches again.")
         elif at := (own[0].node if own else function):
             write = partial(_write_helper, helper=helper, own=own, done=done)
             yield from written(at, f"Each config that passes through {helper.name}()", write)
@@ -58,6 +61,22 @@ def write_options(module: Module, switches: Switches) -> Iterator[Finding]:
         for key in (key for key, setting in switches.options.items() if setting and not has_parameter(key)):
             yield Finding(call, f"NPURunConfig has no argument named {key}, so NPUEstimator does not get that option.")
     yield from (gap for gap in gaps(module) if isinstance(gap, Finding) and adds)
+
+
+def unselected_sessions(module: Module, switches: Switches) -> Iterator[Finding]:
+    """Imported modules that open a session without the switches, and that this run does not write."""
+    for alias, imported in module.project.reachable(module):
+        is_left_out = imported.path and str(imported.path) not in module.project.selected
+        if imported.path and is_left_out and opens_sessions(imported) and _would_change(imported, switches):
+            message = f"{shown(imported.path)} opens a session too. Give the switches for that file as well."
+            yield Finding(alias, message, advice=True)
+
+
+def _would_change(module: Module, switches: Switches) -> bool:
+    try:
+        return any(finding.fix for finding in write_options(module, switches))
+    except NpumigrateError:
+        return True
 
 
 def _write_entry(writer: OptionWriter, holder: Holder, done: set[ast.AST]) -> None:
@@ -103,18 +122,21 @@ def _write_helper(writer: OptionWriter, helper: helpers.Helper, own: list[Gap], 
         gap.close(module, writer.edit())
     if function is None or holder is None:
         define_function(module, writer.fix, own[0].node, partial(helpers.definition_lines, writer, helper))
-    elif _is_emptied(writer, holder, stores):
-        done.update(store.target for store in stores)
-        helpers.remove(writer, function)
-    else:
+    elif not _is_emptied(writer, holder, stores):
         _write_entry(writer, holder, done)
+    else:
+        done.update(store.target for store in stores)
+        if any(writer.switches.options.values()):
+            helpers.refill(writer, holder)
+        else:
+            helpers.remove(writer, function)
 
 
 def _is_emptied(writer: OptionWriter, holder: Holder, stores: list[Stored]) -> bool:
     module, options = writer.module, writer.switches.options
-    gone = {module.statement(store.target) for store in stores if store.key in options}
+    gone = {module.statement(store.target) for store in stores if options.get(store.key, True) is None}
     block = module.block_of(holder.start)
-    return not any(options.values()) and all(item in gone or folder_call(module, item) for item in block)
+    return all(item in gone or folder_call(module, item) for item in block)
 
 
 def _refuse_foreign_conflicts(writer: OptionWriter, configs: list[ast.expr]) -> None:

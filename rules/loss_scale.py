@@ -5,7 +5,7 @@ them afterwards, and skips a step that overflowed. TensorFlow's own scaling look
 first-generation Ascend 910 does not produce, so it is converted.
 
 It covers `minimize`, `compute_gradients` and `tf.gradients` with `apply_gradients`, `create_train_op` and
-`optimize_loss`. Keras optimizers and canned Estimators get a finding. A dynamic scale adds three variables, which
+`optimize_loss`. Keras's own optimizers and canned Estimators get a finding. A dynamic scale adds three variables, which
 older checkpoints lack.
 """
 
@@ -27,7 +27,7 @@ import tensorflow as tf
 with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
     train_op = tf.train.AdamOptimizer(0.001).minimize(loss)
 """
-EXAMPLE_SETTINGS = Settings(loss_scale="dynamic", no_obs=True)
+EXAMPLE_SETTINGS = Settings(loss_scale="1024", no_obs=True)
 
 
 def validate(settings: Settings) -> Iterator[str]:
@@ -47,12 +47,14 @@ def validate(settings: Settings) -> Iterator[str]:
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     if settings.loss_scale is not None:
         from ._existing_scaling import convert_existing
+        from ._scale_libraries import scale_libraries, unselected_trainers
         from ._scale_managers import Managers, parse_scale
-        from ._scale_plan import scale_updates, unselected_trainers
+        from ._scale_plan import scale_updates
 
         managers = Managers(module, parse_scale(settings.loss_scale))
         yield from convert_existing(managers)
         yield from scale_updates(managers)
+        yield from scale_libraries(managers)
         yield from unselected_trainers(module)
     elif "LossScaleOptimizer" in module.source.text or "mixed_precision_graph_rewrite" in module.source.text:
         from ._existing_scaling import tensorflow_scalers

@@ -21,12 +21,11 @@ from npumigrate.engine.settings import Settings
 
 PHASE = Phase.CHECK
 EXAMPLE = """\
-import tensorflow as tf
+from npu_bridge.npu_init import *
 
 train_op = tf.train.AdamOptimizer(0.001).minimize(loss)
-sess = tf.Session()
+config = NPURunConfig(precision_mode="allow_mix_precision")
 """
-EXAMPLE_SETTINGS = Settings(precision="allow_mix_precision", no_obs=True)
 
 _HALF_MODES = ("allow_mix_precision", "allow_mix_precision_fp16", "force_fp16", "fp16", "mixed_float16")
 

@@ -46,6 +46,7 @@ def validate(settings: Settings) -> Iterator[str]:
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     if _has_switches(settings):
         from ._switches import switches_from
-        from ._write_options import write_options
+        from ._write_options import unselected_sessions, write_options
 
         yield from write_options(module, switches_from(settings))
+        yield from unselected_sessions(module, switches_from(settings))

@@ -1,0 +1,162 @@
+"""--loss-scale, on gradients that really pass through float16."""
+
+import pytest
+from migrating import ROOT, migrate, migrate_project, write_project
+from running import run_ranks, run_script
+
+FILES = {file.name: file.read_bytes() for file in (ROOT / "fixtures" / "tuning" / "train_ops").glob("*.py")}
+# As in fixtures/tuning/train_ops: one step takes the weight to -1 with a scale of 4096 or more, and nowhere without.
+TINY = """
+import tensorflow as tf
+
+w = tf.Variable(0.0)
+loss = tf.cast(tf.cast(w, tf.float16), tf.float32) / 2**26
+opt = tf.train.GradientDescentOptimizer(2.0**26)
+{}
+with tf.Session() as sess:
+    sess.run(tf.global_variables_initializer())
+    sess.run(train_op)
+    print(sess.run(w), len(tf.global_variables()))
+"""
+EXPERIMENTAL, CONTRIB = "tf.train.experimental", "tf.contrib.mixed_precision"
+
+
+def weights(script):
+    return [line.split()[1] for line in run_script(script).stdout.splitlines()]
+
+
+def test_every_form_of_train_op_is_scaled_and_unscaled(tmp_path):
+    write_project(tmp_path, FILES)
+    assert weights(tmp_path / "main.py") == ["0.0"] * 14
+
+    fixed = migrate_project(tmp_path, FILES, loss_scale="4096", no_obs=True)
+    assert weights(tmp_path / "main.py") == ["-1.0"] * 14
+    assert not fixed["main.py"].of("loss-scale", "manual") and not fixed["towers.py"].changed
+
+    dynamic = migrate(tmp_path, fixed["main.py"].code, loss_scale="dynamic", no_obs=True)
+    assert weights(tmp_path / "main.py") == ["-1.0"] * 14
+    assert dynamic.code == migrate(tmp_path, FILES["main.py"], loss_scale="dynamic", no_obs=True).code
+    assert not migrate(tmp_path, dynamic.code, no_obs=True).changed
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        f"opt = {EXPERIMENTAL}.MixedPrecisionLossScaleOptimizer(opt, loss_scale=2)",
+        f"opt = {EXPERIMENTAL}.enable_mixed_precision_graph_rewrite(opt)",
+        f"scale = {EXPERIMENTAL}.FixedLossScale(2)\nopt = {EXPERIMENTAL}.MixedPrecisionLossScaleOptimizer(opt, scale)",
+        f"opt = {EXPERIMENTAL}.MixedPrecisionLossScaleOptimizer(opt,\n"
+        f"    {EXPERIMENTAL}.DynamicLossScale(2**14, multiplier=4))",
+        f"manager = {CONTRIB}.FixedLossScaleManager(2)\nopt = {CONTRIB}.LossScaleOptimizer(opt, manager)",
+        f"opt = {CONTRIB}.LossScaleOptimizer(opt, {CONTRIB}.ExponentialUpdateLossScaleManager(2**14, 100))",
+        "from npu_bridge.npu_init import *\nopt = NPULossScaleOptimizer(opt, FixedLossScaleManager(loss_scale=1 + 1))",
+    ],
+)
+@pytest.mark.parametrize(("scale", "variables"), [("4096", 1), ("dynamic", 4)])
+def test_scaling_that_is_there_is_converted_and_not_stacked(tmp_path, lines, scale, variables):
+    update = "\ntrain_op = opt.apply_gradients(zip(*zip(*opt.compute_gradients(loss))))"
+
+    result = migrate(tmp_path, TINY.format(lines + update), loss_scale=scale, no_obs=True)
+
+    assert result.code.count("NPULossScaleOptimizer(") == 1
+    assert EXPERIMENTAL not in result.code and CONTRIB not in result.code
+    assert run_script(result.path).stdout == f"-1.0 {variables}\n"
+
+
+def test_a_fixed_manager_inside_control_dependencies_moves_out_when_it_becomes_dynamic(tmp_path):
+    lines = """from npu_bridge.npu_init import *
+with tf.control_dependencies([tf.placeholder(tf.float32) + 1]):
+    scaled = NPULossScaleOptimizer(opt, FixedLossScaleManager(8))
+train_op = scaled.minimize(loss)"""
+
+    result = migrate(tmp_path, TINY.format(lines), loss_scale="dynamic", no_obs=True)
+
+    assert run_script(result.path).stdout == "-1.0 4\n"
+
+
+def test_ranks_skip_a_step_together_when_one_overflows(tmp_path):
+    code = """
+        import horovod.tensorflow as hvd
+        import tensorflow as tf
+
+        hvd.init()
+        w, size = tf.Variable(0.0), tf.placeholder(tf.float32, [])
+        loss = tf.cast(tf.cast(w, tf.float16), tf.float32) * size
+        train_op = hvd.DistributedOptimizer(tf.train.GradientDescentOptimizer(2.0**26)).minimize(loss)
+        with tf.Session() as sess:
+            sess.run(tf.global_variables_initializer())
+            for sizes in ([2.0**-26, 3 * 2.0**-26], [2.0**-26, 1000.0]):
+                sess.run(train_op, {size: sizes[hvd.rank()]})
+                print(sess.run(w))
+    """
+
+    result = migrate(tmp_path, code, loss_scale="4096", no_obs=True)
+
+    assert "is_distributed=" in result.code
+    assert [outcome.stdout for outcome in run_ranks(result.path)] == ["-2.0\n-2.0\n"] * 2
+    assert run_script(result.path).stdout == "-1.0\n-2.0\n"
+
+
+def test_sparse_gradients_of_tf_gradients_stay_sparse(tmp_path):
+    lines = """table = tf.Variable([0.0, 0.0])
+gradients = tf.gradients(tf.reduce_sum(tf.gather(table, [1])), xs=[table])
+print(type(gradients[0]).__name__)
+train_op, w = tf.train.GradientDescentOptimizer(1.0).apply_gradients(zip(gradients, [table])), table[1]"""
+
+    result = migrate(tmp_path, TINY.format(lines), loss_scale="4096", no_obs=True)
+
+    assert "_scaled_gradients(" in result.code
+    assert run_script(result.path).stdout == "IndexedSlices\n-1.0 2\n"
+
+
+def test_keras_takes_a_fixed_scale_around_a_tf_train_optimizer(tmp_path):
+    code = """
+        import numpy as np
+        import tensorflow as tf
+
+        model = tf.keras.Sequential([tf.keras.layers.Dense(1, kernel_initializer="zeros", input_shape=(1,))])
+        optimizer = tf.train.GradientDescentOptimizer(2.0**26)
+        model.compile(optimizer, lambda _, y: tf.cast(tf.cast(y, tf.float16), tf.float32) / 2**26)
+        model.fit(np.ones((1, 1)), np.ones((1, 1)), verbose=0)
+        print(model.get_weights()[0])
+    """
+    dynamic = migrate(tmp_path, code, loss_scale="dynamic", no_obs=True)
+    assert [note.fix for note in dynamic.of("loss-scale")] == ["manual"]
+
+    assert run_script(migrate(tmp_path, code, loss_scale="4096", no_obs=True).path).stdout == "[[-1.]]\n"
+
+
+def test_an_optimizer_in_a_file_that_is_not_named_is_a_finding(tmp_path):
+    write_project(tmp_path, {"model.py": "import tensorflow as tf\nop = tf.train.AdamOptimizer().minimize(loss)\n"})
+
+    result = migrate(tmp_path, "import model\n", loss_scale="8")
+
+    assert ["model.py:2" in note.message for note in result.of("loss-scale", "manual")] == [True]
+
+
+@pytest.mark.parametrize(
+    ("model", "kinds"),
+    [
+        ("op = tf.train.AdamOptimizer().minimize(loss)", ["opt-in"]),
+        ("tf.flags.DEFINE_bool('loss_scale', False, '')\nop = tf.train.AdamOptimizer().minimize(loss)", ["opt-in"]),
+        ("tf.keras.Sequential().compile('adam', 'mse')", ["manual"]),
+        ("op = NPULossScaleOptimizer(tf.train.AdamOptimizer(), manager).minimize(loss)", []),
+        ("op = tf.train.AdamOptimizer().minimize(loss * loss_scale)", []),
+        ("logits = tf.layers.dense(x, 2)", []),
+    ],
+)
+def test_mixed_precision_in_code_migrated_by_hand(tmp_path, model, kinds):
+    main = """
+        import argparse
+        from npu_bridge.npu_init import *
+        import model
+
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--precision-mode", default="allow_mix_precision")
+        config = NPURunConfig(precision_mode=parser.parse_args().precision_mode)
+    """
+    files = {"main.py": main, "model.py": "from npu_bridge.npu_init import *\n" + model}
+
+    result = migrate_project(tmp_path, files, select=("missing-loss-scale",))["main.py"]
+
+    assert [note.fix for note in result.findings] == kinds
