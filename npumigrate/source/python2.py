@@ -133,6 +133,8 @@ def _modern_string(literal: str) -> str:
     prefix = literal[: len(literal) - len(body)].lower()
     if "r" in prefix:
         return ("r" + body).ljust(len(literal))
+    if "b" in prefix and body.isascii():
+        return literal
     # Python 2 reads "C:\Users" as it stands; a slash means the same in a path.
     body = _ESCAPE.sub(lambda match: "/" + match[1] if match[1] else match[0], body)
     return prefix.replace("b", "u") + body

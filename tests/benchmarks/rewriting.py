@@ -80,10 +80,8 @@ class Bench:
                 shutil.rmtree(folder)
                 del costs[folder]
         cost = self.ours(copy, 3)
-        files = [len(list(copy.rglob(pattern))) for pattern in ("*.py", "*.ipynb")]
-        print(
-            f"whole projects, {files[0]} scripts and {files[1]} notebooks: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB"
-        )
+        scripts, books = (len(list(copy.rglob(pattern))) for pattern in ("*.py", "*.ipynb"))
+        print(f"whole projects, {scripts} scripts and {books} notebooks: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB")
         if self.peer:
             compare("the peer", sum(cost.seconds for cost in costs.values()), cost.seconds)
 

@@ -24,7 +24,8 @@ ARGUMENTS = (
 )  # fmt: skip
 USES = (
     "s = {}", "{}", "with {} as s: pass", "a = '中'; s = {}; b = 2", "if a: s = {}", "print([{} for _ in a])",
-    "f = lambda: {}", "s = {}  # 注释 \\", "s = \\\n\t{}", "@wrap({})\ndef g(): pass", "if a:\n\tpass\nelif {}:\n\tpass",
+    "f = lambda: {}", "s = {}  # 注释 \\", "s = \\\n\t{}", "@wrap({})\ndef g(): pass",
+    "if a:\n\tpass\nelif {}:\n\tpass",
 )  # fmt: skip
 OTHERS = ("", "# comment", "x = 1", "config = 2", "t = '''\n  tf.Session()\n'''", "\f", "u = 'a\x0cb'", "import sys")
 BLOCKS = ("def f():", "class C:", "if a:", "for i in a:", "while a:", "with a:", "async def h():")

@@ -21,8 +21,8 @@ LINES = (
     "sess = tf.Session()", "with tf.Session() as s:\n    s.run(x)", "tf.Session(config=c).run(x)",
     "def f():\n\treturn tf.Session(\n\t\tgraph=g,  # 图\n\t)", "%matplotlib inline", "%time s = tf.Session()",
     "!echo 'it\"s (", "!ls \\\n  -l", "files = !ls", "tf.Session?", "%%time", "%%bash", "pip install x", "cd ..",
-    "if x:\n    !rm y", "x = (1\n% 2)", 's = """\n%d\n!x\n"""', "print 'old'", "# 注释 \u2028 😀", "a = '\\u4e2d/<'", "",
-    "  ", "\f", "x = (", "  indented = 1", "y = 1;", "z = 1 \\", "# a \\", "\ud83d", "await f()",
+    "if x:\n    !rm y", "x = (1\n% 2)", 's = """\n%d\n!x\n"""', "print 'old'", "# 注释 \u2028 😀",
+    "a = '\\u4e2d/<'", "", "  ", "\f", "x = (", "  indented = 1", "y = 1;", "z = 1 \\", "# a \\", "\ud83d", "await f()",
 )  # fmt: skip
 MARK = 'KEEP \\ " é / source'
 

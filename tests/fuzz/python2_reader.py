@@ -30,7 +30,12 @@ while True:
         print "no"
     sys.stdout.flush()
 """
-PIECES = ["print ", "print >>f, ", "print x,", "exec ", "exec c in g, l", "`x`", "`", "<>", "0777", "10L", "0xFFl", "09.5", "ur'a'", "u'\\u'", "b'\\N'", "'C:\\Users'", "async", "await", "nonlocal", "True = 1", "raise E, x", "except E, e:", "lambda (a, b): a", "(a, b)", ",", ";", ":", "(", ")", "[", "]", "\\\n", "\t", "        ", "\x0c", "\r\n", "\n", "#", "'''", " if ", " else ", " for x in 1, 2", " in ", "not ", "*", "**", "=", ".", "tf.Session()", "tf.Session(config=c)", "tf.Session(**k)", "@", "-", "1", "x"]
+PIECES = [
+    "print ", "print >>f, ", "print x,", "exec ", "exec c in g, l", "`x`", "`", "<>", "0777", "10L", "0xFFl", "09.5",
+    "ur'a'", "u'\\u'", "b'\\N'", "'C:\\Users'", "async", "await", "nonlocal", "True = 1", "raise E, x", "except E, e:",
+    "lambda (a, b): a", "(a, b)", "\\\n", "        ", "\r\n", "'''", " if ", " else ", " for x in 1, 2", " in ", "not ",
+    "**", "tf.Session()", "tf.Session(config=c)", "tf.Session(**k)", *",;:()[]\t\f\n#*=.@-1x",
+]  # fmt: skip
 PIECES += ["\nsess = tf.Session()\n", "\n\tsess = tf.Session()\n", "\nprint tf.Session().run(x)\n"]
 
 
