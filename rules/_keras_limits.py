@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from npumigrate.analysis.configs import has_npu_code
 from npumigrate.analysis.keras_calls import NPU_SETTERS, Effect, is_keras_library, keras_effects, training_calls
 from npumigrate.analysis.keras_events import events_by_scope
 from npumigrate.analysis.keras_flow import Flow, worker_kind
+from npumigrate.analysis.mentions import all_importers
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.sessions import session_sites
 from npumigrate.analysis.signatures import last_name
@@ -101,7 +102,7 @@ def _left_to_the_caller(flow: Flow) -> Iterator[Finding]:
         at = next((event.node for event in flow.events(module.tree) if event.effect is Effect.USE), None)
     if at is None or when_run(flow).sets or session_sites(module):
         return
-    scripts = [(script, when_run(Flow(script))) for script in _importers(module)]
+    scripts = [(script, when_run(Flow(script))) for script in islice(all_importers(module), _MOST_IMPORTERS)]
     waiting = next((script.path for script, found in scripts if found.needs), None)
     message = "Keras runs here in the session of the script that calls this code."
     if waiting:
@@ -109,12 +110,3 @@ def _left_to_the_caller(flow: Flow) -> Iterator[Finding]:
     elif not (has_npu_code(module) or any(found.sets or session_sites(script) for script, found in scripts)):
         call = _STANDALONE_CALL if flow.is_standalone else _CALL
         yield Finding(at, f"{message} Migrate that script too, or call {call} there first.", advice=True)
-
-
-def _importers(module: Module) -> list[Module]:
-    found = [module]
-    for current in found:
-        if len(found) <= _MOST_IMPORTERS:
-            paths = {item.path for item in found}
-            found += [other for other in module.project.importers(current) if other.path not in paths]
-    return found[1 : _MOST_IMPORTERS + 1]

@@ -4,6 +4,9 @@ An Estimator opens its own sessions, with the `session_config` of its RunConfig.
 NpuOptimizer to that and keeps your other settings, so it goes around the config where the Estimator receives it,
 after any `.replace(...)`. Your hooks and input functions stay as they are.
 
+That call alone would drop the session config that an Estimator uses when it is given none, and results would round
+differently. Unless you pass a `session_config`, a small function, `_with_session_defaults`, keeps it.
+
 This covers plain, canned and subclassed Estimators, those of `contrib.learn`, `model_to_estimator` and TPUEstimator,
 and any other call that is given a RunConfig as `config=`. NPUEstimator, a config that has the NpuOptimizer already
 and the GPU branch of a script that chooses its device are left alone.
@@ -19,8 +22,8 @@ from collections.abc import Iterator
 from npumigrate.analysis.configs import State, identity, is_for_another_device, npu_entries
 from npumigrate.analysis.estimators import TITLES, EstimatorSite, Kind, estimator_sites, kind_named
 from npumigrate.analysis.module import Module
-from npumigrate.analysis.run_configs import NPU_RUN_CONFIG, is_run_config, run_config_state
-from npumigrate.analysis.scopes import FUNCTIONS
+from npumigrate.analysis.run_configs import NPU_RUN_CONFIG, has_session_config, is_run_config, run_config_state
+from npumigrate.analysis.scopes import FUNCTIONS, start_of
 from npumigrate.analysis.signatures import argument, last_name
 from npumigrate.analysis.values import Value
 from npumigrate.engine.finding import Finding
@@ -28,7 +31,8 @@ from npumigrate.engine.fix import Fix
 from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
-from ._arguments import Slot, Wrapping, hidden_arguments, through, visible_argument, wrap_argument
+from ._arguments import Slot, Wrapping, hidden_arguments, visible_argument, wrap_argument
+from ._session_defaults import defaults_name, with_definition
 from ._sessions import _is_handed_on
 
 PHASE = Phase.MAIN
@@ -47,9 +51,13 @@ _OTHER = Kind("core", "This call", None)
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
+    return with_definition(module, _findings(module))
+
+
+def _findings(module: Module) -> Iterator[Finding]:
     sites = estimator_sites(module)
     others = list(_other_takers(module, sites))
-    for site in (*sites, *others):
+    for site in sorted((*sites, *others), key=lambda site: start_of(site.call)):
         if site.kind.family != "npu" and not is_for_another_device(module, site.call):
             yield from _configure(module, site)
     if not others:
@@ -117,11 +125,27 @@ def _shared_with_npu_estimator(module: Module, origins: tuple[Value, ...]) -> bo
 def _wrapping(module: Module, fix: Fix, site: EstimatorSite, given: ast.expr | None) -> Wrapping:
     helper = fix.npu("npu_run_config_init", site.call)
     own_class = _OWN_RUN_CONFIG.get(site.kind.family)
-    if not own_class or (given and (site.kind.family == "tpu" or all(map(is_run_config, module.values(given))))):
-        return through(helper)
+    opening, closing = f"{helper}(", ")"
+    if _has_default_passes(module, site, given):
+        opening, closing = f"{opening}{defaults_name(module)}(", "))"
+    origins = module.values(given) if given else ()
+    is_given = any(not origin.is_none for origin in origins) and (
+        site.kind.family == "tpu" or all(map(is_run_config, origins))
+    )
+    if not own_class or is_given:
+        return Wrapping(opening, closing, opening + closing)
     default = f"{_run_config_class(module, fix, site.call, own_class)}()"
     brackets = isinstance(given, ast.IfExp | ast.NamedExpr) or given is None
-    return Wrapping(f"{helper}(" + "(" * brackets, ")" * brackets + f" or {default})", f"{helper}({default})")
+    return Wrapping(opening + "(" * brackets, ")" * brackets + f" or {default}{closing}", opening + default + closing)
+
+
+def _has_default_passes(module: Module, site: EstimatorSite, given: ast.expr | None) -> bool:
+    """Whether the Estimator may fall back on its own session config, which differs from TensorFlow's."""
+    if site.kind.family == "learn":
+        return False
+    if given and site.kind is _OTHER and any(".learn." in name for name in module.names(given)):
+        return False
+    return given is None or not has_session_config(module, given)
 
 
 def _run_config_class(module: Module, fix: Fix, call: ast.Call, path: str) -> str:

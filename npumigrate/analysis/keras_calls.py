@@ -51,6 +51,19 @@ _NO_KERAS_INSIDE = sys.stdlib_module_names | {
     "imageio", "IPython", "jieba", "librosa", "matplotlib", "moxing", "nltk", "npu_bridge", "numpy", "pandas", "PIL",
     "pylab", "scipy", "seaborn", "six", "skimage", "sklearn", "tensorflow", "tqdm", "yaml",
 }  # fmt: skip
+_SETTINGS = frozenset(
+    (
+        "backend",
+        "epsilon",
+        "floatx",
+        "image_data_format",
+        "image_dim_ordering",
+        "set_epsilon",
+        "set_floatx",
+        "set_image_data_format",
+        "set_image_dim_ordering",
+    )
+)
 _DATA_PARTS = frozenset(("datasets", "preprocessing", "utils"))
 _PYTHON_2 = ("raw_input", "reload", "unichr", "unicode", "xrange")
 # Libraries of Keras models whose names do not say so.
@@ -99,7 +112,7 @@ def _could_reach_keras(call: ast.Call, callee: Value) -> bool:
         is_own = isinstance(callee.node, (*FUNCTIONS, ast.ClassDef, ast.Lambda))
         return not is_own and not isinstance(call.func, ast.Attribute) and last_name(call.func) not in _PYTHON_2
     if keras_path(callee.name):
-        return not _is_on_data(callee.name)
+        return not (_is_on_data(callee.name) or callee.name.rpartition(".")[2] in _SETTINGS)
     return package_of(callee.name) not in _NO_KERAS_INSIDE or callee.name.startswith(("pickle.", "importlib."))
 
 

@@ -33,6 +33,7 @@ class Summary(NamedTuple):
     drops: bool = False  # it ends with a reset that is left to the caller
     touches: bool = False  # it calls Keras, or could
     prepares: bool = False
+    offers: bool = False  # it sets a session of the user's on some path, which ours must not replace
 
 
 class Flow:
@@ -102,14 +103,17 @@ class Flow:
                 trains=effect is Effect.TRAIN or (needs and is_fit),
                 sets=effect in (Effect.SET, Effect.CLEAR, Effect.NEW_GRAPH),
                 drops=effect is Effect.NEW_GRAPH or (effect is Effect.CLEAR and not module.function(event.node)),
-                touches=needs or effect in (Effect.BUILD, Effect.OTHER),
+                touches=needs or effect in (Effect.BUILD, Effect.OTHER, Effect.SET),
                 prepares=effect is Effect.PREPARE,
+                offers=effect is Effect.SET,
             )
         targets = event.targets or self._functions_by_name.get(event.method or "", [])[:_MOST_NAMESAKES]
         found = [self.of_scope(target.module, target.node) for target in targets]
         merged = Summary(*map(any, zip(*found, strict=True)))
         if isinstance(event.node, ast.alias):
-            return merged._replace(sets=merged.sets and not merged.drops, drops=False, touches=merged.needs)
+            return merged._replace(
+                sets=merged.sets and not merged.drops, drops=False, touches=merged.needs or merged.offers
+            )
         if worker_kind(module, event):
             return merged._replace(sets=False, drops=False)
         return merged._replace(sets=bool(found) and all(item.sets for item in found))
@@ -117,12 +121,12 @@ class Flow:
     def of_events(self, module: Module, events: Iterable[Event], within: ast.AST) -> Summary:
         """Events in the order that they run, inside a scope or a block."""
         setters: list[ast.AST] = []
-        needs = trains = sets = drops = touches = prepares = False
+        needs = trains = sets = drops = touches = prepares = offers = False
         for event in events:
             found = self.of_event(module, event)
             if not any(found) or _is_apart(module, event, within):
                 continue
-            touches, prepares = touches or found.touches, prepares or found.prepares
+            touches, prepares, offers = touches or found.touches, prepares or found.prepares, offers or found.offers
             if found.needs and not (sets or any(always_precedes(module, node, event.node) for node in setters)):
                 needs, trains = True, trains or found.trains
             if found.sets:
@@ -130,7 +134,7 @@ class Flow:
                 setters = [*setters[-_MOST_SETTERS:], setter]
                 sets = sets or not _is_conditional(module, setter, within)
             drops = found.drops or (drops and not (found.needs or found.sets))
-        return Summary(needs, trains, sets, drops, touches, prepares)
+        return Summary(needs, trains, sets, drops, touches, prepares, offers)
 
     def of_node(self, node: ast.AST) -> Summary:
         """A statement of this file, seen from the block that it stands in."""
@@ -145,18 +149,22 @@ class Flow:
         module = self.module
         scope = module.function(node) or module.tree
         events = self.events(scope)
-        later = []
+        loop = outermost_loop(module, node)
+        later, setter = [], None
         for index in range(_index_after(events, end_of(node)), len(events)):
             if not in_other_branch(module, node, events[index].node):
                 later.append(events[index])
                 if self._surely_sets(events[index], node):
-                    return self.of_events(module, later, scope).needs
+                    setter = events[index].node
+                    break
         if self.of_events(module, later, scope).needs:
             return True
-        loop = outermost_loop(module, node)
-        if loop and self.of_events(module, self.events_in(loop), loop).needs:
+        comes_round = loop and not (setter and end_of(setter) <= end_of(loop))
+        if loop and comes_round and self.of_events(module, self.events_in(loop), loop).needs:
             return True
-        return isinstance(scope, FUNCTIONS) and self._is_needed_after_return(scope, is_sure_of_keras, hops)
+        if setter or not isinstance(scope, FUNCTIONS):
+            return False
+        return self._is_needed_after_return(scope, is_sure_of_keras, hops)
 
     def _surely_sets(self, event: Event, after: ast.AST) -> bool:
         """Whether a later event sets a session whenever `after` has run."""

@@ -38,16 +38,37 @@ def _state(user: Module, origin: Value, hops: int) -> State:
         return State.NPU
     if not isinstance(call, ast.Call):
         return State.PLAIN if origin.is_none else State.UNKNOWN
-    owner = call.func.value if isinstance(call.func, ast.Attribute) and call.func.attr == "replace" else None
+    owner = _replaced(call)
     if not (owner or is_run_config(origin) or origin.name == NPU_RUN_CONFIG):
         return State.UNKNOWN
-    is_core = (origin.name or "").endswith(("estimator.RunConfig()", "estimator.run_config.RunConfig()"))
-    given = argument(call, "session_config", 5 if is_core else None)
-    if given:
+    if given := _session_config(origin):
         return config_state(module, given)
     if may_hide(call) or origin.instance_of or not hops:
         return State.UNKNOWN
     return run_config_state(module, owner, hops - 1) if owner else State.PLAIN
+
+
+def _session_config(made: Value) -> ast.expr | None:
+    is_core = (made.name or "").endswith(("estimator.RunConfig()", "estimator.run_config.RunConfig()"))
+    return argument(made.node, "session_config", 5 if is_core else None) if isinstance(made.node, ast.Call) else None
+
+
+def has_session_config(module: Module, config: ast.expr, hops: int = _LONGEST_CHAIN) -> bool:
+    """Whether a RunConfig is sure to have been given a ConfigProto."""
+
+    def has(origin: Value) -> bool:
+        if given := _session_config(origin):
+            return all((proto.name or "").endswith("ConfigProto()") for proto in origin.module.values(given))
+        owner = _replaced(origin.node)
+        return owner is not None and hops > 0 and has_session_config(origin.module, owner, hops - 1)
+
+    return all(map(has, module.values(config)))
+
+
+def _replaced(call: ast.AST) -> ast.expr | None:
+    """The `config` of `config.replace(...)`."""
+    method = call.func if isinstance(call, ast.Call) else None
+    return method.value if isinstance(method, ast.Attribute) and method.attr == "replace" else None
 
 
 @per_module

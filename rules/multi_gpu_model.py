@@ -1,0 +1,60 @@
+"""Replace Keras's `multi_gpu_model(model, ...)` with the model itself.
+
+It raises an error on a machine with no GPU. The model then trains on whole batches on one NPU: batch normalization sees
+the whole batch instead of a slice, and saved weights have the layout of the plain model.
+
+A call under a condition or in a `try` is left for the script to skip, and reported.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from npumigrate.analysis.configs import is_for_another_device
+from npumigrate.analysis.entry import is_main_guard
+from npumigrate.analysis.keras_calls import keras_path
+from npumigrate.analysis.mentions import reads_of
+from npumigrate.analysis.module import Module
+from npumigrate.analysis.signatures import argument
+from npumigrate.engine.finding import Finding
+from npumigrate.engine.fix import Fix
+from npumigrate.engine.registry import Phase
+from npumigrate.engine.settings import Settings
+
+PHASE = Phase.MAIN
+EXAMPLE = """\
+from tensorflow.keras.utils import multi_gpu_model
+
+
+def spread(model):
+    return multi_gpu_model(model, gpus=4)
+"""
+
+_FAILS = "multi_gpu_model fails on a machine with no GPU"
+
+
+def check(module: Module, settings: Settings) -> Iterator[Finding]:
+    for callee in reads_of(module, "multi_gpu_model") if "multi_gpu_model" in module.source.text else ():
+        call = module.parent(callee)
+        is_call = isinstance(call, ast.Call) and call.func is callee
+        if is_call and keras_path(module.resolve(callee) or "") and not is_for_another_device(module, call):
+            assert isinstance(call, ast.Call)
+            yield _finding(module, call)
+
+
+def _finding(module: Module, call: ast.Call) -> Finding:
+    if any(
+        isinstance(node, ast.If | ast.IfExp | ast.Try) and not is_main_guard(node) for node in module.ancestors(call)
+    ):
+        return Finding(call, f"{_FAILS}. Run with settings that go on without it.", advice=True)
+    model = argument(call, "model", 0)
+    if model is None:
+        return Finding(call, f"{_FAILS}. Use the model itself.")
+    start, end = module.source.span(call)
+    inner_start, inner_end = module.source.span(model)
+    is_plain = isinstance(model, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
+    opening, closing = ("", "") if is_plain and model.lineno == model.end_lineno else "()"
+    fix = Fix(module).replace_span(start, inner_start, opening).replace_span(inner_end, end, closing)
+    message = f"{_FAILS}, so the model is used as it is. Weights saved from the parallel model have another layout."
+    return Finding(call, message, fix, shown=True)
