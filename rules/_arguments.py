@@ -62,8 +62,8 @@ def wrap_argument(module: Module, call: ast.Call, slot: Slot, wrapping: Callable
     if given:
         is_none = isinstance(given, ast.Constant) and given.value is None
         return fix.replace(given, absent) if is_none else fix.wrap(given, opening, closing)
-    mappings = [item.value for item in call.keywords if item.arg is None]
-    if not may_hide(call, slot.position) or (not mappings and not _args_may_reach(module, call, slot)):
+    mappings = [item.value for item in call.keywords if item.arg is None and not _is_spelt_out(item.value)]
+    if not mappings and not _args_may_reach(module, call, slot):
         return fix.add_argument(call, slot.keyword, absent)
     if len(mappings) > 1 or module.bindings("dict", call):
         return None
@@ -111,6 +111,15 @@ def _is_vararg(module: Module, node: ast.expr) -> bool:
         return is_vararg or isinstance(origin, ast.Tuple | ast.List)
 
     return dotted(node) is not None and all(is_sequence(value.node) for value in module.values(node))
+
+
+def _is_spelt_out(mapping: ast.expr) -> bool:
+    """Whether all the keys of a dictionary can be read where it stands."""
+    if isinstance(mapping, ast.Dict):
+        return all(isinstance(key, ast.Constant) for key in mapping.keys)
+    return (
+        isinstance(mapping, ast.Call) and last_name(mapping.func) == "dict" and not (mapping.args or may_hide(mapping))
+    )
 
 
 def _dict_item(node: ast.AST, key: str) -> ast.expr | None:

@@ -12,8 +12,8 @@ from npumigrate.analysis.signatures import last_name
 
 from ._tables import table
 
-_VERSION_TEST = re.compile(r"(?i)version|\bPY_?[23]|python_?[23]|hasattr|is_py|\bsix\.")
-_LOOKUP_ERRORS = ("ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException")
+_VERSION_TEST = re.compile(r"(?i)version|\bPY_?[23]|python_?[23]|hasattr|getattr|\bdir\(|is_py|\bsix\.")
+_LOOKUP_ERRORS = ("ImportError", "ModuleNotFoundError", "AttributeError")
 # Spares a file that imports none of these from reading the table.
 PACKAGES = frozenset(
     ("tensorflow", "scipy", "sklearn", "urllib", "urllib2", "urlparse", "httplib", "cPickle", "copy_reg", "Queue",
@@ -66,11 +66,19 @@ def is_guarded(module: Module, node: ast.AST) -> bool:
     for outer in module.ancestors(node):
         if isinstance(outer, ast.If | ast.IfExp) and _VERSION_TEST.search(module.source.code(outer.test)):
             return True
-        # A long `try` is there for other errors.
-        if isinstance(outer, ast.Try) and (len(outer.body) <= 2 or isinstance(node, ast.alias)):
-            kinds = (
-                kind for handler in outer.handlers for kind in ([None] if not handler.type else ast.walk(handler.type))
-            )
-            if any(kind is None or last_name(kind) in _LOOKUP_ERRORS for kind in kinds):
-                return True
+        if isinstance(outer, ast.Try) and _catches_a_missing_name(outer, node):
+            return True
     return False
+
+
+def _catches_a_missing_name(block: ast.Try, node: ast.AST) -> bool:
+    kinds = {
+        last_name(kind) if kind else "BaseException"
+        for handler in block.handlers
+        for kind in (ast.walk(handler.type) if handler.type else [None])
+    }
+    # A catch-all around a whole training loop is there for other errors.
+    is_a_probe = len(block.body) <= 2 or all(isinstance(item, ast.Assign) for item in block.body)
+    if is_a_probe or isinstance(node, ast.alias):
+        return not kinds.isdisjoint((*_LOOKUP_ERRORS, "Exception", "BaseException"))
+    return "AttributeError" in kinds

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from rich.console import Console
@@ -41,10 +41,21 @@ def _show(console: Console, title: str, before: str, after: str, rules_of: Calla
         console.print(heading)
         for row in rows(hunk, len(old)):
             line = new[row.new_index] if row.mark == "+" else old[row.old_index]
-            text = Text(row.mark + printable(line.expandtabs(4)), _STYLES[row.mark])
-            # What changes is shown whole. Context only helps to find the place.
-            if row.mark == " ":
-                console.print(text, no_wrap=True, overflow="crop")
-            else:
+            for text in _fitted(console, row.mark, printable(line.expandtabs(4))):
                 console.print(text, soft_wrap=True)
     console.print()
+
+
+def _fitted(console: Console, mark: str, line: str) -> Iterator[Text]:
+    """A changed line is shown whole, going on in lines with no mark. Context only helps to find the place."""
+    text = Text(mark + line, _STYLES[mark])
+    if text.cell_len <= console.width:
+        yield text
+    elif mark == " ":
+        text.truncate(console.width - 3, overflow="crop")
+        yield text.append("...", "dim")
+    else:
+        indent = " " * min(len(line) - len(line.lstrip()), console.width // 3)
+        parts = Text(line.lstrip()).wrap(console, max(console.width - len(indent) - 5, 10))
+        for number, part in enumerate(parts):
+            yield Text((f"     {indent}" if number else mark + indent) + part.plain.rstrip(), _STYLES[mark])
