@@ -8,8 +8,9 @@ from itertools import chain, islice
 
 from npumigrate.analysis.configs import has_npu_code
 from npumigrate.analysis.keras_calls import NPU_SETTERS, Effect, is_keras_library, keras_effects, training_calls
+from npumigrate.analysis.keras_context import worker_kind
 from npumigrate.analysis.keras_events import events_by_scope
-from npumigrate.analysis.keras_flow import Flow, worker_kind
+from npumigrate.analysis.keras_flow import Flow
 from npumigrate.analysis.mentions import all_importers
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.sessions import session_sites

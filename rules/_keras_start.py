@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from npumigrate.analysis.entry import is_imported, is_main_guard
 from npumigrate.analysis.keras_calls import Effect, keras_effects
+from npumigrate.analysis.keras_context import outermost_loop
 from npumigrate.analysis.keras_events import is_graph_block, is_session_block
-from npumigrate.analysis.keras_flow import Flow, Summary, outermost_loop
+from npumigrate.analysis.keras_flow import Flow, Summary
 from npumigrate.analysis.scopes import FUNCTIONS, start_of
 from npumigrate.analysis.sessions import session_sites
 
@@ -22,13 +23,16 @@ def when_run(flow: Flow) -> Summary:
 
 def start_of_script(flow: Flow) -> ast.stmt | None:
     """The statement that the session goes before, if the file needs one when it is run."""
-    module, summary = flow.module, when_run(flow)
-    guard = next(filter(is_main_guard, module.tree.body), None)
+    module = flow.module
+    if not any(module.function(call) is None for call in module.nodes(ast.Call)):
+        return None
+    guard, summary = next(filter(is_main_guard, module.tree.body), None), when_run(flow)
     if summary.needs:
         is_script = guard or summary.trains or not is_imported(module)
         return _first_work(flow, module.tree.body, _DEEPEST) if is_script else None
     # A decorator or getattr may be what calls the function that uses Keras.
-    if isinstance(guard, ast.If) and not (summary.sets or session_sites(module) or _sets_anywhere(flow)):
+    is_working = isinstance(guard, ast.If) and any(isinstance(node, ast.Call) for node in ast.walk(guard))
+    if isinstance(guard, ast.If) and is_working and not (summary.sets or session_sites(module) or _sets_anywhere(flow)):
         hidden = (node for node in module.nodes(ast.FunctionDef) if node not in flow.mentions)
         if any(flow.of_scope(module, node).needs for node in hidden if node.decorator_list or _dispatches(flow)):
             touching = (item for item in module.tree.body if item is not guard and flow.of_node(item).touches)
@@ -76,6 +80,8 @@ def _inner_block(flow: Flow, statement: ast.stmt, prepares: bool) -> list[ast.st
 def graph_blocks(flow: Flow) -> Iterator[tuple[ast.With, bool]]:
     """For each graph of the script's own in which Keras would open a session: the block, and whether it runs once."""
     module = flow.module
+    if "as_default" not in module.source.text:
+        return
     settled = {origin for site in session_sites(module) if _sets_anywhere(flow) for origin in _graphs(flow, site.call)}
     for block in module.nodes(ast.With):
         graphs = {origin for item in block.items for origin in _graphs(flow, item.context_expr)}

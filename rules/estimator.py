@@ -21,6 +21,7 @@ from collections.abc import Iterator
 
 from npumigrate.analysis.configs import State, identity, is_for_another_device, npu_entries
 from npumigrate.analysis.estimators import TITLES, EstimatorSite, Kind, estimator_sites, kind_named
+from npumigrate.analysis.mentions import words_in
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.run_configs import NPU_RUN_CONFIG, has_session_config, is_run_config, run_config_state
 from npumigrate.analysis.scopes import FUNCTIONS, start_of
@@ -58,7 +59,7 @@ def _findings(module: Module) -> Iterator[Finding]:
     sites = estimator_sites(module)
     others = list(_other_takers(module, sites))
     for site in sorted((*sites, *others), key=lambda site: start_of(site.call)):
-        if site.kind.family != "npu" and not is_for_another_device(module, site.call):
+        if site.kind.family != "npu" and not _is_for_another_device(module, site.call):
             yield from _configure(module, site)
     if not others:
         yield from _handed_on(module, sites)
@@ -66,6 +67,14 @@ def _findings(module: Module) -> Iterator[Finding]:
         if (module.resolve(call.func) or "").startswith("tensorflow"):
             message = "SavedModelEstimator takes no config, so it may run on the CPU. Load the model in a Session."
             yield Finding(call, message)
+
+
+def _is_for_another_device(module: Module, call: ast.Call) -> bool:
+    """Also the branch that names a GPU or CPU, in a file that has an NPUEstimator."""
+    tests = (module.source.code(branch.test) for branch, side in module.branches(call) if side)
+    names_another = any(words_in(test) & {"gpu", "cpu", "tpu"} for test in tests)
+    has_own = names_another and any(site.kind.family == "npu" for site in estimator_sites(module))
+    return has_own or is_for_another_device(module, call)
 
 
 def _other_takers(module: Module, sites: list[EstimatorSite]) -> Iterator[EstimatorSite]:

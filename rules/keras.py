@@ -87,11 +87,12 @@ def _sessions(flow: Flow) -> Iterator[Finding]:
 def _resets(flow: Flow) -> Iterator[tuple[ast.AST, bool]]:
     """The calls that lose the session, each with whether only a program that uses Keras would make it."""
     module = flow.module
+    may_drop = any("reset_default_graph" in other.source.text for other in flow.modules[1:])
     for event in chain.from_iterable(events_by_scope(module).values()):
         is_elsewhere = any(target.module.path != module.path for target in event.targets)
         if event.effect in (Effect.CLEAR, Effect.NEW_GRAPH):
             yield event.node, event.effect is Effect.CLEAR
-        elif is_elsewhere and isinstance(event.node, ast.Call) and flow.of_event(module, event).drops:
+        elif is_elsewhere and may_drop and isinstance(event.node, ast.Call) and flow.of_event(module, event).drops:
             yield event.node, False
 
 

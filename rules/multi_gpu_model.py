@@ -3,7 +3,7 @@
 It raises an error on a machine with no GPU. The model then trains on whole batches on one NPU: batch normalization sees
 the whole batch instead of a slice, and saved weights have the layout of the plain model.
 
-A call under a condition or in a `try` is left for the script to skip, and reported.
+A call that depends on the number of GPUs, or stands in a `try`, is left for the script to skip, and reported.
 """
 
 from __future__ import annotations
@@ -12,9 +12,8 @@ import ast
 from collections.abc import Iterator
 
 from npumigrate.analysis.configs import is_for_another_device
-from npumigrate.analysis.entry import is_main_guard
 from npumigrate.analysis.keras_calls import keras_path
-from npumigrate.analysis.mentions import reads_of
+from npumigrate.analysis.mentions import reads_of, words_in
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.signatures import argument
 from npumigrate.engine.finding import Finding
@@ -43,10 +42,18 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
             yield _finding(module, call)
 
 
+def _can_be_skipped(module: Module, call: ast.Call) -> bool:
+    count = argument(call, "gpus", 1)
+    for branch, _ in module.branches(call):
+        test = module.source.code(branch.test)
+        is_counted = count is not None and not isinstance(count, ast.Constant) and module.source.code(count) in test
+        if is_counted or words_in(test) & {"gpu", "gpus", "ngpu", "ngpus", "multi", "parallel"}:
+            return True
+    return any(isinstance(node, ast.Try) and node.handlers for node in module.ancestors(call))
+
+
 def _finding(module: Module, call: ast.Call) -> Finding:
-    if any(
-        isinstance(node, ast.If | ast.IfExp | ast.Try) and not is_main_guard(node) for node in module.ancestors(call)
-    ):
+    if _can_be_skipped(module, call):
         return Finding(call, f"{_FAILS}. Run with settings that go on without it.", advice=True)
     model = argument(call, "model", 0)
     if model is None:

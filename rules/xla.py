@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from npumigrate.analysis.configs import has_npu_code, is_for_another_device
 from npumigrate.analysis.devices import device_scopes
 from npumigrate.analysis.entry import is_main_guard
-from npumigrate.analysis.mentions import mentions
+from npumigrate.analysis.mentions import mentions, words_in
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.signatures import argument, last_name, may_hide
 from npumigrate.engine.finding import Finding
@@ -54,7 +54,8 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 def _is_deliberate(module: Module, node: ast.AST) -> bool:
     """A script that was migrated by hand may keep XLA behind a condition, for its GPU runs."""
     is_conditional = any(not is_main_guard(branch) for branch, _ in module.branches(node))
-    return is_for_another_device(module, node) or (is_conditional and has_npu_code(module.original))
+    is_for_gpu = "gpu" in words_in(getattr(module.function(node), "name", ""))
+    return is_for_another_device(module, node) or ((is_conditional or is_for_gpu) and has_npu_code(module.original))
 
 
 def _is_off(module: Module, node: ast.expr) -> bool:
@@ -67,6 +68,8 @@ def _is_off(module: Module, node: ast.expr) -> bool:
 
 
 def _levels(module: Module) -> Iterator[Finding]:
+    if module.original.calls_named("npu_config_proto") or module.original.calls_named("npu_run_config_init"):
+        return  # these turn it off
     stores = (node for node in module.nodes(ast.Attribute) if node.attr == "global_jit_level")
     levels = [module.assigned_value(node) for node in stores if isinstance(node.ctx, ast.Store)]
     levels += [node.value for node in module.nodes(ast.keyword) if node.arg == "global_jit_level"]

@@ -65,6 +65,14 @@ _SETTINGS = frozenset(
     )
 )
 _DATA_PARTS = frozenset(("datasets", "preprocessing", "utils"))
+_LOOK_UPS = (
+    "builtins.getattr()",
+    "builtins.eval()",
+    "builtins.globals()",
+    "builtins.__import__()",
+    "importlib.import_module()",
+    "pickle.load()",
+)
 _PYTHON_2 = ("raw_input", "reload", "unichr", "unicode", "xrange")
 # Libraries of Keras models whose names do not say so.
 _ON_KERAS = frozenset(("classification_models", "deepctr", "efficientnet", "kashgari", "mrcnn", "segmentation_models"))
@@ -80,6 +88,11 @@ def is_for_data(name: str) -> bool:
     """Whether a name is in the parts of Keras that only load and prepare data."""
     path = keras_path(name)
     return bool(path) and path[0] in _DATA_PARTS and "multi_gpu" not in name
+
+
+def library_name(value: Value) -> str | None:
+    """None also for what `getattr` and the like return, which may be anything."""
+    return None if (value.name or "").startswith(_LOOK_UPS) else value.name
 
 
 def is_keras_library(name: str) -> bool:
@@ -113,7 +126,9 @@ def _could_reach_keras(call: ast.Call, callee: Value) -> bool:
         return not is_own and not isinstance(call.func, ast.Attribute) and last_name(call.func) not in _PYTHON_2
     if keras_path(callee.name):
         return not (_is_on_data(callee.name) or callee.name.rpartition(".")[2] in _SETTINGS)
-    return package_of(callee.name) not in _NO_KERAS_INSIDE or callee.name.startswith(("pickle.", "importlib."))
+    return package_of(callee.name) not in _NO_KERAS_INSIDE or callee.name.startswith(
+        ("pickle.", "importlib.", *_LOOK_UPS)
+    )
 
 
 def _class_effect(callee: Value) -> Effect | None:
@@ -154,7 +169,7 @@ def _method_effect(module: Module, call: ast.Call, method: ast.Attribute) -> Eff
     keywords = {item.arg for item in call.keywords}
     is_telling = method.attr not in _COMMON_METHODS or (used is Effect.TRAIN and bool(keywords & _FIT_KEYWORDS))
     callees = module.values(method)
-    names = [callee.name for callee in callees if callee.name]
+    names = [name for callee in callees if (name := library_name(callee))]
     if any(is_keras_library(name) or (keras_path(name) and not _is_on_data(name)) for name in names):
         return used
     if "input_fn" in keywords or any(isinstance(callee.node, FUNCTIONS) for callee in callees):

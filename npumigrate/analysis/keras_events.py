@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from npumigrate.analysis.keras_calls import Effect, keras_effects
+from npumigrate.analysis.keras_calls import Effect, keras_effects, library_name
 from npumigrate.analysis.module import Module, per_module
 from npumigrate.analysis.scopes import FUNCTIONS, end_of
 from npumigrate.analysis.signatures import last_name
@@ -56,7 +56,7 @@ def _call_event(module: Module, call: ast.Call) -> Event | None:
         callees = tuple(module.meaning("main", call))
     if targets := _functions(callees):
         return Event(call, None, targets)
-    is_unknown = isinstance(call.func, ast.Attribute) and not any(callee.name for callee in callees)
+    is_unknown = isinstance(call.func, ast.Attribute) and not any(map(library_name, callees))
     return Event(call, method=last_name(call.func)) if is_unknown else None
 
 

@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import ast
-from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from npumigrate.analysis.bindings import always_precedes, in_other_branch
 from npumigrate.analysis.entry import is_imported, is_main_guard
-from npumigrate.analysis.keras_calls import NPU_SETTERS, Effect, is_for_data, keras_effects, keras_path
-from npumigrate.analysis.keras_events import Event, events_by_scope, is_graph_block, is_session_block
-from npumigrate.analysis.module import Module
+from npumigrate.analysis.estimators import estimator_sites
+from npumigrate.analysis.keras_calls import Effect, is_for_data, keras_effects, keras_path
+from npumigrate.analysis.keras_context import (
+    index_after,
+    is_apart,
+    is_conditional,
+    is_under_main_guard,
+    outermost_loop,
+    widened,
+    worker_kind,
+)
+from npumigrate.analysis.keras_events import Event, events_by_scope
+from npumigrate.analysis.module import Module, per_module
+from npumigrate.analysis.names import canonical
 from npumigrate.analysis.scopes import FUNCTIONS, Function, end_of, start_of
+from npumigrate.analysis.sessions import session_sites
 from npumigrate.analysis.signatures import last_name
 from npumigrate.analysis.values import Value
 
 _DEEPEST = 24
 _MOST_SETTERS = 8
 _MOST_NAMESAKES = 8
-_PROCESSES = ("multiprocessing.", "joblib.", "concurrent.futures.ProcessPoolExecutor")
-_THREADS = ("threading.", "multiprocessing.dummy.", "multiprocessing.pool.ThreadPool", "concurrent.futures.Thread")
 
 
 class Summary(NamedTuple):
@@ -48,28 +57,26 @@ class Flow:
     @cached_property
     def is_standalone(self) -> bool:
         """Whether models come from the `keras` package, which until 2.3 keeps a session apart from tf.keras's."""
-        return any(name.startswith("keras") for name in self._keras_names)
+        importing = (module for module in self.modules if "keras" in module.imported_packages)
+        return any(name.startswith("keras") for module in importing for name in _keras_names(module))
 
     @cached_property
     def names_keras(self) -> bool:
-        return bool(self._keras_names)
-
-    @cached_property
-    def _keras_names(self) -> set[str]:
-        names = (name for module in self.modules if "keras" in module.source.text for name in module.library_calls)
-        names_used = {name for name in names if keras_path(name) and not is_for_data(name)}
-        imported = (
-            module.import_target(alias)
-            for module in self.modules
-            if not names_used and "keras" in module.imported_packages
-            for alias in module.nodes(ast.alias)
-        )
-        return names_used or {name for name in imported if keras_path(name) and not is_for_data(name)}
+        return any(_keras_names(module) for module in self.modules)
 
     @cached_property
     def _has_models(self) -> bool:
         effects = (keras_effects(module).values() for module in self.modules if "keras" in module.source.text)
         return any(Effect.BUILD in found or Effect.USE in found for found in effects)
+
+    @cached_property
+    def _runs_without_keras(self) -> bool:
+        """Then a `predict` that cannot be traced, far from this file, is most likely not Keras's."""
+        builders = (module for module in self.modules if "Estimator(" in module.source.text)
+        return bool(session_sites(self.module)) or any(map(estimator_sites, builders))
+
+    def _trusts_guesses(self, module: Module) -> bool:
+        return self._has_models and (module is self.module or not self._runs_without_keras)
 
     @cached_property
     def _functions_by_name(self) -> dict[str, list[Value]]:
@@ -96,7 +103,7 @@ class Flow:
 
     def of_event(self, module: Module, event: Event) -> Summary:
         if effect := event.effect:
-            needs = effect in (Effect.TRAIN, Effect.USE) or (effect is Effect.GUESS and self._has_models)
+            needs = effect in (Effect.TRAIN, Effect.USE) or (effect is Effect.GUESS and self._trusts_guesses(module))
             is_fit = isinstance(event.node, ast.Call) and last_name(event.node.func) == "fit"
             return Summary(
                 needs,
@@ -108,6 +115,8 @@ class Flow:
                 offers=effect is Effect.SET,
             )
         targets = event.targets or self._functions_by_name.get(event.method or "", [])[:_MOST_NAMESAKES]
+        if targets and event.method and not self._trusts_guesses(module):
+            return Summary(touches=True)
         found = [self.of_scope(target.module, target.node) for target in targets]
         merged = Summary(*map(any, zip(*found, strict=True)))
         if isinstance(event.node, ast.alias):
@@ -124,15 +133,16 @@ class Flow:
         needs = trains = sets = drops = touches = prepares = offers = False
         for event in events:
             found = self.of_event(module, event)
-            if not any(found) or _is_apart(module, event, within):
+            prepares = prepares or found.prepares
+            if not any(found) or is_apart(module, event, within):
                 continue
-            touches, prepares, offers = touches or found.touches, prepares or found.prepares, offers or found.offers
+            touches, offers = touches or found.touches, offers or found.offers
             if found.needs and not (sets or any(always_precedes(module, node, event.node) for node in setters)):
                 needs, trains = True, trains or found.trains
             if found.sets:
-                setter = _widened(module, event, setters)
+                setter = widened(module, event, setters)
                 setters = [*setters[-_MOST_SETTERS:], setter]
-                sets = sets or not _is_conditional(module, setter, within)
+                sets = sets or not is_conditional(module, setter, within)
             drops = found.drops or (drops and not (found.needs or found.sets))
         return Summary(needs, trains, sets, drops, touches, prepares, offers)
 
@@ -142,7 +152,7 @@ class Flow:
 
     def events_in(self, node: ast.AST) -> list[Event]:
         events = self.events(self.module.function(node) or self.module.tree)
-        return events[_index_after(events, start_of(node)) : _index_after(events, end_of(node))]
+        return events[index_after(events, start_of(node)) : index_after(events, end_of(node))]
 
     def is_needed_after(self, node: ast.AST, is_sure_of_keras: bool, hops: int = 4) -> bool:
         """Whether Keras could use its session after a node of this file, before the program sets another."""
@@ -151,7 +161,7 @@ class Flow:
         events = self.events(scope)
         loop = outermost_loop(module, node)
         later, setter = [], None
-        for index in range(_index_after(events, end_of(node)), len(events)):
+        for index in range(index_after(events, end_of(node)), len(events)):
             if not in_other_branch(module, node, events[index].node):
                 later.append(events[index])
                 if self._surely_sets(events[index], node):
@@ -169,19 +179,20 @@ class Flow:
     def _surely_sets(self, event: Event, after: ast.AST) -> bool:
         """Whether a later event sets a session whenever `after` has run."""
         module = self.module
-        if not self.of_event(module, event).sets or _is_apart(module, event, module.tree):
+        if not self.of_event(module, event).sets or is_apart(module, event, module.tree):
             return False
         around = set(module.branches(after))
-        return all(branch in around for branch in module.branches(_widened(module, event, [])))
+        return all(branch in around for branch in module.branches(widened(module, event, [])))
 
     def _is_needed_after_return(self, function: Function, is_sure_of_keras: bool, hops: int) -> bool:
         module = self.module
         mentions = self.mentions.get(function, [])
-        if hops and mentions and all(isinstance(node, ast.Call) for node in mentions):
+        if hops and mentions and (function.name == "main" or all(isinstance(node, ast.Call) for node in mentions)):
             if any(self.is_needed_after(node, is_sure_of_keras, hops - 1) for node in mentions[:_MOST_NAMESAKES]):
                 return True
             if not is_imported(module):
                 return False
+            is_sure_of_keras = is_sure_of_keras and not any(map(is_main_guard, module.tree.body))
         return is_sure_of_keras or self.of_scope(module, function).needs
 
     @cached_property
@@ -194,70 +205,13 @@ class Flow:
         return mentions
 
 
-def is_under_main_guard(module: Module, node: ast.AST) -> bool:
-    return any(side and is_main_guard(branch) for branch, side in module.branches(node))
-
-
-def worker_kind(module: Module, event: Event) -> str | None:
-    """ "process" or "thread", if an event hands a function to one."""
-    if isinstance(event.node, ast.Call | ast.alias):
-        return None
-    call = module.parent(event.node)
-    call = module.parent(call) if isinstance(call, ast.keyword) else call
-    names = module.names(call.func) if isinstance(call, ast.Call) else set()
-    if any(name.startswith(_THREADS) for name in names):
-        return "thread"
-    return "process" if any(name.startswith(_PROCESSES) for name in names) else None
-
-
-def _is_apart(module: Module, event: Event, within: ast.AST) -> bool:
-    """Whether an event runs in a session, graph or process of its own."""
-    inner = event.node
-    for outer in module.ancestors(event.node):
-        if outer is within or isinstance(outer, FUNCTIONS):
-            break
-        if isinstance(inner, ast.stmt) and (is_session_block(module, outer) or is_graph_block(module, outer)):
-            return True
-        inner = outer
-    return worker_kind(module, event) == "process"
-
-
-def _widened(module: Module, event: Event, earlier: list[ast.AST]) -> ast.AST:
-    """The `if` around a setter where that sets a session on every path that matters, else the setter."""
-    node = event.node
-    for branch, side in module.branches(event.node):
-        test = module.source.code(branch.test).lower()
-        is_on_both_sides = any((branch, not side) == next(module.branches(other), None) for other in earlier)
-        is_chosen = event.effect is Effect.SET and _is_npu_choice(test, module.names(getattr(event.node, "func", node)))
-        if not (is_on_both_sides or is_chosen or "backend" in test):
-            break
-        node = branch
-    return node
-
-
-def _is_npu_choice(test: str, callees: set[str]) -> bool:
-    words = "".join(letter if letter.isalpha() else " " for letter in test).split()
-    return bool({"npu", "ascend"}.intersection(words)) or (bool(callees & NPU_SETTERS) and "chip" in words)
-
-
-def _is_conditional(module: Module, node: ast.AST, within: ast.AST) -> bool:
-    for outer in module.ancestors(node):
-        if outer is within:
-            break
-        if isinstance(outer, ast.If | ast.IfExp | ast.ExceptHandler | ast.Lambda) and not is_main_guard(outer):
-            return True
-    return False
-
-
-def _index_after(events: list[Event], position: tuple[int, int]) -> int:
-    return bisect_right(events, position, key=lambda event: end_of(event.node))
-
-
-def outermost_loop(module: Module, node: ast.AST) -> ast.AST | None:
-    """Within the node's own function."""
-    loop = None
-    for outer in module.ancestors(node):
-        if isinstance(outer, FUNCTIONS):
-            break
-        loop = outer if isinstance(outer, ast.For | ast.While) else loop
-    return loop
+@per_module
+def _keras_names(module: Module) -> list[str]:
+    """What a file imports from Keras by name, else what it calls there, leaving out the parts for data."""
+    if "keras" not in module.source.text:
+        return []
+    imported = [canonical(module.import_target(alias)) for alias in module.nodes(ast.alias)]
+    named = [name for name in imported if any(keras_path(name)) and not is_for_data(name)]
+    if named and "keras" not in imported:
+        return named
+    return named + [name for name in module.library_calls if keras_path(name) and not is_for_data(name)]
