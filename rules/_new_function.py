@@ -7,7 +7,13 @@ from collections.abc import Callable, Iterable
 
 from npumigrate.analysis.module import Module
 from npumigrate.engine.fix import Fix
+from npumigrate.engine.placement import top_place
 from npumigrate.engine.statements import index_in
+
+
+def tensorflow_for_function(module: Module, fix: Fix, at: ast.AST) -> tuple[str, list[str]]:
+    """The name of TensorFlow in a new function, and the import that it needs in a file that loads TensorFlow late."""
+    return (fix.tensorflow(at), []) if top_place(module) else ("tf", ["    import tensorflow as tf"])
 
 
 def define_function(module: Module, fix: Fix, first_use: ast.AST, lines: Callable[[ast.AST], Iterable[str]]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from npumigrate.analysis.module import Module, per_module
 from npumigrate.analysis.npu_settings import Stored, all_stores, constant, profiling_options
@@ -27,6 +27,7 @@ class OptionWriter:
         self.fix = Fix(module)
         self.has_edits = False
         self.remarks: list[str] = []
+        self.tensorflow: Callable[[ast.AST], str] = self.fix.tensorflow
 
     def edit(self) -> Fix:
         self.has_edits = True
@@ -59,11 +60,11 @@ class OptionWriter:
             return repr(setting.value)
         if setting.value.isascii():
             return "b" + self.text(setting.value)
-        return f"{self.fix.tensorflow(at)}.compat.as_bytes({self.text(setting.value)})"
+        return f"{self.tensorflow(at)}.compat.as_bytes({self.text(setting.value)})"
 
     def folder_lines(self, key: str, setting: Setting | None, at: ast.AST) -> list[str]:
         folder = folder_of(key, setting.value) if setting else None
-        return [f"{self.fix.tensorflow(at)}.{_MAKE_FOLDER}({self.module.source.literal(folder)})"] if folder else []
+        return [f"{self.tensorflow(at)}.{_MAKE_FOLDER}({self.module.source.literal(folder)})"] if folder else []
 
     def update_folder(self, key: str, old: object, setting: Setting | None, statement: ast.stmt) -> None:
         """Keep the call above a statement in step with the folder that the statement names."""

@@ -10,6 +10,7 @@ from npumigrate.analysis.module import Module
 from npumigrate.analysis.signatures import last_name
 
 from ._entry_options import Holder, option_lines
+from ._new_function import tensorflow_for_function
 from ._option_code import OptionWriter
 
 _ENTRY = "custom_op"
@@ -30,11 +31,20 @@ FOR_ESTIMATORS = Helper(
 
 
 def definition_lines(writer: OptionWriter, helper: Helper, at: ast.AST) -> Iterator[str]:
+    imports: list[str] = []
+
+    def tensorflow(node: ast.AST) -> str:
+        name, imports[:] = tensorflow_for_function(writer.module, writer.fix, node)
+        return name
+
+    writer.tensorflow = tensorflow
+    options = list(option_lines(writer, _ENTRY, list(writer.switches.options), at))
     yield f"def {helper.name}({helper.parameter}):"
     yield f'    """Set the NPU options on {helper.title}, and return it."""'
+    yield from imports
     yield f"    for {_ENTRY} in {helper.config}.graph_options.rewrite_options.custom_optimizers:"
     yield f'        if {_ENTRY}.name == "NpuOptimizer":'
-    yield from (" " * 12 + line for line in option_lines(writer, _ENTRY, list(writer.switches.options), at))
+    yield from (" " * 12 + line for line in options)
     yield f"    return {helper.parameter}"
 
 

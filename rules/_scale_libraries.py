@@ -30,7 +30,7 @@ def scale_libraries(managers: Managers) -> Iterator[Finding]:
         if optimizer and optimizer.scalers:
             continue
         if title != "compile":
-            advice = f"Pass it a function that returns {BY_HAND} as its optimizer."
+            advice = f"Give it {BY_HAND}, made in the graph that it trains: for an Estimator, inside a lambda."
             yield Finding(call, f"{title} builds its own train op, so loss scaling is not added. {advice}")
         elif not (given and optimizer and optimizer.kind is Kind.GRAPH and not _may_be_a_name(module, given)):
             yield Finding(call, KERAS_ADVICE)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import chain, count
 
 from npumigrate.analysis.mentions import reads_of
-from npumigrate.analysis.module import Module
+from npumigrate.analysis.module import Module, per_module
 from npumigrate.analysis.scopes import FUNCTIONS, start_of
 from npumigrate.analysis.signatures import last_name
 from npumigrate.engine.fix import Fix
@@ -119,9 +119,14 @@ def is_under_control_dependencies(module: Module, node: ast.AST, hops: int = _CA
 
 def is_after_initializer(module: Module, use: ast.AST) -> bool:
     """Whether variables made at a node come too late for every initializer in the same function."""
+    last = _last_initializers(module).get(module.function(use))
+    return last is not None and start_of(last) < start_of(use)
+
+
+@per_module
+def _last_initializers(module: Module) -> dict[ast.AST | None, ast.Call]:
     calls = (*module.calls_named("global_variables_initializer"), *module.calls_named("initialize_all_variables"))
-    own = [call for call in calls if module.function(call) is module.function(use)]
-    return bool(own) and all(start_of(call) < start_of(use) for call in own)
+    return {module.function(call): call for call in sorted(calls, key=start_of)}
 
 
 def scaler_closing(fix: Fix, manager: str, is_distributed: bool, at: ast.AST) -> str:

@@ -135,7 +135,7 @@ def _obstacle_in(module: Module, update: Update) -> str | None:
     if update.optimizer.kind is Kind.KERAS:
         return KERAS_ADVICE
     if update.optimizer.kind is Kind.UNKNOWN:
-        return f"Cannot tell whether this is a tf.train optimizer. If it is, scale its loss with {BY_HAND}."
+        return f"Loss scaling is not added, because this is not seen to be a tf.train optimizer object. Use {BY_HAND}."
     callee = update.call.func
     if isinstance(callee, ast.Attribute) and callee.value is update.receiver:
         has_own_keywords = any(item.arg and item.arg not in _OPTIMIZER_KEYWORDS for item in update.call.keywords)

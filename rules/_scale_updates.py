@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from npumigrate.analysis.gradient_flow import GRADIENTS, attribute_stores
-from npumigrate.analysis.module import Module
-from npumigrate.analysis.scopes import start_of
+from npumigrate.analysis.module import Module, per_module
+from npumigrate.analysis.scopes import Binding, start_of
 from npumigrate.analysis.signatures import argument, dotted
 from npumigrate.analysis.training import Update, updates
 from npumigrate.analysis.values import Value
 from npumigrate.engine.fix import Fix
 
-from ._new_function import define_function
+from ._new_function import define_function, tensorflow_for_function
 from ._scale_managers import Managers, scaler_closing
 
 SCALED_GRADIENTS = "_scaled_gradients"
@@ -90,13 +90,22 @@ def _can_rebind(module: Module, receivers: list[ast.expr], statement: ast.stmt) 
         return False
     bindings = {binding for receiver in receivers for binding in module.bindings(name, receiver)}
     scope = module.index.scope_of(statement)
-    others = (item.receiver for item in updates(module) if item.receiver not in receivers)
     return (
         name not in scope.redirected
         and all(module.index.scope_of(item.node) is scope and item.position <= start_of(statement) for item in bindings)
         and not _is_in_loop(module, statement)
-        and not any(dotted(other) == name and bindings.intersection(module.bindings(name, other)) for other in others)
+        and all(other in receivers for item in bindings for other in _receivers_by_binding(module).get(item, ()))
     )
+
+
+@per_module
+def _receivers_by_binding(module: Module) -> dict[Binding, list[ast.expr]]:
+    receivers: dict[Binding, list[ast.expr]] = {}
+    for update in updates(module):
+        if isinstance(update.receiver, ast.Name):
+            for binding in module.bindings(update.receiver.id, update.receiver):
+                receivers.setdefault(binding, []).append(update.receiver)
+    return receivers
 
 
 def _is_in_loop(module: Module, node: ast.AST) -> bool:
@@ -156,9 +165,10 @@ def make_list(module: Module, fix: Fix, given: ast.expr) -> None:
 
 def define_scaled_gradients(module: Module, fix: Fix, first_use: ast.AST) -> None:
     def lines(at: ast.AST) -> Iterator[str]:
-        tf = fix.tensorflow(at)
+        tf, imports = tensorflow_for_function(module, fix, at)
         yield f"def {SCALED_GRADIENTS}(ys, xs, manager, **options):"
         yield '    """Differentiate a scaled-up loss, so that small gradients survive float16, and scale them back."""'
+        yield from imports
         yield "    scale = manager.get_loss_scale()"
         yield f"    gradients = {tf}.gradients(ys * {tf}.cast(scale, ys.dtype), xs, **options)"
         yield f"    return [g if g is None else {tf}.scalar_mul({tf}.cast(1 / scale, g.dtype), g) for g in gradients]"

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from npumigrate.analysis.module import Module, per_module
-from npumigrate.analysis.scopes import start_of
+from npumigrate.analysis.scopes import FUNCTIONS, start_of
 from npumigrate.analysis.signatures import argument, last_name
 from npumigrate.analysis.values import Value
 
@@ -84,8 +84,15 @@ def updates(module: Module) -> list[Update]:
         position = _TRAIN_OP_MAKERS.get(module.resolve(call.func) or "")
         if position and (given := argument(call, "optimizer", position)):
             found.append((call, given))
+    heads = module.calls_named("create_estimator_spec")
+    found += [(call, given) for call in heads if (given := argument(call, "optimizer")) and _is_foreign(module, call)]
     made = (Update(call, receiver, optimizer_of(module, receiver)) for call, receiver in found)
     return sorted((item for item in made if item.optimizer.kind is not Kind.OTHER), key=lambda it: start_of(it.call))
+
+
+def _is_foreign(module: Module, call: ast.Call) -> bool:
+    """Whether the callee is no function or class of the user's, which would have a train op of its own."""
+    return not any(isinstance(value.node, (*FUNCTIONS, ast.ClassDef, ast.Lambda)) for value in module.values(call.func))
 
 
 def _is_in_optimizer(module: Module, call: ast.Call) -> bool:
@@ -111,18 +118,25 @@ def optimizer_of(module: Module, node: ast.expr, depth: int = _MOST_WRAPPERS) ->
 
 
 def _choices(module: Module, node: ast.expr) -> Iterator[Value]:
-    """Also follows `OPTIMIZERS[name]`, `OPTIMIZERS[name](rate)` and `getattr(tf.train, name)(rate)`."""
+    """Also follows `OPTIMIZERS[name]`, `OPTIMIZERS[name](rate)`, partials and `getattr(tf.train, name)(rate)`."""
     for value in module.values(node, everywhere=True):
         home, origin = value.module, value.node
         if isinstance(origin, ast.Call) and not (value.name or value.instance_of):
             classes = [item for callee in home.values(origin.func, everywhere=True) for item in _looked_up(callee)]
             yield from [_instance(home, origin, cls) for cls in classes] or [value]
+        elif value.name == "functools.partial()()" and isinstance(origin, ast.Call):
+            partials = home.values(origin.func)
+            classes = [cls for item in partials for arg in _first(item.node) for cls in item.module.values(arg)]
+            yield from (_instance(home, origin, cls) for cls in classes)
         elif value.name == "builtins.getattr()()" and isinstance(origin, ast.Call):
-            lookups = [item.node for item in home.values(origin.func) if item.module is home]
-            owners = {home.resolve(item.args[0]) for item in lookups if isinstance(item, ast.Call) and item.args}
+            owners = {item.module.resolve(arg) for item in home.values(origin.func) for arg in _first(item.node)}
             yield value._replace(name="tensorflow.train.Optimizer()" if owners == {"tensorflow.train"} else None)
         else:
             yield from _looked_up(value)
+
+
+def _first(call: ast.AST) -> list[ast.expr]:
+    return call.args[:1] if isinstance(call, ast.Call) else []
 
 
 def _looked_up(value: Value) -> list[Value]:
@@ -146,12 +160,10 @@ def _optimizer(value: Value, depth: int) -> Optimizer:
     elif value.name and value.name.endswith("()"):
         names, title = [value.name.removesuffix("()")], value.name.removesuffix("()").rpartition(".")[2]
     else:
-        is_text = isinstance(value.node, ast.Constant)
-        return Optimizer(Kind.OTHER if value.name and not is_text else Kind.UNKNOWN, (value,))
+        return Optimizer(_kind_of_stranger(value), (value,))
     kind = next((found for name in names if (found := _kind_of_class(name)) is not Kind.OTHER), Kind.OTHER)
     if kind is Kind.OTHER:
-        is_opaque = value.name and not value.name.startswith(("tensorflow", "scipy"))
-        return Optimizer(Kind.UNKNOWN if is_opaque and "opt" in title.lower() else Kind.OTHER, (value,))
+        return Optimizer(_kind_of_stranger(value), (value,))
     call = value.node if isinstance(value.node, ast.Call) else None
     given = call and (argument(call, "opt", 0) or argument(call, "optimizer"))
     inner = optimizer_of(value.module, given, depth - 1) if given and depth else Optimizer(Kind.OTHER)
@@ -164,6 +176,15 @@ def _optimizer(value: Value, depth: int) -> Optimizer:
         scales or inner.is_always_scaled,
         inner.is_distributed or _is_on(call, "is_distributed") or _is_distributing(title),
     )
+
+
+def _kind_of_stranger(value: Value) -> Kind:
+    """What is not seen to be an optimizer may still be one, unless it is known to be something else."""
+    name = value.name or ""
+    if value.instance_of or name.startswith(("scipy", "torch")) or name.endswith("OptimizerInterface()"):
+        return Kind.OTHER
+    is_made_elsewhere = "()" in name and not name.startswith(("tensorflow", "builtins"))
+    return Kind.UNKNOWN if not name or is_made_elsewhere or "optimizer" in name.lower() else Kind.OTHER
 
 
 def _is_distributing(title: str) -> bool:
@@ -188,7 +209,7 @@ def _kind_of_class(name: str) -> Kind:
 
 @per_module
 def library_trainers(module: Module) -> list[ast.Call]:
-    """Calls that leave the train op to a library: Keras's `compile`, and canned Estimators."""
+    """Calls that leave the train op to a library: Keras's `compile`, canned Estimators, and others."""
     calls = [
         call
         for call in module.calls_named("compile")
@@ -199,7 +220,14 @@ def library_trainers(module: Module) -> list[ast.Call]:
     canned = r"tensorflow\.(estimator|contrib\.(learn|estimator))\.\w+(Classifier|Regressor)|.*\.gan_train_ops"
     if re.search("Classifier|Regressor|gan_train_ops", module.source.text):
         calls += module.calls_to([name for name in module.library_calls if re.fullmatch(canned, name)])
-    return sorted(calls, key=start_of)
+    known = {update.call for update in updates(module)}
+    for keyword in module.nodes(ast.keyword):
+        call = module.parent(keyword)
+        if keyword.arg == "optimizer" and isinstance(call, ast.Call) and call not in known:
+            is_library = any("()" not in name and not name.startswith("builtins") for name in module.names(call.func))
+            takes_over = is_library and optimizer_of(module, call).kind is not Kind.GRAPH
+            calls += [call] if takes_over and optimizer_of(module, keyword.value).kind is Kind.GRAPH else []
+    return sorted(set(calls), key=start_of)
 
 
 def _may_be_keras(module: Module, model: ast.expr) -> bool:

@@ -27,14 +27,14 @@ def weights(script):
 
 def test_every_form_of_train_op_is_scaled_and_unscaled(tmp_path):
     write_project(tmp_path, FILES)
-    assert weights(tmp_path / "main.py") == ["0.0"] * 14
+    assert weights(tmp_path / "main.py") == ["0.0"] * 15
 
     fixed = migrate_project(tmp_path, FILES, loss_scale="4096", no_obs=True)
-    assert weights(tmp_path / "main.py") == ["-1.0"] * 14
+    assert weights(tmp_path / "main.py") == ["-1.0"] * 15
     assert not fixed["main.py"].of("loss-scale", "manual") and not fixed["towers.py"].changed
 
     dynamic = migrate(tmp_path, fixed["main.py"].code, loss_scale="dynamic", no_obs=True)
-    assert weights(tmp_path / "main.py") == ["-1.0"] * 14
+    assert weights(tmp_path / "main.py") == ["-1.0"] * 15
     assert dynamic.code == migrate(tmp_path, FILES["main.py"], loss_scale="dynamic", no_obs=True).code
     assert not migrate(tmp_path, dynamic.code, no_obs=True).changed
 

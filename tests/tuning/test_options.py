@@ -1,6 +1,7 @@
 """--precision, --profiling, --aoe and --npu-option, as TensorFlow records them."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -231,6 +232,15 @@ def test_generated_code_follows_the_files_layout_and_python(tmp_path):
 
     assert data.isascii() and b"\n" not in data.replace(b"\r\n", b"") and b"    " not in data
     assert b'\t\t\tcustom_op.parameter_map["aoe_mode"].s = b"2"\r\n' in data
+
+
+def test_a_script_that_loads_tensorflow_late_still_does(tmp_path):
+    code = "def main():\n    import tensorflow as tf\n    return [tf.Session()]\n\nmain()\n"
+
+    result = migrate(tmp_path, code, profiling="prof", select=("session", "npu-option"))
+
+    assert not re.search("^(import|from) ", result.code, re.MULTILINE)
+    assert run_script(result.path).sessions[0].options["profiling_mode"] and (tmp_path / "prof").is_dir()
 
 
 def test_a_notebook_gets_the_function_in_the_cell_of_its_imports(tmp_path):
