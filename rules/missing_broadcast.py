@@ -23,6 +23,8 @@ from npumigrate.engine.finding import Finding
 from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
+from ._obs_block import find_block
+
 PHASE = Phase.CHECK
 EXAMPLE = """\
 import tensorflow as tf
@@ -55,7 +57,11 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 
 def _asks_for_its_rank(module: Module) -> bool:
     """Huawei's converter wraps every optimizer, so the wrapper alone does not show a job of several devices."""
-    return any(word in module.source.text for word in _RANK_WORDS)
+    source, block = module.source, find_block(module)
+    text = source.text
+    if block:
+        text = text[: source.line_start(block.first_line)] + text[source.line_start(block.last_line) :]
+    return any(word in text for word in _RANK_WORDS)
 
 
 @per_module

@@ -11,7 +11,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.analysis.horovod import horovod_imports
 from npumigrate.analysis.mentions import relatives
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.ranks import hccl_calls
@@ -48,4 +47,4 @@ def _is_on(module: Module, seconds: ast.expr) -> bool:
 
 
 def _is_for_several_devices(module: Module) -> bool:
-    return bool(hccl_calls(module) or horovod_imports(module))
+    return "horovod" in module.imported_packages or bool(hccl_calls(module))

@@ -189,7 +189,9 @@ def test_optimizer_that_is_also_used_plain_stays_plain_and_needs_no_job_id(tmp_p
         shared = hvd.DistributedOptimizer(local)
         loss = weight * hvd.rank()
         gradients = [shared.compute_gradients(loss)[0][0], local.compute_gradients(loss)[0][0]]
-        print(tf.Session().run(gradients, {weight.value(): 1.0}))
+        sess = tf.Session()
+        sess.run(weight.initializer)
+        print(sess.run(gradients))
     """
     assert printed(migrate(tmp_path, script).path) == ["[0.5, 0.0]\n", "[0.5, 1.0]\n"]
 
