@@ -107,9 +107,12 @@ def upload(signum=None, frame=None):
                 for path in [at + "/" + name for at, _, names in os.walk(folder) for name in names]:  #? !copy
                     mox.file.copy(path, os.path.join(url, os.path.relpath(path, folder)))  #? !copy
     except BaseException:  # Python would ignore it and report success
-        sys.stderr.write("%sThe upload of %s to %s failed.\\n" % (traceback.format_exc(), folder, url))
-        sys.stdout.flush()
-        os._exit(1)
+        try:
+            sys.stderr.write("%sThe upload of %s to %s failed.\\n" % (traceback.format_exc(), folder, url))
+            sys.stderr.flush()
+            sys.stdout.flush()
+        finally:
+            os._exit(1)
     if signum:  # now end as the signal would have
         signal.signal(signum, previous or signal.SIG_DFL)
         os.kill(os.getpid(), signum)

@@ -50,7 +50,7 @@ class Plan:
         return next((pick.access.at for pick in picks if pick), None)
 
 
-def plan_for(module: Module, trace: Trace, data: Requests, output: Requests) -> Plan:
+def plan_for(module: Module, trace: Trace, data: Requests, output: Requests, profiling: str | None) -> Plan:
     trains = scripts.trains(trace)
     plan = Plan(trace, trains, *choice.choose(trace, trains))
     for request in _usable(plan, module, data, DATA_URL):
@@ -65,7 +65,7 @@ def plan_for(module: Module, trace: Trace, data: Requests, output: Requests) -> 
         else:
             _add_traced_outputs(plan, request, output)
     if output:
-        _add_profiling(plan, module, min(output, key=lambda request: bool(request.local)))
+        _add_profiling(plan, module, min(output, key=lambda request: bool(request.local)), profiling)
     return plan
 
 
@@ -127,9 +127,14 @@ def _free_subfolder(plan: Plan, folder: Folder) -> str:
     return "/".join(names) if any(transfer.subfolder == name for transfer in plan.outputs) else name
 
 
-def _add_profiling(plan: Plan, module: Module, request: Request) -> None:
-    modules = [module, *(other for _, other in module.project.reachable(module))]
-    for path in dict.fromkeys(path for item in modules for path in profiling_folders(item)):
+def _add_profiling(plan: Plan, module: Module, request: Request, asked: str | None) -> None:
+    """An imported module is seen as it was before this run, so --profiling speaks for it."""
+    paths = list(profiling_folders(module))
+    if asked:
+        paths.append(asked)
+    else:
+        paths += [path for _, other in module.project.reachable(module) for path in profiling_folders(other)]
+    for path in sorted({posixpath.normpath(path.replace("\\", "/")) for path in paths}):
         folder = Folder((path,))
         if not is_shared(path) and not any(transfer.folder.holds(folder) for transfer in plan.outputs):
             plan.outputs.append(Transfer(folder, request, "the profiler", _free_subfolder(plan, folder)))

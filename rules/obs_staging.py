@@ -69,11 +69,11 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         if block:
             yield Finding(block.first_line, "The staging block is removed.", edits.removal(module, block), shown=True)
     elif block:
-        yield from _stage(module, block, _updated(block.data, data), _updated(block.output, output))
+        yield from _stage(module, settings, block, _updated(block.data, data), _updated(block.output, output))
     elif is_entry_script(module.original):
         default = () if module.source.is_notebook or _is_migrated(module.original) else _FROM_JOB
         if data or output or default:
-            yield from _stage(module, None, data or default, output or default)
+            yield from _stage(module, settings, None, data or default, output or default)
 
 
 def _is_migrated(original: Module) -> bool:
@@ -91,7 +91,9 @@ def _updated(earlier: Requests, asked: Requests) -> Requests:
     return asked or earlier
 
 
-def _stage(module: Module, block: Block | None, data: Requests, output: Requests) -> Iterator[Finding]:
+def _stage(
+    module: Module, settings: Settings, block: Block | None, data: Requests, output: Requests
+) -> Iterator[Finding]:
     from npumigrate.analysis.paths.scripts import is_job
     from npumigrate.analysis.paths.walker import trace_of
 
@@ -102,7 +104,7 @@ def _stage(module: Module, block: Block | None, data: Requests, output: Requests
     trace = trace_of(module, block.statements if block else ())
     if not (block or is_job(module, trace)):
         return
-    plan = plan_for(module, trace, data, output)
+    plan = plan_for(module, trace, data, output, settings.profiling)
     line = block.first_line if block else (trace.first_use or module.tree.body[0]).lineno
     yield from doubts(plan, data, output, line)
     if not plan.transfers or (block and (data, output) == (block.data, block.output) and _loses_a_folder(block, plan)):

@@ -84,17 +84,23 @@ def test_forked_workers_do_not_upload(job):
 
 @both_ways
 def test_a_failed_upload_fails_the_job(job, options, args):
-    job.migrate(TRAIN, **options)
+    buffered = 'sys.stderr = os.fdopen(os.dup(2), "w")  # as it is before Python 3.9'
+    job.migrate(TRAIN + buffered, **options)
     done = job.run(*args, status=1, FAKE_FAILURE="upload")
     assert done.stdout == "1 2 3\n"
     assert "403 Forbidden" in done.stderr
     assert "to obs://b/out" in done.stderr
 
 
+def test_a_failed_upload_fails_the_job_though_stdout_is_gone(job):
+    job.migrate(TRAIN + "sys.stdout.close()")
+    job.run(*URLS, status=1, FAKE_FAILURE="upload")
+
+
 @both_ways
 def test_uploads_when_thread_pools_refuse_work(job, options, args):
     job.migrate(TRAIN, **options)
-    job.run(*args, FAKE_THREADS=1)
+    job.run(*args, FAKE_FAILURE="pool")
     assert job.uploaded() == CHECKPOINT
     assert job.copies().count("upload -") == 1 + len(CHECKPOINT)
 

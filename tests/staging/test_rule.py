@@ -94,6 +94,7 @@ def test_modules_migrated_earlier_change_nothing(tmp_path):
     together = migrate_project(tmp_path / "a", files)
     assert BEGIN in together["main.py"].code
     assert BEGIN not in together["net.py"].code
+    assert 'abspath("prof")' in migrate_project(tmp_path / "c", files, profiling="prof")["main.py"].code
     later = migrate_project(tmp_path / "b", {**files, "net.py": together["net.py"].code})
     assert later["main.py"].code == together["main.py"].code
 

@@ -60,6 +60,7 @@ def picked(folder, code, **modules):
         ('import other\nother.load_images("pictures")', "?"),
         ('parser.add_argument("--data_dir")\nunknown(parser.parse_args())', "?"),
         ('open("/proc/meminfo")', None),
+        ('tf.keras.utils.get_file("vgg_weights.h5", origin)', None),
     ],
 )
 def test_data(tmp_path, code, expected):
@@ -139,10 +140,11 @@ def test_one_option_for_both_does_not_upload_the_data(tmp_path):
         "def f0(p): pass\n"
         + "".join(f"def f{n + 1}(p): f{n}(p + 'a'); f{n}(p + 'b')\n" for n in range(300))
         + "f300('')",
+        "f0 = lambda: 0\n" + "".join(f"f{n + 1} = lambda: tf.cond(f{n})\n" for n in range(300)) + "f300()",
         "class A: pass\n" + "class A(A): pass\n" * 300 + "A().x",
         "a = []\na.append(a)\nprint(a, '%(x)s %' % a, '{'.format(), '{9}{x.y}'.format())",
     ],
-    ids=["recursion", "doubling", "long-sum", "call-tree", "deep-classes", "nonsense"],
+    ids=["recursion", "doubling", "long-sum", "call-tree", "callbacks", "deep-classes", "nonsense"],
 )
 def test_ends_on_awkward_programs(tmp_path, code):
     assert picked(tmp_path, code + "\nnp.load('data/x.npy')")[0] == "data"

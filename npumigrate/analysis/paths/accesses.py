@@ -116,7 +116,8 @@ def paths_in(name: str, given: Arguments, call: ast.Call) -> Iterator[tuple[Role
     elif last in ("save", "restore"):
         yield _saved_or_restored(name, last, given, call)
     elif "keras" in name and (last == "get_file" or (last == "load_data" and ".datasets." in name)):
-        if not given.get(None, "cache_dir", "cache_subdir"):
+        is_weights = any(_MODEL.search(literal_of((value,)) or "") for value in given.get(0, "fname"))
+        if not (is_weights or given.get(None, "cache_dir", "cache_subdir")):
             yield Role.CACHE, _FOLDER, (_KERAS_CACHE,)
     elif _OTHER_LOADER.match(name) and any(isinstance(value, Text) for value in given.get(0, "path")):
         yield Role.READ, _FILE, (text(Mark.HOLE),)  # whether it takes a file or a folder is not known

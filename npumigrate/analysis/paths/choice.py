@@ -126,6 +126,8 @@ def _outweighs(doubt: Access, leaders: list[Pick], rank: int) -> bool:
         return False
     if rank == _PLAIN_FILE or Mark.ARGUMENT in doubt.path:
         return True
+    if rank == _KERAS_CACHE:
+        return doubt.role is Role.DATASET
     reads = [pick.access for pick in leaders]
     if any(read.role is not Role.READ or read.shape is Shape.FOLDER for read in reads):
         return False

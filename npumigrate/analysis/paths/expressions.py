@@ -34,7 +34,7 @@ from npumigrate.analysis.paths.values import (
     union,
 )
 
-DEEPEST = 110
+DEEPEST = 130  # well inside Python's own recursion limit
 _LONGEST_NAME = 160
 _MOST_CLASSES = 24
 _MOST_ITEMS = 64
