@@ -130,13 +130,13 @@ def handed_uses(module: Module, owner: Module, vocabulary: Collection[str]) -> I
     direct = {use.node for use in own_uses(module).direct}
     for node in module.nodes(ast.Attribute):
         is_named = last_name(node.value) == "hvd"
-        if not (is_named or node.attr in vocabulary) or not isinstance(node.ctx, ast.Load):
-            continue
-        use = _climb(module, node.value, TENSORFLOW)
-        values = [value for value in module.values(node.value, everywhere=True) if not value.is_none]
+        origins = module.values(node.value, everywhere=is_named or node.attr in vocabulary)
+        values = [value for value in origins if not value.is_none]
         is_traced = any(value.name in _FLAVOURS and value.module.path == owner.path for value in values)
-        if use.node not in direct and (is_traced or (is_named and not all(map(_is_another_module, values)))):
-            yield use._replace(flavour=None)
+        if is_traced or (is_named and not all(map(_is_another_module, values))):
+            use = _climb(module, node.value, TENSORFLOW)
+            if use.node not in direct:
+                yield use._replace(flavour=None)
 
 
 def _is_another_module(value: Value) -> bool:

@@ -137,6 +137,7 @@ def test_one_obstacle_keeps_the_whole_job_on_horovod(name, addition, tmp_path):
         "hvd.DistributedOptimizer(opt, **options)",
         "hvd.DistributedOptimizer(opt, op=hvd.Sum)",
         "sess.run(hvd.join())",
+        "comm = hvd; comm.mpi_threads_supported()",
         "hvd.rank = lambda: 0",
         "reduced = map(hvd.allreduce, tensors)",
         "print(f'{hvd.allreduce(x, average=False)}')",
