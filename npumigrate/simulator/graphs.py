@@ -69,7 +69,10 @@ def _assigned_from_gradients(ops: set[Any]) -> set[Any]:
     for op in in_order(ops):
         if is_gradient(op) or any(tensor.op in derived for tensor in op.inputs):
             derived.add(op)
-    return {op for op in derived if _ASSIGNMENT.match(op.type)}
+    # A variable may be called `accum_grad`, and initialising it is no training.
+    assignments = {op for op in derived if _ASSIGNMENT.match(op.type)}
+    variables = next(iter(assignments)).graph.get_collection("variables") if assignments else []
+    return assignments - {variable.initializer for variable in variables}
 
 
 def leaves(structure: Any, values: Any = None) -> Iterator[tuple[Any, Any]]:

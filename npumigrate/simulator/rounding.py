@@ -37,6 +37,7 @@ def create(options: dict[str, Any]) -> Probe:
 class _Rounding(Probe):
     def __init__(self, dtype: str, rounds_outputs: bool) -> None:
         self._dtype, self._rounds_outputs = dtype, rounds_outputs
+        self._training, self._step = False, 0
         self._lock = threading.RLock()
         self._sites: dict[Any, dict[str, Any]] = {}
         self._measures: list[tuple[dict[str, Any], float, float, float]] = []
@@ -73,6 +74,8 @@ class _Rounding(Probe):
         return [site(tensor, slot) for slot, tensor in enumerate(op.inputs)], site(op.outputs[0], -1)
 
     def _rewire(self, op: Any, input_sites: list[Any], output_site: Any) -> None:
+        import tensorflow.compat.v1 as tf
+
         output = op.outputs[0]
         readers = [
             (reader, slot)
@@ -80,34 +83,38 @@ class _Rounding(Probe):
             for slot, tensor in enumerate(reader.inputs)
             if tensor is output
         ]
+        inputs = [(slot, tensor) for slot, tensor in enumerate(op.inputs) if tensor.dtype.base_dtype.name == "float32"]
+        watched = [(input_sites[slot], tensor) for slot, tensor in inputs]
+        watched += [(output_site, output)] * self._rounds_outputs
         with _building_beside(op):
-            for slot, tensor in enumerate(list(op.inputs)):
-                if tensor.dtype.base_dtype.name == "float32":
-                    op._update_input(slot, self._rounded(tensor, input_sites[slot]))
-            if self._rounds_outputs and readers:
-                rounded = self._rounded(output, output_site)
-                for reader, slot in readers:
-                    reader._update_input(slot, rounded)
+            for slot, tensor in inputs:
+                op._update_input(slot, self._rounded(tensor))
+            self._callbacks.append(functools.partial(self._measure, [site for site, _ in watched]))
+            measuring = tf.py_func(self._callbacks[-1], [tensor for _, tensor in watched], [])
+            with tf.control_dependencies([measuring] if self._dtype == "float16" else []):
+                result = self._rounded(output) if self._rounds_outputs else tf.identity(output)
+            for reader, slot in readers:
+                reader._update_input(slot, result)
 
-    def _rounded(self, tensor: Any, site: dict[str, Any]) -> Any:
+    def _rounded(self, tensor: Any) -> Any:
         import tensorflow.compat.v1 as tf
 
-        measures = []
-        if self._dtype == "float16":
-            size = tf.abs(tensor)
-            lost = tf.reduce_sum(size * tf.cast(size < _SMALLEST, tf.float32))
-            self._callbacks.append(functools.partial(self._note, site))
-            measures = [tf.py_func(self._callbacks[-1], [tf.reduce_max(size), tf.reduce_sum(size), lost], [])]
-        with tf.control_dependencies(measures):
-            return tf.cast(tf.cast(tensor, self._dtype), tf.float32)
+        return tf.cast(tf.cast(tensor, self._dtype), tf.float32)
 
-    def _note(self, site: dict[str, Any], largest: Any, total: Any, lost: Any) -> None:
-        self._measures.append((site, float(largest), float(total), float(lost)))
+    def _measure(self, sites: list[dict[str, Any]], *arrays: Any) -> None:
+        for site, array in zip(sites, arrays if self._training else ()):
+            size = abs(array)
+            lost = (size * (size < _SMALLEST)).sum()
+            self._measures.append((site, float(size.max(initial=0)), float(size.sum()), float(lost)))
 
     def before_run(self, run: Run) -> None:
+        if run.foreground:
+            self._training, self._step = run.training, run.step
         run.wanted += _overflow_checks(run.reach)
 
     def after_run(self, run: Run) -> None:
+        if not run.training:
+            return
         skipped = not all(run.values[check.name] for check in _overflow_checks(run.reach))
         if skipped:
             plan.record("skipped-step", step=run.step)
@@ -129,7 +136,7 @@ class _Rounding(Probe):
                 )
 
     def finish(self) -> None:
-        self._tally(-1, False)
+        self._tally(self._step, False)  # A step that raised at a NaN.
         plan.record("rounding", sites=list(self._sites.values()))
 
 

@@ -17,6 +17,7 @@ _MONITORED_LOOPS = ("monitored_session", "slim.learning")
 _THREAD_GRACE_SECONDS = 3
 _MOST_REFUSALS = 5
 _refusals = 0
+_begun = False
 
 
 def end_keras_fit() -> None:
@@ -25,23 +26,37 @@ def end_keras_fit() -> None:
         if "keras" in frame.f_globals.get("__name__", "") and "callbacks" in frame.f_locals:
             model = getattr(frame.f_locals["callbacks"], "model", None) or frame.f_locals.get("model")
             if hasattr(model, "stop_training"):
-                plan.record("stop", exits=False, stack=user_stack())
+                _record_stop(exits=False)
                 model.stop_training = True  # type: ignore[union-attr]
                 return
+
+
+def has_begun() -> bool:
+    return _begun
+
+
+def _record_stop(exits: bool) -> None:
+    global _begun
+    _begun = True
+    plan.record("stop", exits=exits, stack=user_stack())
 
 
 def refuse_step() -> NoReturn:
     global _refusals
     _refusals += 1
     monitored = any(frame.f_globals.get("__name__", "").endswith(_MONITORED_LOOPS) for frame in stack())
-    exits = not monitored or _refusals > 1
-    plan.record("stop", exits=exits, stack=user_stack())
-    if not exits:
+    if monitored and _refusals == 1:
         from tensorflow.python.framework.errors_impl import OutOfRangeError
 
+        _record_stop(exits=False)
         raise OutOfRangeError(None, None, "npumigrate: the steps asked for are done")
     if _refusals > _MOST_REFUSALS:  # A bare `except:` in the loop swallows the exit.
         _exit_now()
+    exit_script()
+
+
+def exit_script() -> NoReturn:
+    _record_stop(exits=True)
     threading.Thread(target=_outlive_threads, daemon=True).start()
     raise SystemExit(0)
 

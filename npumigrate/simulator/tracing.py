@@ -6,15 +6,17 @@ import functools
 import zlib
 from typing import Any
 
-from . import objectives, plan
-from .graphs import Reach, in_order
+from . import objectives, plan, stopping
+from .graphs import Reach, in_order, upstream
 from .labels import label_of
 from .locations import caller, origin
-from .objectives import objective_of
+from .objectives import objective_of, variable_behind
 from .observer import fetch_unobserved
 from .probe import Probe, Run
 
 _BATCH_OPS = ("IteratorGetNext", "IteratorGetNextSync", "QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2")
+# A loop that was ended gently goes on to evaluate, and a whole validation set may take hours.
+_MOST_RUNS_AFTER_STOP = 500
 _COLLECTIVE = "HcomStandIn"
 
 
@@ -26,11 +28,15 @@ def create(options: dict[str, Any]) -> Probe:
 class _Tracing(Probe):
     def __init__(self, on_device: bool) -> None:
         self._on_device = on_device
+        self._runs_after_stop = 0
         self._graphs: dict[Reach, int] = {}
 
     def before_run(self, run: Run) -> None:
         if not run.foreground:
             return
+        self._runs_after_stop += stopping.has_begun()
+        if self._runs_after_stop == _MOST_RUNS_AFTER_STOP:
+            stopping.exit_script()
         # On a device, fetching a batch would keep the input from being offloaded.
         run.wanted += [] if self._on_device else _batches(run.reach)
         if run.training:
@@ -107,7 +113,27 @@ def _value(tensor: Any, run: Run, is_loss: bool) -> dict[str, Any]:
         "loss": is_loss,
         "number": float(value.mean()) if is_number else None,
         "digest": _digest(value),
+        "races": run.training and _races(tensor, run.reach),
     }
+
+
+@functools.lru_cache(maxsize=256)
+def _races(tensor: Any, reach: Reach) -> bool:
+    """Whether it reads a variable that the step writes, and the update does not wait for that read."""
+    unordered = upstream([tensor], reach.fed) - _before_updates(reach)
+    read = {variable_behind(source) for op in unordered for source in op.inputs} | {variable_behind(tensor)}
+    return not read.isdisjoint(_written(reach))
+
+
+@functools.lru_cache(maxsize=64)
+def _before_updates(reach: Reach) -> set[Any]:
+    return upstream(reach.updates, reach.fed)
+
+
+@functools.lru_cache(maxsize=64)
+def _written(reach: Reach) -> set[Any]:
+    writers = (op for op in reach.ops if op in reach.updates or op.type.startswith("Assign"))
+    return {variable_behind(op.inputs[0]) for op in writers} - {None}
 
 
 @functools.lru_cache(maxsize=1024)

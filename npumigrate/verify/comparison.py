@@ -101,7 +101,10 @@ def _paired_weights(ours: Record, theirs: Record) -> Iterator[tuple[str, int | N
 
 def _value_differences(ours: Series, theirs: Series) -> Iterator[Difference]:
     """Only at steps where both have it, because hooks that go by the clock fetch at different ones."""
-    for step in sorted(ours.digests.keys() & theirs.digests.keys()):
+    steps = sorted(ours.digests.keys() & theirs.digests.keys())
+    if (ours.races or theirs.races) and not _differs_throughout(ours, theirs, steps):
+        return
+    for step in steps:
         mine, other = ours.digests[step], theirs.digests[step]
         if mine == other:
             continue
@@ -115,6 +118,11 @@ def _value_differences(ours: Series, theirs: Series) -> Iterator[Difference]:
             message = f"{ours.title} differs {when}"
         yield Difference(step, ours.title, message)
         return
+
+
+def _differs_throughout(ours: Series, theirs: Series, steps: list[int]) -> bool:
+    """A race would have gone the same way in both runs now and then."""
+    return bool(ours.numbers) and len(steps) > 1 and all(ours.digests[step] != theirs.digests[step] for step in steps)
 
 
 def _length_differences(reference: Trace, migrated: Trace) -> Iterator[Difference]:

@@ -29,7 +29,7 @@ def _different_weights(root: Trace, other: Trace, rank: int) -> Iterator[RunFind
     ]
     if starts[0] != starts[1]:
         message += " They differ before the first step."
-        remedy = "Broadcast rank 0's variables after initialising them, as NPUBroadcastGlobalVariablesHook does."
+        remedy = "Broadcast rank 0's variables after initialising them, with a hook, callback or op."
     else:
         message += " They start out equal."
         remedy = "Average the gradients: wrap the optimizer in npu_distributed_optimizer_wrapper."

@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from npumigrate.analysis.project import Project
+from npumigrate.rules._obs_block import BEGIN, Block, find_block
 from npumigrate.simulator.overlay import is_inside
 from npumigrate.verify.findings import RunFinding
 from npumigrate.verify.records import Outcome, Record, location
@@ -16,7 +18,6 @@ from npumigrate.verify.versions import Files, Versions
 
 OUR_BUCKET = "obs://npumigrate-verify/"
 JOB_URLS = {"data_url": OUR_BUCKET + "data/", "train_url": OUR_BUCKET + "output/"}
-_OUR_BLOCK = "npumigrate: begin OBS staging"
 _MAY_UPLOAD = re.compile(rb"^[^#\n]*(mox|upload|copy_parallel|_obs|obs_)", re.I | re.M)
 
 
@@ -46,8 +47,17 @@ def job_arguments(versions: Versions, args: Sequence[str], cwd: Path, invented: 
 
 def _added_by_migration(versions: Versions, name: str) -> bool:
     if versions.original is None:
-        return _mentions(versions.migrated, f'{_OUR_BLOCK}(?s:.*)given.get."--{name}"')
+        block = _block(versions)
+        return block is not None and name in block.names
     return _mentions(versions.migrated, name) and not _mentions(versions.original.files, name)
+
+
+def _block(versions: Versions) -> Block | None:
+    """The staging code that the rewriter wrote into the script."""
+    content = versions.migrated[versions.script]
+    if BEGIN.encode() not in content:
+        return None
+    return find_block(Project().open(content, versions.script, True)[1])
 
 
 def _value(args: Sequence[str], name: str) -> str | None:
@@ -156,7 +166,8 @@ def _missing_upload(outcome: Outcome, versions: Versions, stages: bool) -> RunFi
     if saves[-1]["temporary"]:
         remedy = "It is in a temporary folder. Give the script an output folder, such as an Estimator's model_dir."
     # The rewriter stages only the data where it cannot tell the output folder, and says so.
-    data_only = _mentions(versions.migrated, _OUR_BLOCK) and not _mentions(versions.migrated, r"(?m)^ +outputs = \[")
+    block = _block(versions)
+    data_only = block is not None and not (block.is_edited or "outputs" in block.names)
     return RunFinding("missing-upload", "warning" if data_only else "error", message, remedy, location(saves[-1]))
 
 

@@ -19,6 +19,8 @@ class Series:
     label: str
     is_loss: bool
     training: bool
+    # Read while the step changes it, as a global step is: TensorFlow gives the value before or after.
+    races: bool = False
     digests: dict[int, list[int]] = field(default_factory=dict)
     # Empty unless the tensor is one floating-point number.
     numbers: dict[int, list[float]] = field(default_factory=dict)
@@ -47,6 +49,7 @@ class Trace:
             for value in run["values"]:
                 fresh = Series(value["name"], value["label"], value["loss"], run["training"])
                 series = found.setdefault((fresh.name, fresh.training), fresh)
+                series.races |= value["races"]
                 series.digests.setdefault(run["step"], []).append(value["digest"])
                 if value["number"] is not None:
                     series.numbers.setdefault(run["step"], []).append(value["number"])
