@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from npumigrate.analysis.configs import has_npu_code
 from npumigrate.analysis.keras_calls import NPU_SETTERS, Effect, is_keras_library, keras_effects, training_calls
-from npumigrate.analysis.keras_context import worker_kind
+from npumigrate.analysis.keras_context import kind_of_worker, worker_kind
 from npumigrate.analysis.keras_events import events_by_scope
 from npumigrate.analysis.keras_flow import Flow
 from npumigrate.analysis.mentions import all_importers
@@ -69,16 +69,27 @@ def _through_a_library(flow: Flow) -> Iterator[Finding]:
 
 
 def _in_workers(flow: Flow) -> Iterator[Finding]:
+    for at, name, kind in _workers(flow):
+        if kind == "process":
+            call = _STANDALONE_CALL if flow.is_standalone else _CALL
+            yield Finding(at, f"{name} uses Keras in another process. Call {call} at its start.")
+        else:
+            message = f"{name} uses Keras in a thread, which may get a session with no NPU."
+            yield Finding(at, f"{message} Pass the main thread's session to set_session there.", advice=True)
+
+
+def _workers(flow: Flow) -> Iterator[tuple[ast.AST, str | None, str]]:
+    """The functions and classes that use Keras in a "thread" or "process" before they set a session."""
     module = flow.module
     for event in chain.from_iterable(events_by_scope(module).values()):
         kind = worker_kind(module, event) if event.targets else None
         if kind and flow.of_event(module, event).needs:
-            name, call = last_name(event.node), _STANDALONE_CALL if flow.is_standalone else _CALL
-            if kind == "process":
-                yield Finding(event.node, f"{name} uses Keras in another process. Call {call} at its start.")
-            else:
-                message = f"{name} uses Keras in a thread, which may get a session with no NPU. Keep the session that"
-                yield Finding(event.node, f"{message} {_CALL} returns, and set it there too.", advice=True)
+            yield event.node, last_name(event.node), kind
+    for cls in module.nodes(ast.ClassDef):
+        kind = kind_of_worker({name for base in cls.bases for name in module.names(base)})
+        runs = (item for item in cls.body if isinstance(item, ast.FunctionDef) and item.name == "run")
+        if kind and any(flow.of_scope(module, run).needs for run in runs):
+            yield cls, cls.name, kind
 
 
 def _wrong_keras(flow: Flow) -> Iterator[Finding]:

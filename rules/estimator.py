@@ -25,7 +25,7 @@ from npumigrate.analysis.mentions import words_in
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.run_configs import NPU_RUN_CONFIG, has_session_config, is_run_config, run_config_state
 from npumigrate.analysis.scopes import FUNCTIONS, start_of
-from npumigrate.analysis.signatures import argument, last_name
+from npumigrate.analysis.signatures import argument, dotted, last_name
 from npumigrate.analysis.values import Value
 from npumigrate.engine.finding import Finding
 from npumigrate.engine.fix import Fix
@@ -102,7 +102,7 @@ def _configure(module: Module, site: EstimatorSite) -> Iterator[Finding]:
     given = visible_argument(call, slot)
     configs = [(module, given)] if given else list(hidden_arguments(module, call, slot))
     states = {run_config_state(*config) for config in configs}
-    if states == {State.NPU}:
+    if states == {State.NPU} or _is_configured_afterwards(module, site):
         return
     origins = module.values(given, everywhere=True) if given else ()
     if _shared_with_npu_estimator(module, origins):
@@ -120,8 +120,30 @@ def _configure(module: Module, site: EstimatorSite) -> Iterator[Finding]:
         message = f"{kind.title} gets its config through npu_run_config_init(), which adds the NpuOptimizer."
         message += " Only NPUEstimator reads the NPU options of an NPURunConfig." * is_ignored
         yield Finding(call, message, fix, shown=is_ignored)
+    elif own_config := _own_config(module, site):
+        fix = Fix(module)
+        fix.insert_after(module.statement(call), [f"{fix.npu('npu_run_config_init', call)}({own_config})"])
+        yield Finding(
+            call, f"This subclass of {kind.title} adds the NpuOptimizer to the config that it ends up with.", fix
+        )
     else:
         yield Finding(call, f"Unpacked arguments may hide the config of this {kind.title}. {_BY_HAND}")
+
+
+def _own_config(module: Module, site: EstimatorSite) -> str | None:
+    """In a subclass's `__init__`, where the base class keeps its RunConfig. contrib.learn reads that only once."""
+    function = module.function(site.call)
+    is_base_call = last_name(site.call.func) == "__init__" and isinstance(module.parent(site.call), ast.Expr)
+    is_usable = function and function.args.args and is_base_call and site.kind.family != "learn"
+    return f"{function.args.args[0].arg}._config" if function and is_usable else None
+
+
+def _is_configured_afterwards(module: Module, site: EstimatorSite) -> bool:
+    own_config = _own_config(module, site)
+    return own_config is not None and any(
+        module.function(call) is module.function(site.call) and own_config in map(dotted, call.args)
+        for call in module.calls_named("npu_run_config_init")
+    )
 
 
 def _shared_with_npu_estimator(module: Module, origins: tuple[Value, ...]) -> bool:

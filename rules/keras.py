@@ -112,7 +112,11 @@ def _lines(flow: Flow, fix: Fix, at: ast.stmt) -> list[str]:
     if not flow.is_standalone:
         return [session]
     backend = _backend(flow.module, fix, at)
-    return [f'if {backend}.backend() == "tensorflow":', f"    {backend}.set_session({session})"]
+    line, test = f"{backend}.set_session({session})", f'{backend}.backend() == "tensorflow"'
+    tests = (
+        flow.module.source.code(branch.test).replace("'", '"') for branch, side in flow.module.branches(at) if side
+    )
+    return [line] if test in tests else [f"if {test}:", f"    {line}"]
 
 
 def _backend(module: Module, fix: Fix, at: ast.stmt) -> str:

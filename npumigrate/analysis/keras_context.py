@@ -25,7 +25,10 @@ def worker_kind(module: Module, event: Event) -> str | None:
         return None
     call = module.parent(event.node)
     call = module.parent(call) if isinstance(call, ast.keyword) else call
-    names = module.names(call.func) if isinstance(call, ast.Call) else set()
+    return kind_of_worker(module.names(call.func)) if isinstance(call, ast.Call) else None
+
+
+def kind_of_worker(names: set[str]) -> str | None:
     if any(name.startswith(_THREADS) for name in names):
         return "thread"
     return "process" if any(name.startswith(_PROCESSES) for name in names) else None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from npumigrate.analysis.bindings import always_precedes, in_other_branch
 from npumigrate.analysis.entry import is_imported, is_main_guard
 from npumigrate.analysis.estimators import estimator_sites
-from npumigrate.analysis.keras_calls import Effect, is_for_data, keras_effects, keras_path
+from npumigrate.analysis.keras_calls import Effect, is_for_data, keras_effects, keras_path, training_calls
 from npumigrate.analysis.keras_context import (
     index_after,
     is_apart,
@@ -214,4 +214,5 @@ def _keras_names(module: Module) -> list[str]:
     named = [name for name in imported if any(keras_path(name)) and not is_for_data(name)]
     if named and "keras" not in imported:
         return named
-    return named + [name for name in module.library_calls if keras_path(name) and not is_for_data(name)]
+    named += [name for name in module.library_calls if keras_path(name) and not is_for_data(name)]
+    return named or [name for name in imported if keras_path(name) == [""] and training_calls(module)]
