@@ -117,26 +117,31 @@ def host_profile(outcome: Outcome) -> HostProfile | None:
     overhead = _profiler_overhead(measured)
     ending = next((record for record in outcome.events("host-functions") if record["pid"] == pid), None)
     return HostProfile(
-        warmup=[_step(record, 0) for record in records if record["warmup"]],
-        steps=[_step(record, overhead if record["profiled"] else 0) for record in measured],
+        warmup=[_step(record, {}) for record in records if record["warmup"]],
+        steps=[_step(record, overhead if record["profiled"] else {}) for record in measured],
         functions=_functions(ending, sum(record["profiled"] for record in measured)) if ending else [],
         stats_file=Path(ending["file"]) if ending else None,
     )
 
 
-def _profiler_overhead(records: list[Record]) -> float:
-    """The seconds that cProfile adds to a usual step."""
-    watched, plain = (
-        [record["seconds"]["python"] for record in records if record["profiled"] == profiled]
-        for profiled in (True, False)
-    )
-    return max(0.0, median(watched) - median(plain)) if watched else 0.0
+def _profiler_overhead(records: list[Record]) -> dict[str, float]:
+    """The seconds that cProfile adds to each part of a usual step. It is off during the training run."""
+    watched, plain = ([record for record in records if record["profiled"] == flag] for flag in (True, False))
+
+    def usual(half: list[Record], part: str) -> float:
+        return float(median(record["seconds"].get(part, 0.0) for record in half))
+
+    parts = ("preparation", "other", "python") if watched else ()
+    return {part: max(0.0, usual(watched, part) - usual(plain, part)) for part in parts}
 
 
-def _step(record: Record, overhead: float) -> Step:
-    seconds = defaultdict(float, record["seconds"])
-    host = seconds["python"] - min(overhead, seconds["python"] * _MOST_OVERHEAD)
-    step = Step(seconds["training"], seconds["preparation"], seconds["other"], host, stack_of(record), [], record)
+def _step(record: Record, overhead: dict[str, float]) -> Step:
+    def seconds(part: str) -> float:
+        measured: float = record["seconds"].get(part, 0.0)
+        return measured - min(overhead.get(part, 0.0), measured * _MOST_OVERHEAD)
+
+    host = seconds("python")
+    step = Step(seconds("training"), seconds("preparation"), seconds("other"), host, stack_of(record), [], record)
     samples = [Sample(stack_of(sample), sample["kind"], sample["seconds"]) for sample in record["samples"]]
     # The samples say where the time went, and the clock says how much there was.
     for kinds, whole in ((ON_HOST, host), (("preparation",), step.preparation), (("other",), step.other)):

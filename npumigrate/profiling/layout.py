@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.profiling.table import Kind, NotATable, open_table
@@ -57,7 +58,7 @@ def files_of_export(path: Path, notes: list[str]) -> dict[Kind, list[Path]]:
     for file in _newest_run(path, notes):
         if kind := _kind(file):
             by_kind[kind].append(file)
-    chosen = {kind: _one_export(files, notes) for kind, files in by_kind.items()}
+    chosen = {kind: _one_export(by_kind[kind], notes) for kind in get_args(Kind) if kind in by_kind}
     if not chosen:
         raise NpumigrateError(f"{path} has no op_summary, kernel_details, op_statistic or step_trace table.")
     if unread := [file for kind, files in by_kind.items() for file in files if file.path not in chosen[kind]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from decimal import Decimal
 
 from rich.console import Console
 from rich.text import Text
@@ -60,7 +61,8 @@ def _print_title(out: Console, export: Export) -> None:
     if export.has_tasks:
         tasks = export.tasks
         count = tasks.computing.count + combined(tasks.communication.values()).count
-        out.print(Text(f"{plural(count, 'task')}, {tasks.total_us:,.3f} us in all", "bold"))
+        total = Decimal(f"{tasks.total_us:.6f}")  # As a float, a sum that ends in 5 may round down.
+        out.print(Text(f"{plural(count, 'task')}, {total:,.3f} us in all", "bold"))
         out.print(Text("Streams overlap, so sums of task durations are not wall time.", "dim"))
 
 

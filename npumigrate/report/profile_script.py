@@ -78,7 +78,7 @@ def _print_split(out: Console, profile: HostProfile) -> None:
         out.print(indented(Text(f"{rate:,.1f} samples a second, in batches of {profile.batch_size:,}.")))
     gain = Text.assemble("An infinitely fast device would make it ", (_speedup(profile.max_speedup), "bold"))
     if profile.mean("preparation") > whole * _LEAST_SHARE:
-        gain.append(f", or {_speedup(whole / profile.mean('host'))} if it prepared the data too")
+        gain.append(f". If it prepared the data too: {_speedup(whole / profile.mean('host'))}")
     out.print(indented(gain.append(".")))
 
 

@@ -32,9 +32,7 @@ def embed_sequence(
     reuse: Any = None,
 ) -> Any:
     with tf.variable_scope(scope, "EmbedSequence", reuse=reuse):
-        table = tf.get_variable(
-            "embeddings", [vocab_size, embed_dim], None, initializer, regularizer, trainable
-        )
+        table = tf.get_variable("embeddings", [vocab_size, embed_dim], None, initializer, regularizer, trainable)
         return tf.nn.embedding_lookup(table, ids)
 
 
@@ -49,9 +47,7 @@ def sequence_loss(
 ) -> Any:
     with tf.name_scope(name, "sequence_loss"):
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=targets, logits=logits) * weights
-        axes = [
-            axis for axis, wanted in enumerate((average_across_batch, average_across_timesteps)) if wanted
-        ]
+        axes = [axis for axis, wanted in enumerate((average_across_batch, average_across_timesteps)) if wanted]
         return tf.div_no_nan(tf.reduce_sum(losses, axes), tf.reduce_sum(weights, axes)) if axes else losses
 
 
@@ -95,9 +91,7 @@ class _Linear:
         self._kernel = tf.get_variable("kernel", [width, output_size], dtype, kernel_initializer)
         self._bias = None
         if build_bias:
-            self._bias = tf.get_variable(
-                "bias", [output_size], dtype, bias_initializer or tf.zeros_initializer()
-            )
+            self._bias = tf.get_variable("bias", [output_size], dtype, bias_initializer or tf.zeros_initializer())
 
     def __call__(self, args: Any) -> Any:
         product = tf.matmul(tf.concat(tf.nest.flatten(args), 1), self._kernel)

@@ -39,9 +39,7 @@ _CONTRIB = {
     "lookup": (f"{_V1}.lookup", "tensorflow.python.ops.lookup_ops"),
     "losses": ("tf_slim.losses",),
     "metrics": ("tf_slim.metrics", "tf_slim.metrics.classification"),
-    "mixed_precision": (
-        ".tf2_contrib:ExponentialUpdateLossScaleManager FixedLossScaleManager LossScaleOptimizer",
-    ),
+    "mixed_precision": (".tf2_contrib:ExponentialUpdateLossScaleManager FixedLossScaleManager LossScaleOptimizer",),
     "rnn": (f"{_V1}.nn.rnn_cell", _RNN_FUNCTIONS, ".tf2_contrib:stack_bidirectional_dynamic_rnn"),
     "rnn.python.ops.core_rnn_cell": (".tf2_contrib:_Linear _linear",),
     "seq2seq": (".tf2_contrib:sequence_loss",),

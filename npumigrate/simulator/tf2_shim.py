@@ -146,9 +146,7 @@ class _Finder:
         return None
 
     def _from_tables(self, name: str) -> types.ModuleType | None:
-        if name in self._moved or any(
-            known.startswith(f"{name}.") for known in self._moved if "contrib" in known
-        ):
+        if name in self._moved or any(known.startswith(f"{name}.") for known in self._moved if "contrib" in known):
             module = _MovedModule(name)
             module._sources = self._moved.get(name, ())
             module.__path__ = []

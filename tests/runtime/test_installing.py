@@ -46,18 +46,14 @@ def files_under(*folders):
     return {file for folder in folders for file in folder.rglob("*") if "__pycache__" not in file.parts}
 
 
-def test_an_install_writes_only_inside_the_cache(
-    tmp_path, monkeypatch, cache, pip_settings, wheels, users_python
-):
+def test_an_install_writes_only_inside_the_cache(tmp_path, monkeypatch, cache, pip_settings, wheels, users_python):
     # A source package makes pip start a second pip, which reads the settings by itself.
     with tarfile.open(tmp_path / "built-1.0.tar.gz", "w:gz") as archive:
         archive.add(FIXTURES / "source_package", "built-1.0")
     settings = {name: str(tmp_path / name) for name in ("prefix", "target", "root")} | {"user": "true"}
     lines = [f"{name} = {value}\n" for name, value in settings.items()]
     pip_settings(
-        "".join(
-            [f"[global]\nno-index = true\nfind-links = {wheels}\nquiet = 1\n", *lines, "[install]\n", *lines]
-        )
+        "".join([f"[global]\nno-index = true\nfind-links = {wheels}\nquiet = 1\n", *lines, "[install]\n", *lines])
     )
     for name, value in settings.items():
         monkeypatch.setenv(f"PIP_{name.upper()}", value)
@@ -102,9 +98,7 @@ def test_pips_index_and_proxy_are_used(cache, pip_settings, refusing_server, clo
     assert f"http://{closed_address}/simple/greeter/" in seen
 
 
-def test_an_index_out_of_reach_gets_advice_without_the_password(
-    cache, pip_settings, closed_address, users_python
-):
+def test_an_index_out_of_reach_gets_advice_without_the_password(cache, pip_settings, closed_address, users_python):
     pip_settings(f"[global]\nindex-url = http://me:secret@{closed_address}/simple\nretries = 1\n")
     with pytest.raises(NpumigrateError, match="could not be reached") as caught:
         adding(users_python, "greeter")

@@ -67,9 +67,7 @@ def _build(runtime: Runtime, base: Interpreter, requirements: list[str], prefix:
     constraints = prefix / "constraints.txt"
     constraints.write_text("\n".join(_constraints(base, runtime.kind)), "utf-8")
     try:
-        pip_install(
-            "Installing packages", prefix, ["--constraint", str(constraints), *requirements], environment
-        )
+        pip_install("Installing packages", prefix, ["--constraint", str(constraints), *requirements], environment)
     except StepError as error:
         held = ", ".join(["TensorFlow", *_held_versions(base)])
         raise error.advising(

@@ -28,9 +28,7 @@ class Recipe:
 _TF2_NAME = "tensorflow-cpu" if platform.machine().lower() in ("x86_64", "amd64") else "tensorflow"
 RECIPES = {
     # TensorFlow 1.15 does not cap protobuf, and cannot be imported with version 4. gast 0.2.2 has no wheel.
-    "tf1": Recipe(
-        "tf1", "1.15.5", ("3.7",), ("tensorflow==1.15.5", "protobuf==3.20.3", "--no-binary=gast"), "750 MB"
-    ),
+    "tf1": Recipe("tf1", "1.15.5", ("3.7",), ("tensorflow==1.15.5", "protobuf==3.20.3", "--no-binary=gast"), "800 MB"),
     # 2.15 is the last with Estimator and the version 1 Keras.
     # NumPy 1.23 is the last with np.float and ragged arrays, which scripts of that age use.
     "tf2": Recipe(
@@ -46,9 +44,7 @@ RECIPES = {
 def install_base(recipe: Recipe, channel: str | None) -> Path:
     """Return the recipe's interpreter, installing it if the cache lacks it."""
     inputs = (recipe.pip_arguments, sys.platform, platform.machine())
-    return interpreter_in(
-        cached_environment(recipe.kind, inputs, lambda prefix: _build(recipe, channel, prefix))
-    )
+    return interpreter_in(cached_environment(recipe.kind, inputs, lambda prefix: _build(recipe, channel, prefix)))
 
 
 def _build(recipe: Recipe, channel: str | None, prefix: Path) -> None:

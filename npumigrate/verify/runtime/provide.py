@@ -51,8 +51,7 @@ def _users_runtime(name: str, wanted_kind: str | None) -> Runtime:
     kind = "tf1" if version.startswith(("0.", "1.")) else "tf2"
     if wanted_kind not in (None, kind):
         raise NpumigrateError(
-            f"--python {name} has TensorFlow {version}, but --runtime asks for {wanted_kind}. "
-            "Give one of the two."
+            f"--python {name} has TensorFlow {version}, but --runtime asks for {wanted_kind}. Give one of the two."
         )
     return Runtime(python, kind, f"{_describe(version, kind)} in {python}", managed=False)
 

@@ -86,9 +86,7 @@ def checked_requirement(text: str) -> str:
     if is_local(requirement):
         requirement = os.path.abspath(requirement)
     elif not re.match(r"[A-Za-z0-9]", requirement):
-        raise NpumigrateError(
-            f"--with {text!r} is neither a package, such as scipy==1.5.4, nor an existing file"
-        )
+        raise NpumigrateError(f"--with {text!r} is neither a package, such as scipy==1.5.4, nor an existing file")
     name = requirement_name(requirement)
     if name in VENDOR_DISTRIBUTIONS:
         raise NpumigrateError(
@@ -96,7 +94,5 @@ def checked_requirement(text: str) -> str:
             "installed. Leave it out: scripts get stand-ins for moxing, npu_bridge and hccl."
         )
     if name in TENSORFLOW_DISTRIBUTIONS:
-        raise NpumigrateError(
-            f"--with {text}: the runtime has TensorFlow. Pick another with --runtime or --python."
-        )
+        raise NpumigrateError(f"--with {text}: the runtime has TensorFlow. Pick another with --runtime or --python.")
     return requirement
