@@ -71,8 +71,9 @@ class _Canvas:
 
     def lines(self) -> Iterator[Text]:
         tick, edge, corner, rule = "+|+-" if self._ascii_only else "┤│└─"
+        digits = 6 if 0 < self._high - self._low < abs(self._high) / 100 < 100 and abs(self._high) > 0.01 else 4
         for row in range(_ROWS):
-            label = {0: f"{self._high:.4g}", _ROWS - 1: f"{self._low:.4g}"}.get(row, "")
+            label = {0: f"{self._high:.{digits}g}", _ROWS - 1: f"{self._low:.{digits}g}"}.get(row, "")
             line = Text.assemble((f"{label:>{_LABEL_WIDTH}} {tick if label else edge}", "dim"))
             for column in range(self._columns):
                 line.append(*self._marks.get((column, row)) or (self._character(column, row), _LINE_STYLE))

@@ -45,7 +45,7 @@ def checks_that_held(result: Result) -> Iterator[str]:
     for config, count in Counter(map(describe_config, sessions)).items():
         yield f"{plural(count, 'session')} with {config}."
     if result.ranks_agree:
-        yield f"All {result.request.ranks} ranks end with the same weights."
+        yield f"The {result.request.ranks} ranks end with the same weights."
     for record in result.staging.data[:3] if result.staging else ():
         folder = short_path(record["local"])
         if record["assumed"]:

@@ -116,9 +116,11 @@ class Overlay:
             os.mkdir(view)
         return view
 
-    def copy_small_files(self, folder: str) -> str:
+    def copy_small_files(self, folder: str) -> None:
         """Make the top of a tree private, for writers that the sandbox cannot see. Datasets stay linked."""
         top = self.for_writing(folder)
+        if not is_inside(top, self.root):
+            return
         pending, entries_left, bytes_left = collections.deque([top]), _TREE_ENTRIES, _TREE_BYTES
         while pending:
             parent = pending.popleft()
@@ -126,15 +128,19 @@ class Overlay:
                 path = os.path.join(parent, name)
                 if os.path.isfile(path):
                     size = os.path.getsize(path)
-                    if size <= min(bytes_left, SMALL_FILE_BYTES) and os.access(path, os.R_OK):
+                    if size <= min(bytes_left, SMALL_FILE_BYTES) and self._is_plain_link(path):
                         bytes_left -= size
-                        self.for_writing(path)
+                        real = os.path.realpath(path)
+                        os.unlink(path)
+                        shutil.copy2(real, path)
                 elif os.path.isdir(path) and name not in _LEFT_LINKED and not name.startswith("npumigrate-"):
                     count = len(_listing(path)) + 1
-                    if count <= entries_left:
+                    if count <= entries_left and not self.alias_target(path):
                         entries_left -= count
                         pending.append(self.for_writing(path))
-        return top
+
+    def _is_plain_link(self, path: str) -> bool:
+        return os.path.islink(path) and not self.alias_target(path) and os.access(path, os.R_OK)
 
     @contextlib.contextmanager
     def lock(self, name: str) -> Iterator[None]:

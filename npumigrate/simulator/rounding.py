@@ -62,12 +62,13 @@ class _Rounding(Probe):
         owner = forward(op)
         weight = next(filter(None, map(variable_behind, owner.inputs)), None)
         # The other gradient op reads the weight, to pass the gradient on to the layer before.
-        trains = weight and is_gradient(op) and weight not in map(variable_behind, op.inputs)
+        is_its_gradient = is_gradient(op) and weight not in map(variable_behind, op.inputs)
+        trains = weight.name if weight and is_its_gradient else None
 
         def site(tensor: Any, slot: int) -> dict[str, Any]:
             gradient = is_gradient(tensor.op) and not re.search("Enter|StackPop", tensor.op.type)
             key = (weight or owner, is_gradient(op) and op.name.rpartition("/")[2], slot)
-            facts = {"tensor": tensor.name, "trains": weight.name if trains and gradient else None, "where": origin(op)}
+            facts = {"tensor": tensor.name, "trains": trains if gradient else None, "where": origin(op)}
             fresh = {**facts, "gradient": gradient, "largest": 0.0, "step": 0, "ran": False, "total": 0.0, "lost": 0.0}
             return self._sites.setdefault(key, fresh)
 

@@ -9,8 +9,6 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from npumigrate.analysis.project import Project
-from npumigrate.rules._obs_block import BEGIN, Block, find_block
 from npumigrate.simulator.overlay import is_inside
 from npumigrate.verify.findings import RunFinding
 from npumigrate.verify.records import Outcome, Record, location
@@ -18,6 +16,7 @@ from npumigrate.verify.versions import Files, Versions
 
 OUR_BUCKET = "obs://npumigrate-verify/"
 JOB_URLS = {"data_url": OUR_BUCKET + "data/", "train_url": OUR_BUCKET + "output/"}
+_OUR_BLOCK = re.compile(rb"npumigrate: begin OBS staging.*npumigrate: end OBS staging", re.S)
 _MAY_UPLOAD = re.compile(rb"^[^#\n]*(mox|upload|copy_parallel|_obs|obs_)", re.I | re.M)
 
 
@@ -47,17 +46,14 @@ def job_arguments(versions: Versions, args: Sequence[str], cwd: Path, invented: 
 
 def _added_by_migration(versions: Versions, name: str) -> bool:
     if versions.original is None:
-        block = _block(versions)
-        return block is not None and name in block.names
+        return bool(_block_assigns(versions, name))
     return _mentions(versions.migrated, name) and not _mentions(versions.original.files, name)
 
 
-def _block(versions: Versions) -> Block | None:
-    """The staging code that the rewriter wrote into the script."""
-    content = versions.migrated[versions.script]
-    if BEGIN.encode() not in content:
-        return None
-    return find_block(Project().open(content, versions.script, True)[1])
+def _block_assigns(versions: Versions, names: str) -> bool | None:
+    """None if the rewriter wrote no staging block. rules/_obs_block.py fixes these names for every release."""
+    block = _OUR_BLOCK.search(versions.migrated[versions.script])
+    return bool(re.search(rf"(?m)^\s+({names}) = ".encode(), block[0])) if block else None
 
 
 def _value(args: Sequence[str], name: str) -> str | None:
@@ -166,8 +162,7 @@ def _missing_upload(outcome: Outcome, versions: Versions, stages: bool) -> RunFi
     if saves[-1]["temporary"]:
         remedy = "It is in a temporary folder. Give the script an output folder, such as an Estimator's model_dir."
     # The rewriter stages only the data where it cannot tell the output folder, and says so.
-    block = _block(versions)
-    data_only = block is not None and not (block.is_edited or "outputs" in block.names)
+    data_only = _block_assigns(versions, "train_url|outputs") is False
     return RunFinding("missing-upload", "warning" if data_only else "error", message, remedy, location(saves[-1]))
 
 

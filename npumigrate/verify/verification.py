@@ -206,6 +206,9 @@ def _without_a_reference(versions: Versions) -> Iterator[RunFinding]:
     if versions.original is None:
         message = "There is no unmigrated version in git, so only the checks that need no original were run."
         yield RunFinding("no-original", "warning", message, name_it)
+    elif versions.are_the_same and versions.original.kind == "script":
+        message = "The rewriter changed nothing in this program, so there is no migration to compare it with."
+        yield RunFinding("same-script", "inconclusive", message, "Run npumigrate on it to see why.")
     elif versions.are_the_same:
         message = "The original and the migrated script are the same code, and agreeing with itself proves nothing."
         yield RunFinding("same-script", "inconclusive", message, name_it)
