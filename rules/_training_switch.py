@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from npumigrate.analysis.consumers import Purpose, Route, passed_argument
 from npumigrate.analysis.mentions import readers
 from npumigrate.analysis.module import Module
+from npumigrate.analysis.routes import Purpose, Route, passed_argument
 from npumigrate.analysis.scopes import FUNCTIONS, Function
 from npumigrate.analysis.signatures import default_of, last_name, may_hide
 from npumigrate.engine.fix import Fix

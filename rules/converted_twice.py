@@ -2,19 +2,22 @@
 
 That converter wraps again what it has wrapped before. An optimizer that is wrapped twice for several devices sends
 its gradients round twice in each step, so the outer wrapper is removed. Doubled config and hook helpers only cost
-a little at start-up, and are reported once a file.
+a little at start-up, and are reported once a file, as is a doubled import.
 """
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import pairwise
 
 from npumigrate.analysis.module import Module
+from npumigrate.analysis.names import NPU_INIT
 from npumigrate.engine.finding import Finding
 from npumigrate.engine.fix import Fix
 from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
+from npumigrate.engine.statements import index_in
 
 PHASE = Phase.REPAIR
 EXAMPLE = """\
@@ -52,7 +55,13 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     for call in module.calls_to(_HARMLESS):
         if _is_same_call(module, call, _only_argument(call)):
             yield Finding(call, "This helper is wrapped around itself. One call is enough.", advice=True)
-            return
+            break
+    stars = [alias for alias in module.index.star_imports if module.import_target(alias) == f"{NPU_INIT}.*"]
+    for first, second in pairwise(map(module.statement, stars)):
+        block = module.block_of(first)
+        if block[index_in(block, first) + 1 :][:1] == [second]:
+            yield Finding(second, "This import repeats the one above. One is enough.", advice=True)
+            break
 
 
 def _is_same_call(module: Module, call: ast.Call, inner: ast.expr | None) -> bool:

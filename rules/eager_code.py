@@ -69,8 +69,14 @@ def _signs(module: Module) -> Iterator[Sign]:
             yield Sign(call, "turns on eager execution")
     # Behind a flag, the switch shows that the file also runs without it.
     implied = None if switches else next(_unguarded_signs(module), None)
-    if implied and not any(map(eager.builds_graph, relatives(module))):
+    if implied and _is_run(module) and not any(map(eager.builds_graph, relatives(module))):
         yield implied
+
+
+def _is_run(module: Module) -> bool:
+    """A library that nothing is seen to use may belong to a graph."""
+    trains = any(map(module.calls_named, (*_KERAS_RUNS, "apply_gradients")))
+    return trains or is_entry_script(module) or any(map(is_entry_script, all_importers(module)))
 
 
 def _unguarded_signs(module: Module) -> Iterator[Sign]:

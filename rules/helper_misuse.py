@@ -1,12 +1,11 @@
 """Find calls of npu_bridge's helpers that do not do what they seem to.
 
-| Call | What happens | What is done |
-| --- | --- | --- |
-| `npu_config_proto(config=...)` | TypeError: the keyword is `config_proto` | renamed |
-| `npu_hooks_append((a, b))`, `npu_callbacks_append((a, b))` | anything but a list is thrown away | made a list |
-| `npu_ops.dropout(x, rate=r)` | TypeError: it takes the share to keep | becomes `keep_prob=1.0 - r` |
-| `npu_ops.dropout(x, 0.1)` | keeps a tenth of the values | reported, below 0.3 |
-| a dynamic loss scale manager made under `tf.control_dependencies` | its variables cannot be initialised | reported |
+Three are mended. `npu_config_proto(config=...)` is a TypeError, since the keyword is `config_proto`.
+`npu_hooks_append` and `npu_callbacks_append` throw away a tuple, so it becomes a list. `npu_ops.dropout` has no
+`rate`, so `rate=r` becomes `keep_prob=1.0 - r`.
+
+Two are reported: `npu_ops.dropout` with a share to keep below 0.3, which is probably the share to drop, and a dynamic
+loss scale manager made under `tf.control_dependencies`, whose variables the NPU may fail to initialise.
 """
 
 # Source: https://github.com/Ascend/tensorflow, tf_adapter/python/npu_bridge/npu_init.py

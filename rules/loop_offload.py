@@ -60,7 +60,7 @@ def _loop_problem(module: Module) -> str | None:
         return None
     if not _anywhere(module, "set_iteration_per_loop", "IterationPerLoop"):
         return (
-            "iterations_per_loop is set, but the train op is not wrapped, so each run is still one step. "
+            "iterations_per_loop is set, but the train op is not wrapped, so the device cannot loop. "
             "Pass it through util.set_iteration_per_loop, and divide the number of runs."
         )
     if _anywhere(module, "make_one_shot_iterator") and not _anywhere(module, *_ITERATORS[:2]):

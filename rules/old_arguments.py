@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from npumigrate.analysis.mentions import is_conditional
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.signatures import argument
 from npumigrate.engine.finding import Finding
@@ -42,15 +43,28 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     for name, (keyword, form) in _AXIS_FIRST.items():
         for call in _calls(module, f"tensorflow.{name}"):
             is_old = argument(call, keyword) or (len(call.args) > 1 and _is_number(module, call.args[0]))
-            if is_old and not is_guarded(module, call):
-                yield Finding(call, f"tf.{name} took its axis first only before TensorFlow 1.0. Write {form}.")
+            if is_old and not _is_fallback(module, call):
+                yield Finding(
+                    call,
+                    f"tf.{name} took its axis first only before TensorFlow 1.0. Write {form}.",
+                    advice=is_conditional(module, call),
+                )
     for name in _CROSS_ENTROPIES:
         for call in _calls(module, f"tensorflow.nn.{name}"):
             first = argument(call, "_sentinel", 0)
             is_positional = first is not None and not isinstance(first, ast.Constant)
-            if (is_positional or argument(call, "targets")) and not is_guarded(module, call):
+            if (is_positional or argument(call, "targets")) and not _is_fallback(module, call):
                 remedy = "Write labels=... and logits=...; the old order had the logits first."
-                yield Finding(call, f"On TensorFlow 1.15, tf.nn.{name} takes only keywords. {remedy}")
+                yield Finding(
+                    call,
+                    f"On TensorFlow 1.15, tf.nn.{name} takes only keywords. {remedy}",
+                    advice=is_conditional(module, call),
+                )
+
+
+def _is_fallback(module: Module, call: ast.Call) -> bool:
+    """Code for both old and new releases tries one form, and then the other."""
+    return is_guarded(module, call) or any(isinstance(outer, ast.ExceptHandler) for outer in module.ancestors(call))
 
 
 def _calls(module: Module, name: str) -> list[ast.Call]:

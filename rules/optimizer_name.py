@@ -18,7 +18,7 @@ from npumigrate.analysis.configs import (
     optimizer_adds,
 )
 from npumigrate.analysis.mentions import readers
-from npumigrate.analysis.module import Module
+from npumigrate.analysis.module import Module, per_module
 from npumigrate.analysis.npu_settings import constant
 from npumigrate.engine.finding import Finding
 from npumigrate.engine.fix import Fix
@@ -79,7 +79,7 @@ def _nameless(module: Module, add: ast.Call) -> Iterator[Finding]:
     if not all(isinstance(use, ast.Attribute) and use.attr == "parameter_map" for use in uses):
         return
     configs = set(map(identity, config_origins(module, add.func.value)))
-    has_another = any(configs & set(map(identity, entry.configs)) for entry in npu_entries(module))
+    has_another = not configs.isdisjoint(_npu_configs(module))
     if has_another or not _sets_npu_option(module, uses):
         lost = "its options go unread. Set them on the NpuOptimizer entry" if uses else "it does nothing. Remove it"
         if has_another or not uses:
@@ -87,6 +87,11 @@ def _nameless(module: Module, add: ast.Call) -> Iterator[Finding]:
     else:
         fix = Fix(module).insert_after(statement, [f'{target.id}.name = "{OPTIMIZER_NAME}"'])
         yield Finding(add, f"This entry sets NPU options, which are read only under the name {OPTIMIZER_NAME}.", fix)
+
+
+@per_module
+def _npu_configs(module: Module) -> set[tuple[object, ...]]:
+    return {identity(config) for entry in npu_entries(module) for config in entry.configs}
 
 
 def _sets_npu_option(module: Module, maps: list[ast.AST]) -> bool:

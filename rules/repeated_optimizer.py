@@ -16,7 +16,7 @@ from npumigrate.analysis.bindings import always_precedes
 from npumigrate.analysis.configs import CONFIG_HELPER, Entry, entry_names, identity, npu_entries
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.scopes import end_of, start_of
-from npumigrate.analysis.signatures import argument, last_name
+from npumigrate.analysis.signatures import argument, last_name, may_hide
 from npumigrate.engine.finding import Finding
 from npumigrate.engine.fix import Fix
 from npumigrate.engine.registry import Phase
@@ -65,8 +65,9 @@ def _after_helper(module: Module, entry: Entry) -> Finding:
 def _starts_empty(helper: ast.AST) -> bool:
     """Whether npu_config_proto is seen to get a config with no entries, so that its own comes first."""
     given = argument(helper, "config_proto", 0) if isinstance(helper, ast.Call) else None
-    is_new = isinstance(given, ast.Call) and last_name(given.func) == "ConfigProto"
-    return given is None or (is_new and "graph_options" not in ast.unparse(given))
+    if isinstance(given, ast.Call) and last_name(given.func) == "ConfigProto":
+        return not (argument(given, "graph_options") or may_hide(given))
+    return given is None
 
 
 def _comes_before(module: Module, first: Entry, second: Entry) -> bool:

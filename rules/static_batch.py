@@ -19,10 +19,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from npumigrate.analysis.configs import is_for_another_device
-from npumigrate.analysis.consumers import EVALUATION_WORDS, TRAINING_WORDS, Purpose, Route, routes_of
+from npumigrate.analysis.consumers import routes_of
 from npumigrate.analysis.datasets import in_pipeline, is_dataset, is_endless
 from npumigrate.analysis.mentions import words_in
 from npumigrate.analysis.module import Module
+from npumigrate.analysis.routes import EVALUATION_WORDS, TRAINING_WORDS, Purpose, Route
 from npumigrate.analysis.signatures import argument, last_name, may_hide
 from npumigrate.engine.finding import Finding
 from npumigrate.engine.fix import Fix
@@ -151,5 +152,6 @@ def _fix(module: Module, batching: _Batching, routes: list[Route], endless: bool
 def _may_hold_other_data(routes: list[Route]) -> bool:
     """A session can start one iterator on test data as well, through a placeholder."""
     runs = (run for route in routes for run in route.starts if isinstance(run, ast.Call))
-    feeds = [words_in(ast.unparse(feed)) for run in runs if (feed := argument(run, "feed_dict", 1))]
-    return any(words & EVALUATION_WORDS or not words & TRAINING_WORDS for words in feeds)
+    feeds = (feed for run in runs if (feed := argument(run, "feed_dict", 1)))
+    named = [words_in(" ".join(last_name(node) or "" for node in ast.walk(feed))) for feed in feeds]
+    return any(words & EVALUATION_WORDS or not words & TRAINING_WORDS for words in named)

@@ -16,8 +16,8 @@ from typing import Any
 
 from npumigrate.analysis.configs import is_for_another_device
 from npumigrate.analysis.datasets import in_pipeline
-from npumigrate.analysis.entry import is_main_guard
-from npumigrate.analysis.mentions import mentions
+from npumigrate.analysis.entry import is_entry_script
+from npumigrate.analysis.mentions import is_conditional, mentions
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.scopes import FUNCTIONS
 from npumigrate.analysis.signatures import last_name
@@ -52,14 +52,15 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         if is_inspected or (node.lineno, name) in reported or _is_elsewhere(module, node, group.get("device")):
             continue
         reported.add((node.lineno, name))
-        is_sure = all(is_main_guard(branch) for branch, _ in module.branches(node))
         message = f"{short(name)} {group['problem']}. {group['remedy']}"
-        yield Finding(node, message, advice=not (group.get("blocks") and is_sure))
+        yield Finding(node, message, advice=not group.get("blocks") or is_conditional(module, node))
 
 
 def _is_elsewhere(module: Module, node: ast.AST, device: str | None) -> bool:
     """Whether it runs on the host, or only when other hardware is asked for."""
     labels = [module.source.code(branch.test) for branch, _ in module.branches(node)]
-    labels += [outer.name for outer in module.ancestors(node) if isinstance(outer, FUNCTIONS) and device == "tpu"]
+    if device == "tpu":
+        labels += [outer.name for outer in module.ancestors(node) if isinstance(outer, (*FUNCTIONS, ast.ClassDef))]
+        labels += [module.path.stem] if module.path and not is_entry_script(module) else []
     is_chosen = device is not None and any(device in label.lower().replace("output", "") for label in labels)
     return is_chosen or is_for_another_device(module, node) or in_pipeline(module, node)

@@ -9,83 +9,26 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from enum import Enum
 from typing import NamedTuple
 
 from npumigrate.analysis.mentions import imported_by_name, readers, reads_of, words_in
 from npumigrate.analysis.module import Module
+from npumigrate.analysis.routes import EVALUATION_WORDS, Exit, Purpose, Route, passed_argument, references_to, word_set
 from npumigrate.analysis.scopes import FUNCTIONS, Function
-from npumigrate.analysis.signatures import argument, is_decorated, last_name
+from npumigrate.analysis.signatures import argument, last_name
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-TRAINING_WORDS = _words("train training")
-EVALUATION_WORDS = _words(
-    "eval evaluate evaluation test testing val valid validate validation dev pred predict prediction infer inference"
-)
-_TRAINERS = _words("train fit fit_generator TrainSpec")
-_EVALUATORS = _words("evaluate evaluate_generator predict predict_generator EvalSpec ValidationMonitor")
-_OPTIMIZERS = _words("minimize compute_gradients gradients create_train_op optimize_loss")
-_ITERATORS = _words("make_one_shot_iterator make_initializable_iterator make_initializer")
-_REGROUPERS = _words("unbatch batch padded_batch flat_map interleave map_and_batch window group_by_window")
-_NOT_DATA = _words(
+_TRAINERS = word_set("train fit fit_generator TrainSpec")
+_EVALUATORS = word_set("evaluate evaluate_generator predict predict_generator EvalSpec ValidationMonitor")
+_OPTIMIZERS = word_set("minimize compute_gradients gradients create_train_op optimize_loss")
+_ITERATORS = word_set("make_one_shot_iterator make_initializable_iterator make_initializer")
+_REGROUPERS = word_set("unbatch batch padded_batch flat_map interleave map_and_batch window group_by_window")
+_NOT_DATA = word_set(
     "output_types output_shapes output_classes element_spec shape get_shape dtype print "
     "get_output_types get_output_shapes from_structure from_string_handle"
 )
-_PASS_ON = _words("partial zip concatenate iter next get_single_element")
+_PASS_ON = word_set("partial zip concatenate iter next get_single_element")
 _MOST_STEPS = 3000
 _MOST_EXITS = 5
-
-
-class Purpose(Enum):
-    TRAINING = "training"
-    EVALUATION = "evaluation"  # or prediction
-    REGROUPING = "regrouping"  # the batches are taken apart or batched again
-    UNKNOWN = "unknown"
-
-
-class Exit(NamedTuple):
-    """A function that returns the data, and the place that names it."""
-
-    function: Function
-    module: Module
-    reference: ast.expr
-
-    @property
-    def call(self) -> ast.Call | None:
-        """The call that gives the function its arguments, which may be that of `functools.partial`."""
-        outer = self.module.parent(self.reference)
-        if not isinstance(outer, ast.Call):
-            return None
-        is_partial = last_name(outer.func) == "partial" and outer.args[:1] == [self.reference]
-        return outer if outer.func is self.reference or is_partial else None
-
-
-@dataclass(eq=False)
-class Route:
-    exits: tuple[Exit, ...] = ()
-    words: set[str] = field(default_factory=set)  # of the names that hold the data
-    reached: set[Purpose] = field(default_factory=set)
-    starts: set[ast.AST] = field(default_factory=set)  # the calls that run its iterator's initialiser
-    is_forked: bool = False
-    is_lost: bool = False  # the trail ends, though the data goes on
-    is_iterated: bool = False
-
-    @property
-    def purpose(self) -> Purpose:
-        if Purpose.REGROUPING in self.reached:
-            return Purpose.REGROUPING
-        if Purpose.EVALUATION in self.reached or self.words & EVALUATION_WORDS:
-            return Purpose.EVALUATION
-        # A second start is often an evaluation pass over the same iterator.
-        if len(self.starts) > 1 or Purpose.UNKNOWN in self.reached:
-            return Purpose.UNKNOWN
-        is_named = self.is_lost and self.words & TRAINING_WORDS
-        return Purpose.TRAINING if self.reached or is_named else Purpose.UNKNOWN
 
 
 class _Step(NamedTuple):
@@ -284,22 +227,3 @@ def _purpose_of(step: _Step, call: ast.Call) -> Purpose | None:
 def _is_train_op(module: Module, node: ast.AST) -> bool:
     names = module.names(node) if isinstance(node, ast.Name | ast.Attribute) else ()
     return any(name.endswith((".minimize()", ".apply_gradients()")) for name in names)
-
-
-def references_to(module: Module, function: Function) -> Iterator[tuple[Module, ast.expr]]:
-    """The places that may mean a function. A method is matched by its name."""
-    if isinstance(module.parent(function), ast.ClassDef):
-        yield from ((module, read) for read in reads_of(module, function.name) if isinstance(read, ast.Attribute))
-    else:
-        yield from ((module, read) for read in readers(module, function.name, function))
-    if module.function(function) is None:
-        yield from imported_by_name(module, function.name)
-
-
-def passed_argument(module: Module, function: Function, call: ast.Call, parameter: ast.arg) -> ast.expr | None:
-    """What a call of one of the user's functions, or a `functools.partial` of it, is seen to pass."""
-    if parameter not in function.args.args:
-        return argument(call, parameter.arg)
-    is_method = isinstance(module.parent(function), ast.ClassDef) and not is_decorated(function, "staticmethod")
-    position = function.args.args.index(parameter) - is_method + (last_name(call.func) == "partial")
-    return argument(call, parameter.arg, position)

@@ -61,14 +61,14 @@ def is_endless(module: Module, node: ast.expr) -> bool:
             return False
         if last_name(call.func) in _KEEPS_ENDLESS:
             seen += [earlier for earlier in value.module.values(receiver) if earlier not in seen]
-        elif last_name(call.func) != "repeat" or not _is_for_ever(call):
+        elif last_name(call.func) != "repeat" or not _is_for_ever(value.module, call):
             return False
     return True
 
 
-def _is_for_ever(repeat: ast.Call) -> bool:
+def _is_for_ever(module: Module, repeat: ast.Call) -> bool:
     count = argument(repeat, "count", 0)
-    return ast.unparse(count) in ("None", "-1") if count else not (repeat.args or repeat.keywords)
+    return module.source.code(count) in ("None", "-1") if count else not (repeat.args or repeat.keywords)
 
 
 def in_pipeline(module: Module, node: ast.AST, traced: bool = False) -> bool:

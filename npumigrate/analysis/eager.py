@@ -90,7 +90,7 @@ def builds_graph(module: Module) -> bool:
 
 
 def version_2_names(module: Module) -> list[tuple[ast.expr, str]]:
-    return mentions(module, VERSION_2_NAMES)
+    return [item for item in mentions(module, VERSION_2_NAMES) if "compat.v1" not in module.source.code(item[0])]
 
 
 def implied_signs(module: Module) -> Iterator[Sign]:

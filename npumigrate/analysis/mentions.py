@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 
+from npumigrate.analysis.entry import is_main_guard
 from npumigrate.analysis.module import Module, per_module
 from npumigrate.analysis.scopes import start_of
 
@@ -41,8 +42,12 @@ def readers(module: Module, name: str, binding: ast.AST) -> list[ast.expr]:
 
 
 def imported_by_name(module: Module, name: str) -> Iterator[tuple[Module, ast.expr]]:
-    """The places in the importers of a file that read this word."""
-    return ((other, read) for other in module.project.importers(module) for read in reads_of(other, name))
+    """The places in the importers of a file that read this word, as an attribute or as an imported name."""
+    for other in module.project.importers(module):
+        for read in reads_of(other, name):
+            bindings = other.bindings(read.id, read) if isinstance(read, ast.Name) else ()
+            if not bindings or any(isinstance(binding.node, ast.alias) for binding in bindings):
+                yield other, read
 
 
 @per_module
@@ -74,6 +79,11 @@ def relatives(module: Module) -> Iterator[Module]:
     yield module
     yield from (imported for _, imported in module.project.reachable(module))
     yield from all_importers(module)
+
+
+def is_conditional(module: Module, node: ast.AST) -> bool:
+    """Whether a condition other than the main guard stands around a node."""
+    return not all(is_main_guard(branch) for branch, _ in module.branches(node))
 
 
 def words_in(text: str) -> set[str]:
