@@ -22,6 +22,20 @@ SENSITIVE = """
         estimator.train(lambda: tf.constant(np.random.RandomState(0).rand(12, 64), tf.float32), steps=4)
         print(estimator.get_variable_value("dense/kernel").tobytes().hex())
 """
+FROM_KERAS = """
+    import numpy as np
+    import tensorflow as tf
+
+    def rows():
+        return {"x": tf.constant([[1.0], [2.0]])}, tf.constant([[2.0], [4.0]])
+
+    inputs = tf.keras.Input((1,), name="x")
+    model = tf.keras.Model(inputs, tf.keras.layers.Dense(1, name="out")(inputs))
+    model.compile("sgd", "mse")
+    model.set_weights([np.full((1, 1), 5.0), np.zeros(1)])
+    converted = tf.keras.estimator.model_to_estimator(model)
+    print(converted.train(rows, steps=2).get_variable_value("out/kernel"))
+"""
 LEARN = """
     import tensorflow as tf
     from tensorflow.contrib import learn
@@ -72,6 +86,15 @@ def test_contrib_learn_keeps_its_own_run_config(tmp_path):
     # TensorFlow 2 has no contrib.learn to run it on.
     if real_runtime().kind == "tf1":
         run_both(tmp_path, {"main.py": LEARN})
+
+
+def test_a_converted_keras_model_keeps_its_weights(tmp_path):
+    code = migrate(tmp_path / "text", FROM_KERAS, no_obs=True).code
+    assert "model_to_estimator(model, config=npu_run_config_init(" in code
+    assert code.index("set_keras_session_npu_config()") < code.index("model.set_weights")
+    # On TensorFlow 2, model_to_estimator needs a part of Keras that its version 1 API lacks.
+    if real_runtime().kind == "tf1":
+        run_both(tmp_path, {"main.py": FROM_KERAS})
 
 
 @pytest.mark.parametrize(
