@@ -224,7 +224,8 @@ def library_trainers(module: Module) -> list[ast.Call]:
     for keyword in module.nodes(ast.keyword):
         call = module.parent(keyword)
         if keyword.arg == "optimizer" and isinstance(call, ast.Call) and call not in known:
-            is_library = any("()" not in name and not name.startswith("builtins") for name in module.names(call.func))
+            names = (name for name in module.names(call.func) if not name.startswith(("builtins", "functools")))
+            is_library = any("()" not in name for name in names)
             takes_over = is_library and optimizer_of(module, call).kind is not Kind.GRAPH
             calls += [call] if takes_over and optimizer_of(module, keyword.value).kind is Kind.GRAPH else []
     return sorted(set(calls), key=start_of)
