@@ -94,8 +94,10 @@ def test_the_job_arguments_are_made_up_for_a_script_that_takes_them(project, len
 
 def test_the_npu_backend_uses_the_packages_that_its_python_has(project, obs, tmp_path, monkeypatch):
     venv = tmp_path / "venv"
-    subprocess.run([real_runtime().python, "-m", "venv", "--system-site-packages", "--without-pip", venv], check=True)
+    subprocess.run([real_runtime().python, "-m", "venv", "--without-pip", venv], check=True)
     (site_packages,) = venv.glob("lib/*/site-packages")
+    (tensorflow,) = real_runtime().python.parents[1].glob(f"lib/{site_packages.parent.name}/site-packages")
+    (site_packages / "tensorflow.pth").write_text(str(tensorflow))
     for package in (project.fixtures / "device").iterdir():
         (site_packages / package.name).symlink_to(package)
     monkeypatch.setenv("DEVICE_OBS", str(obs))

@@ -110,4 +110,5 @@ def npu_keras_optimizer(opt: Any) -> Any:
 
 
 class NpuEmptyHook(tf.train.SessionRunHook):
-    pass
+    def __init__(self) -> None:
+        super().__init__()
