@@ -39,7 +39,9 @@ def _place(transfer: Transfer, verb: str) -> str:
     option = folder.option
     notes = [f"{verb} by {transfer.reason}"] * bool(transfer.reason)
     if option and not option.default:
-        name = f"the folder of {option.names[0]}" if option.is_parent else option.names[0]
+        name = (
+            f"the folder of {option.names[0]}" if option.is_parent else _name(folder).replace("<", "").replace(">", "")
+        )
     else:
         name = _name(folder)
         notes += [f"follows {option.names[0]}"] if option else []
@@ -96,7 +98,7 @@ def _unclear(found: Choice, flag: str, what: str, url: str) -> str:
 
 def _other_inputs(plan: Plan) -> Iterator[Finding]:
     for pick in plan.data.others:
-        if "<-" not in pick.folder.usual and not any(item.folder.holds(pick.folder) for item in plan.transfers):
+        if not pick.folder.is_unset and not any(item.folder.holds(pick.folder) for item in plan.transfers):
             yield Finding(
                 pick.access.at,
                 f"{pick.access.title} also reads {pick.folder.usual}, which is not staged. Unless it ships with the "

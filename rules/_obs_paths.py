@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
 from npumigrate.analysis.paths.values import Mark, Option, Parts
 from npumigrate.source.text import Source
+
+_NAMES_A_PATH = re.compile(r"(dir|directory|path|folder|root|file|data|out|output|save|checkpoints?|logs?)$", re.I)
 
 
 class PathWriter(NamedTuple):
@@ -39,7 +42,9 @@ class PathWriter(NamedTuple):
         return f"os.path.dirname({code})" if option.is_parent else code
 
     def supplied(self, option: Option) -> str | None:
-        """The value for an option that has no default. The name of a data file cannot be made up."""
+        """The value for an option that has no default. A data file's name cannot be made up, nor a dataset's."""
+        if not _NAMES_A_PATH.search(option.names[0]):
+            return None
         if option in self.data_options:
             return None if option.is_parent else "data/"
         return "output/model" if option.is_parent else "output/"

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.npu_settings import profiling_folders
 from npumigrate.analysis.paths import choice, scripts, strings
-from npumigrate.analysis.paths.accesses import Role
 from npumigrate.analysis.paths.choice import Choice, Pick
 from npumigrate.analysis.paths.folders import Folder, is_shared
 from npumigrate.analysis.paths.trace import Trace
@@ -86,32 +85,27 @@ def _is_named(folder: Folder, requests: Requests) -> bool:
     return any(request.local and _named(request.local).usual == folder.usual for request in requests)
 
 
-def _saves(plan: Plan) -> bool:
-    return any(access.role in (Role.SAVE, Role.RESUME) for access in plan.trace.accesses)
-
-
 def _add_named_output(plan: Plan, request: Request) -> None:
     transfer = Transfer(_named(request.local or ""), request)
-    restores = choice.restores_from(plan.trace, transfer.folder)
-    if restores:
+    if choice.restores_from(plan.trace, transfer.folder):
         plan.checkpoints.append(transfer)
-    if plan.trains or _saves(plan) or not restores:
+    if plan.trains or not choice.only_restores(plan.trace):
         plan.outputs.append(transfer)
 
 
 def _add_traced_outputs(plan: Plan, request: Request, requests: Requests) -> None:
     main, others = plan.output.picked, list(plan.output.others)
-    restored = None if _saves(plan) else choice.choose_checkpoint(plan.trace)
-    if restored:
+    if choice.only_restores(plan.trace):
         # The URL holds another script's checkpoints, so this one's logs go below them.
-        plan.checkpoints.append(Transfer(restored.folder, request, restored.access.title))
         main, others = None, [*filter(None, [main]), *others]
+        if restored := choice.choose_checkpoint(plan.trace):
+            plan.checkpoints.append(Transfer(restored.folder, request, restored.access.title))
     if main and not _is_named(main.folder, requests):
         plan.outputs += [Transfer(folder, request, main.access.title) for folder in main.folders]
         if choice.restores_from(plan.trace, main.folder):
             plan.checkpoints.append(plan.outputs[-len(main.folders)])
     for pick in others:
-        if not _is_named(pick.folder, requests):
+        if not _is_named(pick.folder, requests) and not pick.folder.is_unset:
             _add_beside(plan, pick, request)
 
 

@@ -173,6 +173,14 @@ def test_options_without_defaults_get_a_folder(job):
     assert job.uploaded() == CHECKPOINT
 
 
+@pytest.mark.parametrize(("own", "below"), [((), "7/"), (("--save_dir=mine",), "")])
+def test_an_option_that_replaces_a_time_stamped_folder(job, own, below):
+    code = WITH_OPTIONS.replace(', default="model"', "")
+    job.migrate(code.replace('args.save_dir + "/weights"', '(args.save_dir or "runs/%d" % 7) + "/weights"'))
+    job.run(*URLS, *own)
+    assert job.uploaded() == [below + name for name in CHECKPOINT]
+
+
 @pytest.mark.parametrize("folder", [".", "..", "/", "{home}"])
 def test_refuses_to_upload_a_folder_that_holds_much_else(job, folder):
     job.migrate(WITH_OPTIONS)

@@ -59,6 +59,8 @@ def picked(folder, code, **modules):
         ('open("list.txt"); tf.data.TFRecordDataset(input())', "?"),
         ('import other\nother.load_images("pictures")', "?"),
         ('parser.add_argument("--data_dir")\nunknown(parser.parse_args())', "?"),
+        ('open("work/train.txt"); saver.save(sess, "work/model")', "work"),
+        ('saver.restore(sess, "ckpt/model"); open("samples/cat.jpg")', None),
         ('open("/proc/meminfo")', None),
         ('tf.keras.utils.get_file("vgg_weights.h5", origin)', None),
     ],
@@ -82,6 +84,11 @@ def test_data(tmp_path, code, expected):
         ('tf.keras.callbacks.ModelCheckpoint("w-{epoch:02d}.h5")', "w-*.h5"),
         ('tf.keras.Sequential().save("saved/net.h5")', "saved"),
         ('np.save("results/weights.npy", 1)', "results"),
+        ('DATA_DIR = "data"\nsaver.save(sess, DATA_DIR + "/runs/m")', "data/runs"),
+        (
+            'parser.add_argument("-n", default="a")\nsaver.save(sess, f"{parser.parse_args().n}_{time.time()}/m")',
+            "a_*",
+        ),
         ("saver.save(sess, sys.argv[2])", "?"),
         ('tf.estimator.Estimator(None, ".")', "?"),
         ('tf.estimator.Estimator(None, os.path.expanduser("~"))', "?"),
@@ -129,6 +136,8 @@ def test_one_option_for_both_does_not_upload_the_data(tmp_path):
         saver.save(sess, root + "/ckpt/model")
     """
     assert picked(tmp_path, code) == ["work/data", "work/ckpt"]
+    stamped = code.replace('"/ckpt/model"', '"/logs-%d/model" % time.time()')
+    assert picked(tmp_path, stamped) == ["work/data", "work/logs-*"]
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ _NOT_DATA = re.compile(
     r"stop_?word|font|log|result|output|\.(ya?ml|ini|py|md|ttf|pb|pbtxt|names)$",
     re.IGNORECASE,
 )
+_MEDIA = re.compile(r"\.(jpe?g|png|bmp|gif|wav|mp[34]|avi)$", re.IGNORECASE)
 _NOT_FILES = re.compile(r"/(proc|sys|dev|etc)/|.*://")
 _SAVES = (Role.SAVE, Role.RESUME)
 _SIDE_FILE, _PLAIN_FILE, _KERAS_CACHE, _LOADED, _NAMED_SPLIT, _NAMED_DATA, _OPTION_FOR_DATA = range(7)
@@ -61,17 +62,22 @@ def _outermost(picks: list[Pick]) -> list[Pick]:
     return list(found.values())
 
 
+def only_restores(trace: Trace) -> bool:
+    return bool(_accesses(trace, (Role.RESTORE,))) and not _accesses(trace, _SAVES)
+
+
 def choose(trace: Trace, trains: bool) -> tuple[Choice, Choice]:
     """The data and the output."""
     output = _choose_output(trace, trains, ())
+    learns = trains and not only_restores(trace)
     option = output.picked and output.picked.folder.option
     if output.picked and option:
         # One option may name the folder that holds both.
         inner = _choose_output(trace, trains, (option,))
-        data = _choose_data(trace, trains, inner, (option,))
-        if inner != output and data.picked and data.picked.folder.option == option:
+        data = _choose_data(trace, learns, inner, (option,))
+        if inner.picked and inner != output and data.picked and output.picked.folder.holds(data.picked.folder):
             return data, inner
-    return _choose_data(trace, trains, output, ()), output
+    return _choose_data(trace, learns, output, ()), output
 
 
 # Data
@@ -80,15 +86,14 @@ def choose(trace: Trace, trains: bool) -> tuple[Choice, Choice]:
 def _choose_data(trace: Trace, trains: bool, output: Choice, below: Collection[Option]) -> Choice:
     ranked, unclear = _ranked_reads(trace, output, below)
     best = max((rank for rank, _ in ranked), default=_SIDE_FILE)
-    leaders = [pick for rank, pick in ranked if rank == best]
+    leaders = [pick for rank, pick in ranked if rank == best and (trains or not _is_one_sample(pick))]
     doubt = min(unclear, key=lambda item: (Mark.ARGUMENT not in item.path, item.role is not Role.DATASET), default=None)
-    # What a demo opens is seldom the dataset.
-    if best == _SIDE_FILE or (not trains and best == _PLAIN_FILE and not _DATA.search(leaders[0].folder.usual)):
+    if best == _SIDE_FILE or not leaders:
         options = (name for name in sorted(trace.option_names) if _DATA_OPTION.match(name))
         return Choice(unclear=doubt, untraced_option=next(options, None))
     if doubt and _outweighs(doubt, leaders, best):
         return Choice(unclear=doubt)
-    given = [pick for pick in leaders if not pick.folder.usual.startswith("<")]
+    given = [pick for pick in leaders if not pick.folder.is_unset]
     leaders = given or [pick for pick in leaders if "train" in pick.folder.usual][:1] or leaders
     root = common_parent([pick.folder for pick in leaders])
     if root is None:
@@ -107,6 +112,7 @@ def _ranked_reads(
     written = {item.path for item in _accesses(trace, (Role.WRITE,))}
     checkpoints = output.picked.folder if output.picked and output.picked.access.role in _SAVES else None
     ranked: list[tuple[int, Pick]] = []
+    among_checkpoints: list[tuple[int, Pick]] = []
     unclear: list[Access] = []
     for access in _accesses(trace, (Role.DATASET, Role.READ, Role.CACHE)):
         folder, name = folder_of(access, below), spelled(access).rpartition("/")[2]
@@ -117,7 +123,18 @@ def _ranked_reads(
         rank = min(_rank(access, folder), _PLAIN_FILE if access.path in written else _OPTION_FOR_DATA)
         if rank >= _NAMED_DATA or not (checkpoints and checkpoints.holds(folder)):
             ranked.append((rank, Pick((folder,), access)))
-    return ranked, unclear
+        elif rank > _PLAIN_FILE and (_DATA.search(name) or _SPLIT.search(name)):
+            among_checkpoints.append((rank, Pick((folder,), access)))
+    has_other = unclear or any(rank > _SIDE_FILE for rank, _ in ranked)
+    return (ranked if has_other else among_checkpoints), unclear
+
+
+def _is_one_sample(pick: Pick) -> bool:
+    """What a script opens to predict is often one picture or file, where a whole dataset has no place."""
+    path = spelled(pick.access)
+    if pick.access.role is not Role.READ or re.search("data|corp", path, re.IGNORECASE):
+        return False
+    return path.startswith("<") or pick.folder.is_shared or bool(_MEDIA.search(path))
 
 
 def _outweighs(doubt: Access, leaders: list[Pick], rank: int) -> bool:
@@ -179,13 +196,21 @@ def _choose_output(trace: Trace, trains: bool, below: Collection[Option]) -> Cho
     picks = [pick for access in (*saves, *logs, *writes) if (pick := _output(access, below))]
     first_class = _SAVES if saves else (Role.LOG if logs else Role.WRITE,)
     # An option with no default may be the first of two ways to name the folder.
-    leaders = sorted(
-        (pick for pick in picks if pick.access.role in first_class), key=lambda pick: "<-" in pick.folder.usual
-    )
+    leaders = sorted((pick for pick in picks if pick.access.role in first_class), key=lambda pick: pick.folder.is_unset)
     if not leaders:
         return Choice(unclear=next(iter(saves or logs), None))
     places = _outermost([leaders[0], *(pick for pick in picks if _may_follow(pick, leaders[0]))])
-    return Choice(places[0]._replace(access=leaders[0].access), tuple(places[1:]))
+    return Choice(_overridden(places[0]._replace(access=leaders[0].access), leaders), tuple(places[1:]))
+
+
+def _overridden(main: Pick, picks: list[Pick]) -> Pick:
+    """One call may save to an option if that is given, and otherwise to the folder that was picked."""
+    for pick in picks if not main.folder.is_unset and not main.folder.is_pattern else ():
+        option = pick.folder.option
+        is_same_call = (pick.access.title, pick.access.at) == (main.access.title, main.access.at)
+        if is_same_call and option and pick.folder.parts == (option,) and not (option.default or option.is_parent):
+            return main._replace(folders=(Folder((option._replace(default=main.folder.parts),)),))
+    return main
 
 
 def _output(access: Access, below: Collection[Option]) -> Pick | None:
@@ -198,7 +223,7 @@ def _output(access: Access, below: Collection[Option]) -> Pick | None:
 
 def _may_follow(pick: Pick, leader: Pick) -> bool:
     """Loose files do not take the data, or a whole project, along with them."""
-    if "<-" in pick.folder.usual:
+    if pick.folder.is_unset:
         return False
     if pick.access.role is not Role.WRITE:
         return True
@@ -210,7 +235,7 @@ def choose_checkpoint(trace: Trace) -> Pick | None:
     """Where a script that saves nothing restores from."""
     for access in _accesses(trace, (Role.RESTORE,)):
         folder = folder_of(access)
-        if folder and not folder.is_pattern and "<-" not in folder.usual:
+        if folder and not folder.is_pattern and not folder.is_unset:
             return Pick((folder,), access)
     return None
 
@@ -220,6 +245,6 @@ def restores_from(trace: Trace, output: Folder) -> bool:
     place = output.usual.rpartition("/")[0] or "." if output.is_pattern else output.usual
     for access in _accesses(trace, (Role.RESTORE, Role.RESUME)):
         folder = folder_of(access)
-        if folder is None or "<-" in folder.usual or Folder((place,)).holds(folder) or folder.holds(output):
+        if folder is None or folder.is_unset or Folder((place,)).holds(folder) or folder.holds(output):
             return True
     return False

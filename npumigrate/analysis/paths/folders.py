@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from npumigrate.analysis.paths import strings
-from npumigrate.analysis.paths.accesses import Access, Shape
+from npumigrate.analysis.paths.accesses import Access, Role, Shape
 from npumigrate.analysis.paths.values import Mark, Option, Part, Parts, text
 
 # Folders that hold much else: the working folder and those above it, home folders and the system's.
@@ -39,6 +39,11 @@ class Folder(NamedTuple):
     @property
     def is_shared(self) -> bool:
         return is_shared(self.usual)
+
+    @property
+    def is_unset(self) -> bool:
+        """Whether it comes from an option that has no default."""
+        return any(isinstance(part, Option) and not part.default for part in self.parts)
 
     def holds(self, other: Folder) -> bool:
         return (other.usual + "/").startswith(self.usual + "/")
@@ -82,7 +87,7 @@ def folder_of(access: Access, below: Collection[Option] = ()) -> Folder | None:
             return folder
         if not before:
             return None
-    if Mark.ROOT in parts[:start]:
+    if Mark.ROOT in parts[:start] and access.role in (Role.DATASET, Role.READ):
         root = parts[: parts.index(Mark.ROOT)]
         is_whole_name = _spelled(root).endswith("/") or _spelled(parts[len(root) :]).startswith("/")
         if is_whole_name and not Folder(root).is_shared:
@@ -146,7 +151,8 @@ def _from_option(before: Parts, option: Option, rest: Parts, shape: Shape) -> Fo
         return Folder((*before, option))
     if "/" in tail or (shape is Shape.FOLDER and not is_open):
         return _tidied((*before, option, tail.partition("/")[0]))
-    if shape is Shape.FOLDER and _spelled(strings.parent(default).parts) in ("", "."):
+    names_a_folder = shape is Shape.FOLDER or any(isinstance(part, str) and "/" in part for part in rest)
+    if names_a_folder and _spelled(strings.parent(default).parts) in ("", "."):
         return Folder(text(*before, option, tail + "*").parts, is_pattern=True)
     return Folder((*before, option._replace(is_parent=True)))
 
@@ -156,9 +162,15 @@ def _deeper(folder: Folder, rest: Parts, shape: Shape) -> Folder | None:
     rest = text(*(part for part in rest if part is not Mark.ROOT)).parts
     tail = rest[0] if rest and isinstance(rest[0], str) else ""
     known = tail if shape is Shape.FOLDER and len(rest) == 1 else tail.rpartition("/")[0]
-    if known.strip("/") and isinstance(folder.parts[-1], Option):
+    if not isinstance(folder.parts[-1], Option):
+        return folder
+    if known.strip("/"):
         return _tidied((*folder.parts, "/" + known.lstrip("/")))
-    return None if folder.is_shared and len(rest) > 1 and "/" in _spelled(rest[1:]) else folder
+    if tail == "/" and len(rest) > 1 and isinstance(rest[1], Option) and rest[1].default:
+        return _from_option((*folder.parts, "/"), rest[1], rest[2:], shape)
+    if len(rest) > 1 and (shape is Shape.FOLDER or "/" in _spelled(rest[1:])):
+        return Folder((*folder.parts, tail + "*"), is_pattern=True) if tail.strip("/") else None
+    return folder
 
 
 def patterns_of(access: Access) -> list[Folder]:

@@ -11,7 +11,7 @@ from npumigrate.analysis.paths.trace import Trace
 
 _TRAINS = re.compile(
     r"\.(minimize|apply_gradients|fit_generator|train_on_batch|train_and_evaluate|create_train_op|optimize_loss)$"
-    r"|^(tensorflow|keras|npu_bridge|tflearn|tensorlayer)\..*\.(fit|train)$|^\?.*\.compile$"
+    r"|^(tensorflow|keras|npu_bridge|tflearn|tensorlayer)\..*\.(fit|train|compile)$|^\?.*\.compile$"
 )
 _RUNS = re.compile(
     r"^(tensorflow|npu_bridge)\..*(Session|Supervisor|SessionManager|Estimator|evaluate_once|evaluation_loop)$"

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from npumigrate.analysis.module import Module, per_module
-from npumigrate.analysis.names import NPU_INIT, PASSED_ON
+from npumigrate.analysis.names import NPU_INIT, NPU_INIT_NAMES, canonical
 from npumigrate.analysis.paths.calls import Calls
 from npumigrate.analysis.paths.expressions import DEEPEST
 from npumigrate.analysis.paths.trace import Trace
@@ -179,7 +179,7 @@ class _Walker(Calls):
             elif isinstance(source[0], Frame):
                 frame.fields.update({key: item for key, item in source[0].fields.items() if key[0] != "_"})
             elif node.module == NPU_INIT:
-                frame.fields.update({key: self.foreign(name) for key, name in PASSED_ON.items()})
+                frame.fields.update({key: self.foreign(canonical(f"{NPU_INIT}.{key}")) for key in NPU_INIT_NAMES})
 
     def imported(self, name: str, frame: Frame, level: int = 0) -> Values:
         module = frame.module.project.find(frame.module, name, level)
