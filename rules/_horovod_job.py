@@ -13,7 +13,7 @@ from npumigrate.analysis.horovod import horovod_imports, own_uses, same_job
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.ranks import hccl_calls
 from npumigrate.engine.finding import Finding
-from npumigrate.engine.registry import Phase, rules
+from npumigrate.engine.registry import Phase, rules_for
 from npumigrate.engine.runner import findings_of
 from npumigrate.engine.settings import Settings
 from npumigrate.engine.suppression import is_file_suppressed, is_suppressed
@@ -88,7 +88,7 @@ def _is_conditional(module: Module, alias: ast.alias) -> bool:
 
 def _screened_by(module: Module, settings: Settings) -> str | None:
     """Another rule that leaves the file alone, as for TensorFlow 2 code."""
-    screens = (rule for rule in rules() if rule.phase is Phase.SCREEN and rule.name != _RULE)
+    screens = (rule for rule in rules_for(module, settings) if rule.phase is Phase.SCREEN and rule.name != _RULE)
     for rule in screens:
         if settings.wants(rule.name) and any(item.leave_file for item in findings_of(rule, module, settings)):
             return rule.name

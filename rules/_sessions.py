@@ -69,7 +69,7 @@ def references(module: Module, family: str) -> Iterator[Finding]:
     nodes: list[ast.expr] = [node for node in module.nodes(ast.Attribute) if node.attr in _TITLES]
     nodes += [node for node in module.nodes(ast.Name) if node.id in _TITLES or node.id in aliases]
     for node in nodes:
-        if _is_handed_on(module, node) and (opener := OPENERS.get(module.resolve(node) or "")):
+        if is_handed_on(module, node) and (opener := OPENERS.get(module.resolve(node) or "")):
             outer = module.parent(node)
             bound = argument(outer, opener.keyword) if isinstance(outer, ast.Call) else None
             is_traced = any(
@@ -83,7 +83,7 @@ def references(module: Module, family: str) -> Iterator[Finding]:
                 )
 
 
-def _is_handed_on(module: Module, node: ast.expr) -> bool:
+def is_handed_on(module: Module, node: ast.expr) -> bool:
     outer = module.parent(node)
     while isinstance(outer, ast.Tuple | ast.List | ast.keyword | ast.Dict | ast.Set):
         node, outer = outer, module.parent(outer)  # type: ignore[assignment]

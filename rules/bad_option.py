@@ -31,6 +31,7 @@ from npumigrate.engine.settings import Settings
 
 # After the switches of this run have set their options.
 PHASE = Phase.CHECK
+WORDS = ("parameter_map", "NPURunConfig", "ProfilingConfig", "DumpConfig")
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

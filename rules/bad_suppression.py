@@ -15,6 +15,7 @@ from npumigrate.engine.suppression import suppressions
 from npumigrate.errors import NpumigrateError
 
 PHASE = Phase.SCREEN
+WORDS = ("npumigrate",)
 ANY_FILE = True
 EXAMPLE = """\
 steps = 100  # npumigrate: ignore[sesion]

@@ -20,6 +20,7 @@ from npumigrate.engine.settings import Settings
 from npumigrate.engine.statements import index_in
 
 PHASE = Phase.REPAIR
+WORDS = ("npu_", "Distribute")
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

@@ -21,6 +21,7 @@ from npumigrate.engine.settings import Settings
 from ._old_names import is_guarded
 
 PHASE = Phase.CHECK
+WORDS = ("DEFINE_",)
 EXAMPLE = """\
 import tensorflow as tf
 

@@ -23,6 +23,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.CHECK
+WORDS = ("npu_bridge", "hccl")
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

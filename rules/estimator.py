@@ -34,9 +34,10 @@ from npumigrate.engine.settings import Settings
 
 from ._arguments import Slot, Wrapping, hidden_arguments, visible_argument, wrap_argument
 from ._session_defaults import defaults_name, with_definition
-from ._sessions import _is_handed_on
+from ._sessions import is_handed_on
 
 PHASE = Phase.MAIN
+WORDS = ("stimator", "RunConfig", "contrib")
 OPENS_SESSIONS = True
 EXAMPLE = """\
 import tensorflow as tf
@@ -194,7 +195,7 @@ def _handed_on(module: Module, sites: list[EstimatorSite]) -> Iterator[Finding]:
     traced = {value.node for site in sites for value in module.values(site.call.func)}
     nodes: list[ast.expr] = [*module.nodes(ast.Attribute), *module.nodes(ast.Name)]
     for node in nodes:
-        if last_name(node) in TITLES and node not in traced and _is_handed_on(module, node):
+        if last_name(node) in TITLES and node not in traced and is_handed_on(module, node):
             kind = kind_named(module.resolve(node) or "")
             if kind and kind.family != "npu":
                 advice = "Make that call pass config=npu_run_config_init(...)."

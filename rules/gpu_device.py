@@ -31,6 +31,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.OPTIONS
+WORDS = ("device", "gpu", "GPU", "cuda")
 EXAMPLE = """\
 import tensorflow as tf
 

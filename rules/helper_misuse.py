@@ -27,6 +27,7 @@ from npumigrate.engine.settings import Settings
 from ._npu_ops import rate_to_keep_prob
 
 PHASE = Phase.IMPORTS
+WORDS = ("npu_", "LossScaleManager")
 EXAMPLE = """\
 from npu_bridge.npu_init import *
 

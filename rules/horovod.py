@@ -20,6 +20,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.SCREEN
+WORDS = ("horovod",)
 EXAMPLE = """\
 import tensorflow as tf
 import horovod.tensorflow as hvd

@@ -24,6 +24,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.REPAIR
+WORDS = ("terator", "make_initializer")
 EXAMPLE = """\
 import tensorflow as tf
 

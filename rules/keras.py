@@ -32,6 +32,7 @@ from ._keras_limits import other_backend, remarks
 from ._keras_start import graph_blocks, start_of_script
 
 PHASE = Phase.MAIN
+WORDS = ("keras", ".fit_generator(")
 OPENS_SESSIONS = True
 # A script may reach Keras only through another library.
 ANY_FILE = True

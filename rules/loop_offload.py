@@ -21,6 +21,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.CHECK
+WORDS = ("parameter_map",)
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

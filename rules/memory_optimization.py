@@ -21,6 +21,7 @@ from npumigrate.engine.settings import Settings
 from ._hand_configs import may_leave_file, switches_of, used_entries
 
 PHASE = Phase.CHECK
+WORDS = ("custom_optimizers",)
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

@@ -26,6 +26,7 @@ from npumigrate.engine.settings import Settings
 from ._obs_block import find_block
 
 PHASE = Phase.CHECK
+WORDS = ("npu_bridge", "hccl")
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

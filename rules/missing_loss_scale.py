@@ -20,6 +20,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.CHECK
+WORDS = ("precision_mode",)
 EXAMPLE = """\
 from npu_bridge.npu_init import *
 

@@ -23,6 +23,7 @@ from ._arguments import Wrapping, hidden_arguments, visible_argument, wrap_argum
 from ._sessions import configure, references, sites_of, slot_of
 
 PHASE = Phase.MAIN
+WORDS = ("MonitoredSession", "MonitoredTrainingSession", "SessionCreator")
 OPENS_SESSIONS = True
 EXAMPLE = """\
 import tensorflow as tf

@@ -22,6 +22,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.MAIN
+WORDS = ("multi_gpu_model",)
 EXAMPLE = """\
 from tensorflow.keras.utils import multi_gpu_model
 

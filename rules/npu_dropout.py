@@ -25,6 +25,7 @@ from npumigrate.engine.settings import Settings
 from ._npu_ops import FLAG, is_on_device, rate_to_keep_prob
 
 PHASE = Phase.MAIN
+WORDS = ("dropout",)
 EXAMPLE_SETTINGS = Settings(npu_ops=True)
 EXAMPLE = """\
 import tensorflow as tf

@@ -25,6 +25,7 @@ from npumigrate.engine.settings import Settings
 from ._npu_ops import FLAG, is_on_device
 
 PHASE = Phase.MAIN
+WORDS = ("tanh",)
 EXAMPLE_SETTINGS = Settings(npu_ops=True)
 EXAMPLE = """\
 import numpy as np

@@ -24,6 +24,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.OPTIONS
+WORDS = ("custom_optimizers",)
 EXAMPLE = """\
 import tensorflow as tf
 

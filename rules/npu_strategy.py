@@ -28,6 +28,7 @@ from npumigrate.engine.settings import Settings
 from ._arguments import Slot
 
 PHASE = Phase.IMPORTS
+WORDS = ("Strategy",)
 EXAMPLE = """\
 import tensorflow as tf
 

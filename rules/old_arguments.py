@@ -20,6 +20,7 @@ from npumigrate.engine.settings import Settings
 from ._old_names import is_guarded
 
 PHASE = Phase.CHECK
+WORDS = ("concat", "split", "cross_entropy")
 EXAMPLE = """\
 import tensorflow as tf
 

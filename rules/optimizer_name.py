@@ -27,6 +27,7 @@ from npumigrate.engine.settings import Settings
 
 # Before the rules that look for the entry by its name.
 PHASE = Phase.IMPORTS
+WORDS = ("custom_optimizers",)
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

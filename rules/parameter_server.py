@@ -24,6 +24,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.CHECK
+WORDS = ("Server", "TF_CONFIG")
 EXAMPLE = """\
 import tensorflow as tf
 

@@ -23,6 +23,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.CHECK
+WORDS = ("data", "Data")
 EXAMPLE = """\
 import tensorflow as tf
 

@@ -16,6 +16,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.CHECK
+WORDS = ("py_func", "numpy_function")
 EXAMPLE = """\
 import tensorflow as tf
 

@@ -21,6 +21,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.CHECK
+WORDS = ("batch", "_producer", "QueueRunner", "bucket_by", "DatasetDataProvider")
 EXAMPLE = """\
 import tensorflow as tf
 

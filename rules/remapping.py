@@ -28,6 +28,7 @@ from ._hand_configs import is_kept_on_host, is_surely_on, may_leave_file, rewrit
 
 # After the session rules, which may pass the config through a helper.
 PHASE = Phase.OPTIONS
+WORDS = ("custom_optimizers",)
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

@@ -23,6 +23,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.REPAIR
+WORDS = ("custom_optimizers",)
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

@@ -30,6 +30,7 @@ from ._arguments import visible_argument
 from ._sessions import configure, references, sites_of, slot_of
 
 PHASE = Phase.MAIN
+WORDS = ("Session",)
 OPENS_SESSIONS = True
 EXAMPLE = """\
 import tensorflow as tf

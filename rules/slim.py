@@ -18,6 +18,7 @@ from npumigrate.engine.settings import Settings
 from ._sessions import configure, references, sites_of
 
 PHASE = Phase.MAIN
+WORDS = ("slim", "contrib")
 OPENS_SESSIONS = True
 EXAMPLE = """\
 import tensorflow as tf

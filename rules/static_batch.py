@@ -33,6 +33,7 @@ from npumigrate.engine.settings import Settings
 from ._training_switch import KEYWORD, new_parameter, training_switch
 
 PHASE = Phase.MAIN
+WORDS = ("batch",)
 EXAMPLE_SETTINGS = Settings(static_batch=True)
 EXAMPLE = """\
 import tensorflow as tf

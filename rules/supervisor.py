@@ -22,6 +22,7 @@ from npumigrate.engine.settings import Settings
 from ._sessions import configure, references, sites_of
 
 PHASE = Phase.MAIN
+WORDS = ("_session", "PrepareSession", "basic_train_loop")
 OPENS_SESSIONS = True
 # A function may be handed a Supervisor in a file that never imports TensorFlow.
 ANY_FILE = True

@@ -19,6 +19,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.CHECK
+WORDS = ("_secs",)
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

@@ -22,6 +22,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.MAIN
+WORDS = ("TPUEstimator",)
 EXAMPLE = """\
 import tensorflow as tf
 

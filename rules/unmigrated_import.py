@@ -12,7 +12,7 @@ from pathlib import Path
 
 from npumigrate.analysis.module import Module
 from npumigrate.engine.finding import Finding
-from npumigrate.engine.registry import Phase, rules
+from npumigrate.engine.registry import Phase, rules_for
 from npumigrate.engine.runner import findings_of
 from npumigrate.engine.settings import Settings
 from npumigrate.source.paths import shell_word, shown
@@ -32,7 +32,9 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 def _first_unmigrated(module: Module, settings: Settings) -> int | None:
     key = (_first_unmigrated, settings)
     if key not in module.memo:
-        wanted = [rule for rule in rules() if rule.opens_sessions and rule.name not in settings.ignore]
+        wanted = [
+            rule for rule in rules_for(module, settings) if rule.opens_sessions and rule.name not in settings.ignore
+        ]
         found = [
             item for rule in wanted for item in findings_of(rule, module, settings) if not (item.advice or item.opt_in)
         ]

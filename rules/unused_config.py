@@ -23,6 +23,7 @@ from npumigrate.engine.settings import Settings
 from ._hand_configs import unread_name
 
 PHASE = Phase.REPAIR
+WORDS = ("custom_optimizers",)
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

@@ -25,6 +25,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.MAIN
+WORDS = ("jit", "xla", "XLA", "experimental_compile")
 EXAMPLE = """\
 import tensorflow as tf
 

@@ -9,6 +9,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from npumigrate.analysis.entry import npu_imports
+from npumigrate.analysis.mentions import words_in
 from npumigrate.analysis.module import Module, per_module
 from npumigrate.analysis.signatures import argument, dotted, last_name
 from npumigrate.analysis.values import Value
@@ -17,7 +18,6 @@ OPTIMIZER_NAME = "NpuOptimizer"
 CONFIG_HELPER = "npu_bridge.npu_config_proto"
 
 _PROTO_FIELDS = ("graph_options", "rewrite_options", "custom_optimizers")
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 _NPU_WORDS = frozenset(("npu", "npus", "ascend", "davinci"))
 _OTHER_DEVICE_WORDS = frozenset(("gpu", "gpus", "cpu", "cuda", "tpu"))
 _DEVICE_WORDS = _NPU_WORDS | _OTHER_DEVICE_WORDS | {"chip", "device", "platform", "hardware"}
@@ -196,4 +196,4 @@ def _is_negated(test: ast.expr) -> bool:
 
 def _words(test: ast.expr) -> set[str]:
     texts = (str(node.value) if isinstance(node, ast.Constant) else last_name(node) or "" for node in ast.walk(test))
-    return {word.lower() for text in texts for word in _WORD.findall(text)}
+    return words_in(" ".join(texts))

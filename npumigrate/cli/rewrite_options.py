@@ -35,9 +35,9 @@ _OPTIONS = (
     click.option("--static-batch", is_flag=True, help="Drop the last, smaller batch of tf.data training input."),
     click.option("--npu-ops", is_flag=True, help="Use the NPU's own dropout and gelu."),
     click.option("--npu-strategy", is_flag=True, help="Replace MirroredStrategy with NPUStrategy."),
-    click.option("--profiling", metavar="DIR", help="Make the job write the NPU profiler's data to this folder."),
+    click.option("--profiling", metavar="DIR", help="Make the job write the NPU profiler's data here, or: off."),
     click.option("--aic-metrics", metavar="NAME", help="What --profiling measures. Default: PipeUtilization."),
-    click.option("--aoe", metavar="MODE", help="Turn on the operator tuner."),
+    click.option("--aoe", metavar="MODE", help="Set the operator tuner's mode: 1, 2, 4, mdat or off."),
     click.option("--npu-option", metavar="KEY=VALUE", multiple=True, help="Set any NPU option. May be repeated."),
 )
 

@@ -35,7 +35,10 @@ def npu_name(module: Module, name: str, at: ast.AST) -> Spelling:
         return spelling, None
     if not loaded and any(_is_optional(module, alias) for alias in own):
         raise Unfixable("this file imports npu_bridge only on some runs")
-    place = placement.place_for_tensorflow(module, at)
+    if loaded and all(_is_optional(module, alias) for alias in loaded):
+        place = Place(module.statement(loaded[-1]))
+    else:
+        place = placement.place_for_tensorflow(module, at)
     star = placement.star_place(module) if place == placement.top_place(module) else None
     if star and not any(value.name != target for value in _meanings(module, name, at)):
         return name, Import(star, NPU_INIT, "*")

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import ast
 import importlib
 import os
+import re
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from functools import cache
-from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
+from npumigrate.analysis.module import Module, per_module
 from npumigrate.engine.settings import Settings
 from npumigrate.errors import NpumigrateError
 
 if TYPE_CHECKING:
-    from npumigrate.analysis.module import Module
     from npumigrate.engine.finding import Finding
 
 _PACKAGE = "npumigrate.rules"
+_WORDS = re.compile(r"\nWORDS = (\(.*\))\n")
 
 
 class Phase(IntEnum):
@@ -48,16 +50,49 @@ class Rule(NamedTuple):
 
 
 @cache
-def rules() -> tuple[Rule, ...]:
-    files = (file for folder in importlib.import_module(_PACKAGE).__path__ for file in os.listdir(folder))
-    names = sorted(file[:-3] for file in files if file.endswith(".py") and file[0].isalpha())
-    return tuple(_rule(name, importlib.import_module(f"{_PACKAGE}.{name}")) for name in names)
+def _words_by_rule() -> dict[str, tuple[str, ...]]:
+    """Read from each rule's text, since importing them all would take longer than migrating a small file."""
+    found = {}
+    for folder in importlib.import_module(_PACKAGE).__path__:
+        for file in sorted(os.listdir(folder)):
+            if file.endswith(".py") and file[0].isalpha():
+                with open(os.path.join(folder, file), encoding="utf-8") as text:
+                    declared = _WORDS.search(text.read())
+                found[file[:-3].replace("_", "-")] = ast.literal_eval(declared[1]) if declared else ()
+    return found
 
 
-def _rule(name: str, module: ModuleType) -> Rule:
+def rules() -> list[Rule]:
+    return [_rule(name) for name in _words_by_rule()]
+
+
+def rules_for(module: Module, settings: Settings) -> list[Rule]:
+    """Those that could find something: a word of theirs is in the file, or in a module that it imports."""
+    if settings.has_switches:
+        return rules()
+    woken = _woken_by_text(module) | _woken_by_imports(module.original)
+    return [_rule(name) for name in _words_by_rule() if name in woken]
+
+
+@per_module
+def _woken_by_text(module: Module) -> frozenset[str]:
+    text = module.source.text
+    return frozenset(
+        name for name, words in _words_by_rule().items() if not words or any(map(text.__contains__, words))
+    )
+
+
+@per_module
+def _woken_by_imports(module: Module) -> frozenset[str]:
+    return frozenset().union(*(_woken_by_text(other) for _, other in module.project.reachable(module)))
+
+
+@cache
+def _rule(name: str) -> Rule:
+    module = importlib.import_module(f"{_PACKAGE}.{name.replace('-', '_')}")
     summary, _, details = (module.__doc__ or "").strip().partition("\n")
     return Rule(
-        name.replace("_", "-"),
+        name,
         summary,
         details.strip(),
         module.PHASE,
@@ -71,10 +106,9 @@ def _rule(name: str, module: ModuleType) -> Rule:
 
 
 def rule_named(name: str) -> Rule:
-    by_name = {rule.name: rule for rule in rules()}
-    if name in by_name:
-        return by_name[name]
+    if name in _words_by_rule():
+        return _rule(name)
     from difflib import get_close_matches
 
-    hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, by_name, 1))
+    hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, _words_by_rule(), 1))
     raise NpumigrateError(f"there is no rule {name!r}.{hint} `npumigrate rules` lists them.")

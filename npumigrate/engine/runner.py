@@ -10,7 +10,7 @@ from npumigrate.analysis.module import Module
 from npumigrate.engine.edits import Edit, Reservations, Splice, Unfixable
 from npumigrate.engine.finding import Finding, FixKind, Note
 from npumigrate.engine.imports import Import, import_edits
-from npumigrate.engine.registry import Phase, Rule, rules
+from npumigrate.engine.registry import Phase, Rule, rules_for
 from npumigrate.engine.settings import Settings
 from npumigrate.engine.suppression import is_file_suppressed, is_suppressed
 from npumigrate.errors import NpumigrateError
@@ -60,7 +60,8 @@ class _Run:
 
     def finish(self) -> Rewrite:
         for phase in Phase:
-            self._run_phase([rule for rule in rules() if rule.phase is phase and self._settings.wants(rule.name)])
+            woken = rules_for(self._module, self._settings)
+            self._run_phase([rule for rule in woken if rule.phase is phase and self._settings.wants(rule.name)])
             if any(seen.finding.leave_file for seen in self._seen):
                 break
         notes = sorted(dict.fromkeys(map(self._note, self._seen)), key=lambda note: (note.line, note.column))

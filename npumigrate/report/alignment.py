@@ -36,7 +36,9 @@ def _distance_to_agreement(old: Sequence[Line], new: Sequence[Line], at_old: int
     while True:
         ours, theirs = old[at_old : at_old + size], new[at_new : at_new + size]
         is_all = len(ours) < size and len(theirs) < size
-        if added := _pure_insertion(ours, theirs):
+        added = _lines_before(ours, theirs)
+        # The same lines may stand again further down, when it is really the first one that was replaced.
+        if added and not 0 < _lines_before(ours[1:], theirs) <= added:
             return 0, added
         blocks = [block for block in SequenceMatcher(None, ours, theirs, False).get_matching_blocks() if block.size]
         # Blank lines alone agree by chance.
@@ -45,7 +47,7 @@ def _distance_to_agreement(old: Sequence[Line], new: Sequence[Line], at_old: int
         size *= 4
 
 
-def _pure_insertion(old: Sequence[Line], new: Sequence[Line]) -> int:
+def _lines_before(old: Sequence[Line], new: Sequence[Line]) -> int:
     """How many lines were put before the old ones, if the next few of those follow unchanged."""
     head = old[:CONTEXT]
     return next((count for count in range(1, len(new)) if head and new[count : count + CONTEXT] == head), 0)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -82,6 +81,7 @@ def wrapped(text: str, indent: str = "") -> list[str]:
     text = printable(text).replace("\n", "\\n")
     if not sys.stderr.isatty():
         return [indent + text]
+    import shutil
     import textwrap
 
     # A command stays on one line, so that it can be copied.

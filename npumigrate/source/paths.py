@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from pathlib import Path
 
 
@@ -22,4 +21,6 @@ def shell_word(text: str) -> str:
     text = os.path.join(".", text) if text.startswith("-") else text
     if re.fullmatch(r"[\w./:=+-]+", text.replace(os.sep, "/")):
         return text
+    import shlex
+
     return f'"{text}"' if os.name == "nt" else shlex.quote(text)

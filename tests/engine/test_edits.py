@@ -5,6 +5,7 @@ import pytest
 from npumigrate.analysis.project import Project
 from npumigrate.engine.edits import Splice, Unfixable
 from npumigrate.engine.fix import Fix
+from npumigrate.report.alignment import changes
 from npumigrate.source.text import Source
 
 
@@ -83,3 +84,8 @@ def test_wraps_nest_around_an_added_argument():
         return fix.add_argument(call, "k", "1").wrap(named(module, "x"), "inner(", ")").wrap(call, "outer(", ")")
 
     assert edited("f(x)", change) == "outer(f(inner(x), k=1))"
+
+
+def test_a_replaced_line_is_not_taken_for_a_moved_block():
+    block = ["b", "c", "d"]
+    assert list(changes(["a", *block, "a", *block], ["new", *block, "a", *block])) == [(0, 1, 0, 1)]
