@@ -86,9 +86,9 @@ def choose(trace: Trace, trains: bool) -> tuple[Choice, Choice]:
 def _choose_data(trace: Trace, trains: bool, output: Choice, below: Collection[Option]) -> Choice:
     ranked, unclear = _ranked_reads(trace, output, below)
     best = max((rank for rank, _ in ranked), default=_SIDE_FILE)
-    leaders = [pick for rank, pick in ranked if rank == best and (trains or not _is_one_sample(pick))]
+    leaders = [pick for rank, pick in ranked if rank == best]
     doubt = min(unclear, key=lambda item: (Mark.ARGUMENT not in item.path, item.role is not Role.DATASET), default=None)
-    if best == _SIDE_FILE or not leaders:
+    if best == _SIDE_FILE or (not trains and any(map(_is_one_sample, leaders))):
         options = (name for name in sorted(trace.option_names) if _DATA_OPTION.match(name))
         return Choice(unclear=doubt, untraced_option=next(options, None))
     if doubt and _outweighs(doubt, leaders, best):
