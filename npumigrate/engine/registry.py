@@ -30,8 +30,8 @@ class Phase(IntEnum):
     REPAIR = 2  # mistakes in a migration by hand
     MAIN = 3  # every session gets its config
     OPTIONS = 4  # settings go into those configs
-    STAGING = 5
-    CHECK = 6  # findings about the finished file
+    CHECK = 5  # findings about the migrated code
+    STAGING = 6  # last, so that no rule has to read its block
 
 
 class Rule(NamedTuple):
