@@ -10,6 +10,7 @@ import sys
 from typing import Any, Callable, Tuple, Union
 
 from . import redirection
+from .locations import is_users
 from .overlay import SMALL_FILE_BYTES, is_inside
 from .patching import after_import, resolve, wrap
 from .redirection import Use, redirect
@@ -158,7 +159,8 @@ def _is_scripts_link(original: Any, path: Any) -> bool:
 
 def import_from_view(entry: str) -> Any:
     """A `sys.path` hook: a project folder that is named in full has to give the run's own modules."""
-    view = redirect(entry, Use.LOOK)
+    # The simulator and the runtime may lie inside the project, and must not pass for the user's code.
+    view = redirect(entry, Use.LOOK) if is_users(os.path.join(entry, "")) else entry
     if view != entry:
         for hook in sys.path_hooks[1:]:
             try:

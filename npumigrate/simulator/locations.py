@@ -22,7 +22,7 @@ def stack() -> Iterator[FrameType]:
 
 
 def user_frames(frames: Iterable[Location]) -> list[Location]:
-    return [(os.path.abspath(file), line) for file, line in frames if _is_users(file)]
+    return [(os.path.abspath(file), line) for file, line in frames if is_users(file)]
 
 
 def user_stack() -> list[Location]:
@@ -54,7 +54,7 @@ def made_by_simulator(op: Any) -> bool:
     if "npumigrate_" in op.name:
         return True
     for file, _ in reversed(frames_of(op)):
-        if _is_users(file):
+        if is_users(file):
             return False
         if file.startswith(_NOT_THE_USERS[1]) and os.path.basename(file) in _MAKERS_OF_OPS:
             return True
@@ -62,6 +62,6 @@ def made_by_simulator(op: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=None)
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
     installed = "site-packages" in file or "dist-packages" in file
     return not (installed or file.startswith(("<", *_NOT_THE_USERS)))

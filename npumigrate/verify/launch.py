@@ -22,7 +22,7 @@ NPU_STAND_INS = ("stand_ins",)
 HOROVOD_STAND_IN = ("horovod_stand_in",)
 
 _BOOT = Path(plan.__file__).with_name("boot")
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = 0.025
 _OUTPUT_BYTES = 4_000_000
 # How long a script on our terminal gets for its clean-up, such as an upload, before it is killed.
 _GRACE_SECONDS = 10

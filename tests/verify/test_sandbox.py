@@ -3,10 +3,12 @@
 import ctypes
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from running import real_runtime, warm_starts
 
+from npumigrate import simulator
 from npumigrate.verify.launch import launch, scratch_folder
 from npumigrate.verify.program import find_program
 from npumigrate.verify.workspace import Workspace
@@ -60,6 +62,15 @@ def test_linux_refuses_a_native_write_that_the_overlay_cannot_see(project, tmp_p
 
     assert run_sandboxed(script, kept, confine=True).status == 0
     assert kept.exists() == (LANDLOCK_VERSION >= 2)
+
+
+def test_the_simulator_is_not_taken_for_the_users_code_where_it_lies_in_the_project(project):
+    project.add("original.py", None, ("sess.run(train_op,", "sess.run([train_op, loss][: 1 + start // 20],"))
+    around = ("--cwd", Path(simulator.__file__).parent)
+
+    report = project.verify("original.py", "--no-obs", "--steps", 2, *around)
+
+    assert report.finding("varying-fetches")["file"] == "original.py"
 
 
 def test_a_project_folder_named_in_full_gives_the_migrated_modules(project):
