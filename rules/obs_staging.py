@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from ._obs_plan import Plan
 
 PHASE = Phase.STAGING
+WORDS = ("Session", "train", "fit", "stimator", "keras", "contrib", "slim", "minimize", "compile", "npumigrate")
 EXAMPLE = """\
 import numpy as np
 import tensorflow as tf

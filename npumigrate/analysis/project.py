@@ -34,7 +34,9 @@ _LIBRARIES = TENSORFLOW_PACKAGES | {
 }
 _ROOT_MARKS = (".git", ".hg", "pyproject.toml", "setup.py")
 _LEVELS_UP = 4
-_CACHED_CHARACTERS = 1_500_000
+# A character of source takes some 80 bytes once it is parsed and indexed.
+_CACHED_CHARACTERS = 1_000_000
+_MOST_CHARACTERS = 3_500_000
 _IMPORT_LINE = re.compile(rb"(?:^|[\r;:])[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]*(\([^)]*|[\w., \t]*)", re.M)
 
 
@@ -45,17 +47,20 @@ class Project:
         self.selected = selected
         self._modules: dict[Path, Module | None] = {}
         self._opened: dict[Path, tuple[Document, Module]] = {}
-        self._cached_characters = 0
+        self._cached_characters = self._characters_before = self._largest_need = 0
         self._listings: dict[Path, tuple[frozenset[str], frozenset[str]]] = {}
         self._mentions: dict[Path, dict[bytes, list[Path]]] = {}
 
     def trim(self) -> bool:
         """Between files, forget what was read if that has grown large. Says whether it did."""
-        if self._cached_characters < _CACHED_CHARACTERS:
+        # A package whose files all import one another would otherwise be read again for each of them.
+        self._largest_need = max(self._largest_need, self._cached_characters - self._characters_before)
+        self._characters_before = self._cached_characters
+        if self._cached_characters < min(_CACHED_CHARACTERS + self._largest_need, _MOST_CHARACTERS):
             return False
         for cache in (self._modules, self._opened, self._listings, self._mentions):
             cache.clear()
-        self._cached_characters = 0
+        self._cached_characters = self._characters_before = self._largest_need = 0
         return True
 
     def module_of(self, source: Source, path: Path | None) -> Module:
@@ -106,18 +111,20 @@ class Project:
         paths = [(alias, path) for alias, path in _import_paths(importer) if not before or start_of(alias) < before]
         return [(alias, found) for alias, path in paths if (found := self.load(path))]
 
-    def reachable(self, importer: Module) -> Iterator[tuple[ast.alias, Module]]:
-        """The user's modules that a file imports directly or not, each with the import that leads to it.
-
-        Files are read as the iteration reaches them, nearest first.
-        """
-        seen = {importer.path}
-        pending = list(_import_paths(importer))
-        for first, path in pending:
-            if path not in seen and (module := self.load(path)):
-                seen.add(path)
-                yield first, module
-                pending += [(first, inner) for _, inner in _import_paths(module)]
+    def reachable(self, importer: Module) -> list[tuple[ast.alias, Module]]:
+        """The user's modules that a file imports, directly or not, nearest first, each with the import to blame."""
+        if "reachable" not in importer.memo:
+            seen = {str(importer.path)}
+            found = importer.memo["reachable"] = []
+            pending: list[tuple[ast.alias | None, Module]] = [(None, importer)]
+            for first, module in pending:
+                for name, (alias, imported) in _direct_imports(module).items():
+                    if name not in seen:
+                        seen.add(name)
+                        found.append((first or alias, imported))
+                        pending.append(found[-1])
+        reached: list[tuple[ast.alias, Module]] = importer.memo["reachable"]
+        return reached
 
     def imported_files(self, path: Path) -> list[Path]:
         """The files of the user's that a script imports, directly or not."""
@@ -240,6 +247,15 @@ class Project:
 def _import_paths(importer: Module) -> list[tuple[ast.alias, Path]]:
     aliases = importer.nodes(ast.alias)
     return [(alias, path) for alias in aliases for path in importer.project.paths_of(importer, alias)]
+
+
+@per_module
+def _direct_imports(importer: Module) -> dict[str, tuple[ast.alias, Module]]:
+    """By path, each with the first import of it."""
+    found: dict[str, tuple[ast.alias, Module]] = {}
+    for alias, module in importer.project.imports(importer):
+        found.setdefault(str(module.path), (alias, module))
+    return found
 
 
 def _added_to_sys_path(module: Module) -> Iterator[Path]:
