@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from string import Template
 
@@ -17,20 +18,7 @@ from ._obs_paths import PathWriter
 from ._obs_plan import DATA_URL, JOB_OPTIONS, TRAIN_URL, Plan, Transfer
 from ._obs_requests import JOB
 
-_LIBRARIES = (
-    "atexit",
-    "fcntl",
-    "fnmatch",
-    "glob",
-    "logging",
-    "os",
-    "shutil",
-    "signal",
-    "sys",
-    "tempfile",
-    "traceback",
-    "zlib",
-)
+_LIBRARY = re.compile(r"\b(atexit|fnmatch|glob|logging|os|shutil|signal|sys|tempfile|traceback|zlib)\.\w")
 _WIDTH = 110
 _ARGUMENT_READERS = frozenset(("absl", "click", "configargparse", "docopt", "fire", "gflags", "sacred", "typer"))
 
@@ -38,8 +26,7 @@ _ARGUMENT_READERS = frozenset(("absl", "click", "configargparse", "docopt", "fir
 def block_lines(module: Module, plan: Plan, name: str, scope: str) -> list[str]:
     """`scope` goes after the first marker."""
     body = list(_Writer(module, plan).body())
-    used = _names_in(body)
-    imports = ", ".join(library for library in _LIBRARIES if library in used)
+    imports = ", ".join(sorted(set(_LIBRARY.findall("\n".join(body)))))
     call = [f"{name}()"] if module.source.is_notebook else ['if __name__ == "__main__":', f"    {name}()"]
     code = [f"def {name}():", *(line and f"    {line}" for line in (f"import {imports}", *body)), "", "", *call]
     return [BEGIN + scope, *code, f"{END} ({fingerprint(_parsed(code).body)})"]

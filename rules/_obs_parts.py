@@ -70,15 +70,20 @@ else:  #? !job inputs !checkpoints
 
 FETCH_ONCE_A_HOST = """\
 
+def download(url, folder):
+    $download
+
 for folder, url in $fetched:
     job = repr((os.path.abspath(folder), url, os.getenv("JOB_ID"), os.getenv("RANK_SIZE")))
     with open("%s/obs-%x.lock" % (tempfile.gettempdir(), zlib.crc32(job.encode())), "a+") as served:
-        fcntl.lockf(served, fcntl.LOCK_EX)  # one rank a host downloads, while the others wait
+        if os.name == "posix":  # one rank a host downloads, while the others wait
+            import fcntl
+            fcntl.lockf(served, fcntl.LOCK_EX)
         served.seek(0)
         ranks = served.read().split()
-        if not ranks or rank in ranks or not os.path.isdir(folder):  # no rank comes twice in one run
+        if not ranks or rank in ranks or not os.path.isdir(folder):  # the first rank of a new run
             served.truncate(0)
-            $download
+            download(url, folder)
         served.write(rank + "\\n")
 """
 
@@ -90,7 +95,7 @@ for folder, url in $fetched:
 
 UPLOAD_AT_EXIT = """\
 
-def upload(signum=None, frame=None):
+def upload(signum=None, frame=None):  # at exit, or on SIGTERM
     try:
         for folder, url in outputs if os.getpid() == pid else []:  # not in a forked worker
             try:
