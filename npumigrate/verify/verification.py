@@ -181,7 +181,8 @@ class _Verification:
                     "inconclusive",
                     f"The {job.title} run differs from itself when it is repeated (in {unstable.first.name}, at "
                     f"step {unstable.first.step}), so a difference between the two says nothing.",
-                    "Remove what varies, such as a seed from the clock or loader threads, or give --tolerance.",
+                    "Give --tolerance 0.01, or remove what varies: a seed from the clock, loader threads, or two "
+                    "optimizers that race in one run.",
                 )
         return RunFinding("results-differ", "error", f"The migrated script computes something else: {message}.")
 
