@@ -34,6 +34,7 @@ def install() -> None:
         importlib.import_module("tensorflow_estimator.python.estimator.api._v1.estimator")
     _disable_version_2(real)
     _restore_python_37_names()
+    _restore_internal_names(real)
     facade = _facade(real)
     finder = _Finder(moved_modules(keras), renamed_packages(keras))
     _forget_version_2_modules(facade)
@@ -88,6 +89,14 @@ def _restore_python_37_names() -> None:
     for name in collections.abc.__all__:
         vars(collections).setdefault(name, getattr(collections.abc, name))
     vars(time).setdefault("clock", time.process_time)
+
+
+def _restore_internal_names(real: Any) -> None:
+    """tf-slim's batch norm and model_to_estimator look for these."""
+    vars(sys.modules["tensorflow.python.framework.ops"]).setdefault("Tensor", real.Tensor)
+    for name in ("Assert", "case", "cond", "while_loop"):
+        vars(sys.modules["tensorflow.python.ops.control_flow_ops"]).setdefault(name, getattr(real.compat.v1, name))
+    vars(real.compat.v1.keras.optimizers).setdefault("experimental", real.keras.optimizers.experimental)
 
 
 def _restore_standalone_keras(facade: Any, package: str) -> None:

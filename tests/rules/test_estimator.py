@@ -92,9 +92,7 @@ def test_a_converted_keras_model_keeps_its_weights(tmp_path):
     code = migrate(tmp_path / "text", FROM_KERAS, no_obs=True).code
     assert "model_to_estimator(model, config=npu_run_config_init(" in code
     assert code.index("set_keras_session_npu_config()") < code.index("model.set_weights")
-    # On TensorFlow 2, model_to_estimator needs a part of Keras that its version 1 API lacks.
-    if real_runtime().kind == "tf1":
-        run_both(tmp_path, {"main.py": FROM_KERAS})
+    run_both(tmp_path, {"main.py": FROM_KERAS})
 
 
 @pytest.mark.parametrize(
