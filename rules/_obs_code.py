@@ -62,6 +62,7 @@ class _Writer:
             "outputs": plan.outputs,
             "files": plan.inputs and (JOB in urls or any(_may_be_file(item.request.url) for item in plan.inputs)),
             "patterns": has_patterns,
+            "loose": any(item.folder.is_pattern or item.folder.is_shared for item in plan.checkpoints),
             "copy": JOB in urls or (has_patterns and not self._is_notebook),
             "logging": "logging.basicConfig" in plan.trace.called,
         }
@@ -71,7 +72,7 @@ class _Writer:
         plan = self._plan
         tables = {"inputs": plan.inputs, "checkpoints": plan.checkpoints, "outputs": plan.outputs}
         fetched = [name for name in ("inputs", "checkpoints") if tables[name]]
-        if plan.checkpoints == plan.outputs and not any(item.folder.is_pattern for item in plan.outputs):
+        if plan.checkpoints == plan.outputs and "loose" not in self._features:
             del tables["checkpoints"]
             fetched = [name.replace("checkpoints", "outputs") for name in fetched]
         settings = [*self._urls(), *self._arguments()]

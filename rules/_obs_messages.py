@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
-from npumigrate.analysis.paths.choice import Choice
+from npumigrate.analysis.paths.accesses import Role
+from npumigrate.analysis.paths.choice import Choice, only_restores
 from npumigrate.analysis.paths.folders import Folder, has_windows_separator, spelled
 from npumigrate.engine.finding import Finding
 from npumigrate.source.paths import shell_word
 
 from ._obs_plan import DATA_URL, TRAIN_URL, Plan, Transfer
 from ._obs_requests import JOB, Requests
+
+_KEPT_FILE = re.compile(r"[^/<*]+\.(pickle|pkl|p|np[yz]|json|csv|h5|pb|vocab)")
 
 
 def summary(plan: Plan, is_notebook: bool) -> str:
@@ -82,6 +87,9 @@ def doubts(plan: Plan, data: Requests, output: Requests, line: int) -> Iterator[
             )
     if any(not item.request.local for item in plan.inputs):
         yield from _other_inputs(plan)
+    if output:
+        yield from _unstaged_checkpoints(plan, output[0].url)
+        yield from _loose_files(plan, output[0].url)
     yield from _backslashes(plan)
 
 
@@ -105,6 +113,31 @@ def _other_inputs(plan: Plan) -> Iterator[Finding]:
                 f"code, add --obs-data {shell_word(f'{pick.folder.usual}=URL')} to the flags for the data.",
                 advice=True,
             )
+
+
+def _unstaged_checkpoints(plan: Plan, url: str) -> Iterator[Finding]:
+    if only_restores(plan.trace) and not plan.checkpoints and (plan.transfers or url != JOB):
+        restore = next(access for access in plan.trace.accesses if access.role is Role.RESTORE)
+        yield Finding(
+            restore.at,
+            f"The checkpoint folder cannot be told from the path that {restore.title} gets, so nothing is fetched. "
+            f"Name it with --obs-output {shell_word(f'LOCAL={url}')}.",
+            advice=True,
+        )
+
+
+def _loose_files(plan: Plan, url: str) -> Iterator[Finding]:
+    """Such as a vocabulary that the evaluation needs."""
+    writes = [access for access in plan.trace.accesses if access.role is Role.WRITE] if plan.outputs else []
+    named = {name: access for access in writes if _KEPT_FILE.fullmatch(name := spelled(access).removeprefix("./"))}
+    loose = [name for name in named if not any(fnmatchcase(name, item.folder.usual) for item in plan.outputs)]
+    if loose and plan.trains:
+        yield Finding(
+            named[loose[0]].at,
+            f"Written beside the code, and so not uploaded: {', '.join(loose)}. To keep one, write it into the output "
+            f"folder, or give both --obs-output {shell_word(url)} and --obs-output {shell_word(f'{loose[0]}*={url}')}.",
+            advice=True,
+        )
 
 
 def _backslashes(plan: Plan) -> Iterator[Finding]:

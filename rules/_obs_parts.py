@@ -5,7 +5,7 @@ Code that runs at exit calls no builtin function: by then the script may have a 
 """
 
 GIVEN = """\
-words = [part for word in sys.argv for part in word.split("=", 1)]
+words = [part for word in sys.argv for part in (word.split("=", 1) if word[:1] == "-" else [word])]
 given = dict(zip(words, words[1:]))
 """
 
@@ -71,6 +71,13 @@ else:  #? !job inputs !checkpoints
 FETCH_ONCE_A_HOST = """\
 
 def download(url, folder):
+    if (folder, url) in checkpoints and os.path.isdir(folder):  # the code and its folders must stay  #? loose
+        fetched = tempfile.mkdtemp()  #? loose
+        download(url, fetched)  #? loose
+        for name in os.listdir(fetched):  #? loose
+            if not name.endswith(".py") and not os.path.isdir(os.path.join(folder, name)):  #? loose
+                shutil.move(os.path.join(fetched, name), os.path.join(folder, name))  #? loose
+        return  #? loose
     $download
 
 for folder, url in $fetched:
@@ -107,6 +114,8 @@ def upload(signum=None, frame=None):  # at exit, or on SIGTERM
                     for name in fnmatch.filter(os.listdir(parent), pattern):  #? patterns
                         if not name.endswith(".py"):  #? patterns
                             copy(os.path.join(parent, name), os.path.join(url, name))  #? patterns
+                else:  #? !patterns
+                    sys.stderr.write("There is no %s to upload.\\n" % folder)  #? !patterns
             except RuntimeError:  # thread pools refuse work while Python shuts down
                 copy(folder, url.rstrip("/"))  #? copy
                 for path in [at + "/" + name for at, _, names in os.walk(folder) for name in names]:  #? !copy

@@ -13,7 +13,7 @@ from npumigrate.analysis.signatures import last_name
 from ._tables import table
 
 _VERSION_TEST = re.compile(r"(?i)version|\bPY_?[23]|python_?[23]|hasattr|getattr|\bdir\(|is_py|\bsix\.")
-_LOOKUP_ERRORS = ("ImportError", "ModuleNotFoundError", "AttributeError")
+_LOOKUP_ERRORS = ("ImportError", "ModuleNotFoundError", "AttributeError", "NameError")
 # Spares a file that imports none of these from reading the table.
 PACKAGES = frozenset(
     ("tensorflow", "scipy", "sklearn", "urllib", "urllib2", "urlparse", "httplib", "cPickle", "copy_reg", "Queue",

@@ -8,6 +8,7 @@ usually has more that a person must look at.
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from npumigrate.analysis.mentions import is_conditional
@@ -20,7 +21,7 @@ from npumigrate.engine.settings import Settings
 from ._old_names import is_guarded
 
 PHASE = Phase.CHECK
-WORDS = ("concat", "split", "cross_entropy")
+WORDS = ("concat", "split", "cross_entropy", "reverse", "s_initializer")
 EXAMPLE = """\
 import tensorflow as tf
 
@@ -32,6 +33,11 @@ loss = tf.nn.softmax_cross_entropy_with_logits(logits, labels)
 _AXIS_FIRST = {
     "concat": ("concat_dim", "tf.concat(values, axis)"),
     "split": ("split_dim", "tf.split(value, num_or_size_splits, axis)"),
+}
+_LISTS = {
+    "reverse": ("dims", 1, "List the numbers of the axes to reverse."),
+    "zeros_initializer": ("shape", 0, "Write tf.zeros(shape), or give the shape to the variable."),
+    "ones_initializer": ("shape", 0, "Write tf.ones(shape), or give the shape to the variable."),
 }
 _CROSS_ENTROPIES = (
     "softmax_cross_entropy_with_logits",
@@ -61,6 +67,14 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
                     f"On TensorFlow 1.15, tf.nn.{name} takes only keywords. {remedy}",
                     advice=is_conditional(module, call),
                 )
+    for name, (keyword, position, remedy) in _LISTS.items():
+        for call in _calls(module, f"tensorflow.{name}"):
+            given = argument(call, keyword, position)
+            is_list = isinstance(given, ast.List | ast.Tuple)
+            is_old = is_list and (name != "reverse" or re.search("True|False", module.source.code(given or call)))
+            if is_old and not _is_fallback(module, call):
+                message = f"tf.{name} took this list only before TensorFlow 1.0. {remedy}"
+                yield Finding(call, message, advice=is_conditional(module, call))
 
 
 def _is_fallback(module: Module, call: ast.Call) -> bool:

@@ -14,6 +14,9 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.SCREEN
+WORDS = ("tensorflow", "keras")
+# The import may be in the very cell that was not read.
+ANY_FILE = True
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
@@ -22,6 +25,8 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         return
     for line, cause in source.skipped_cells.items():
         yield Finding(line, f"This cell was not migrated: {cause}. Mend it and run npumigrate again.")
-    for match in re.finditer(r"(?m)^%%(?:writefile|file|script|python\d?)\b[^\ufdd0]*?Session\(", source.text):
+    for match in re.finditer(
+        r"(?m)^%%(?:writefile|file|script|python\d?)\b[^\ufdd0]*?(?:Session\(|Estimator\(|keras)", source.text
+    ):
         message = "This cell holds a separate script, which was not migrated. Save it as a file and migrate that."
         yield Finding(source.position(match.start())[0], message)

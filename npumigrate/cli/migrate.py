@@ -83,7 +83,11 @@ def _is_typed(ctx: click.Context, option: str) -> bool:
 
 
 def _migrate_stdin(settings: Settings) -> FileResult:
-    return migrate_bytes(sys.stdin.buffer.read(), Path("-"), settings, Project(), on_disk=False)
+    data = sys.stdin.buffer.read()
+    # A notebook is also a valid Python expression, which would pass as needing nothing.
+    is_notebook = data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") and b'"cell_type"' in data
+    result = migrate_bytes(data, Path("-.ipynb" if is_notebook else "-"), settings, Project(), on_disk=False)
+    return result._replace(path=Path("-"))
 
 
 def _migrate_paths(

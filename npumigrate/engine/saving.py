@@ -8,6 +8,7 @@ from pathlib import Path
 
 from npumigrate.engine.files import FileResult
 from npumigrate.errors import NpumigrateError
+from npumigrate.source.discovery import SUFFIXES
 from npumigrate.source.document import read_bytes
 from npumigrate.source.writing import write_atomically
 
@@ -30,6 +31,8 @@ class OutputFolder:
     def __init__(self, folder: Path, given: Sequence[Path], files: Sequence[Path]) -> None:
         if os.path.exists(folder) and not os.path.isdir(folder):
             raise NpumigrateError(f"--output {folder} is a file, not a folder")
+        if folder.suffix in SUFFIXES and not os.path.exists(folder):
+            raise NpumigrateError(f"--output takes a folder. For one file, run: npumigrate - < OLD > {folder}")
         self._folder = folder
         try:
             self._root = os.path.commonpath(

@@ -112,7 +112,10 @@ def _closing(summary: Summary, written: bool, next_step: str) -> Iterator[str]:
         yield from wrapped(f"Held back because they change results: {_counts(summary.opt_in)}.")
     if summary.ready:
         state = "Ready" if written or not summary.changed else "Ready once written"
-        yield styled(f"{state}: nothing that was found blocks the migration.", bold=True, fg="green")
+        verdict = "nothing that was found blocks the migration"
+        if summary.advice:
+            verdict = f"no blocker, and {plural(summary.advice, 'finding')} worth a look"
+        yield styled(f"{state}: {verdict}.", bold=True, fg="green")
     else:
         blockers = [_counts(summary.blocking)] * bool(summary.blocking)
         blockers += [f"{plural(summary.failed, 'file')} not migrated"] * bool(summary.failed)

@@ -55,6 +55,7 @@ def test_bad_usage_is_refused_before_writing(tmp_path, arguments, settings, caus
 def test_output_never_overwrites_an_input(tmp_path):
     write_project(tmp_path, {"a.py": SCRIPT})
     assert command(".", "--output", ".", cwd=tmp_path).status == 2
+    assert "takes a folder" in command("a.py", "--output", "new.py", cwd=tmp_path).errors
     assert (tmp_path / "a.py").read_text() == SCRIPT
 
 

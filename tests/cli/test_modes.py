@@ -97,6 +97,8 @@ def test_stdin_to_stdout(tmp_path):
     assert printed.output.startswith("# 训练\r\nimport tensorflow as tf\nfrom npu_bridge".encode("gbk"))
     assert command("-", cwd=tmp_path, stdin=printed.output).output == printed.output
     assert command("-", cwd=tmp_path, stdin=b"def (")[:2] == (2, b"def (")
+    book = json.dumps({"cells": [{"cell_type": "code", "source": SCRIPT}]}).encode()
+    assert "NpuOptimizer" in json.loads(command("-", cwd=tmp_path, stdin=book).output)["cells"][0]["source"]
     assert command("-", "--check", cwd=tmp_path, stdin=SCRIPT.encode()).status == 1
 
 

@@ -49,6 +49,11 @@ def test_a_broken_cell_is_reported_and_the_rest_migrated(tmp_path):
     assert cells[1] == "x = (" and "NpuOptimizer" in cells[2]
 
 
+def test_a_script_written_out_by_a_cell_is_reported(tmp_path):
+    result, _ = migrated(tmp_path, notebook("%%writefile train.py\nimport tensorflow as tf\ntf.Session()"))
+    assert [note.cell for note in result.of("skipped-cell")] == [2] and not result.changed
+
+
 def test_generated_notebooks():
     chance = random.Random(0)
     inputs = [notebook_splicer.notebook(chance) for _ in range(300)]

@@ -234,3 +234,25 @@ def test_odd_characters_stay_text(job):
     migrated.path.write_text("# coding: utf-8\n" + migrated.code, encoding="utf-8")
     assert job.run().stdout == "4 5 6\n"
     assert job.uploaded(f"b/out/{odd}") == CHECKPOINT
+
+
+def test_values_may_hold_an_equals_sign(job):
+    job.migrate(WITH_OPTIONS)
+    job.run("--data_url", "obs://b/in/", "--train_url", "obs://b/lr=0.1", "--save_dir", "lr=0.1")
+    assert job.uploaded("b/lr=0.1") == CHECKPOINT
+
+
+@both_ways
+def test_checkpoints_beside_the_code_do_not_replace_it(job, options, args):
+    for name in ("settings.py", "dataset/table.txt", "checkpoint"):
+        job.put(f"b/out/{name}", "theirs")
+    restore = 'if os.getenv("RESUME"):\n    tf.train.latest_checkpoint(".")\nprint(open("checkpoint").read())\n'
+    job.migrate(restore + TRAIN.replace("model/weights", "./weights"), **options)
+    (job.folder / "settings.py").write_text("mine")
+    assert job.run(*args).stdout == "theirs\n1 2 3\n"
+    assert (job.folder / "settings.py").read_text() == "mine"
+
+
+def test_an_output_that_never_appeared_is_said(job):
+    job.migrate(WITH_OPTIONS, obs_data=("obs://b/in/",), obs_output=("model=obs://b/out",))
+    assert "model to upload" in job.run("--save_dir", "other").stderr

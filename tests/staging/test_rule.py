@@ -202,3 +202,16 @@ def test_a_notebook_uploads_what_is_new_after_each_cell(job, prefix):
     job.run()
     assert job.uploaded() == ["checkpoint", "weights.data-00000-of-00001", "weights.index"]
     assert job.copies() == ["download -", *["upload -"] * 3]
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ('saver.save(sess, "model/w")\nopen("words.pickle", "wb")', "not uploaded: words.pickle"),
+        ("saver.restore(sess, tf.train.latest_checkpoint(input()))", "so nothing is fetched"),
+    ],
+)
+def test_what_is_not_staged_is_said(tmp_path, code, said):
+    start = 'import tensorflow as tf\nsess, saver = tf.Session(), tf.train.Saver()\nopen("data/x.txt")\n'
+    notes = migrate(tmp_path, start + code, obs_output=("obs://b/out",)).of("obs-staging", "manual")
+    assert [said in note.message for note in notes] == [True]

@@ -5,7 +5,7 @@ import textwrap
 import pytest
 from migrating import write_project
 
-from npumigrate.analysis.paths.choice import choose
+from npumigrate.analysis.paths.choice import choose, choose_checkpoint
 from npumigrate.analysis.paths.walker import trace_of
 from npumigrate.analysis.project import Project
 
@@ -157,3 +157,21 @@ def test_one_option_for_both_does_not_upload_the_data(tmp_path):
 )
 def test_ends_on_awkward_programs(tmp_path, code):
     assert picked(tmp_path, code + "\nnp.load('data/x.npy')")[0] == "data"
+
+
+def test_an_option_that_names_a_run_does_not_replace_the_output_folder(tmp_path):
+    code = """
+        parser.add_argument("--load_path", default="")
+        run = parser.parse_args().load_path
+        folder = run if run.startswith("logs") else os.path.join("logs", "faces", run or str(time.time()))
+        saver.save(sess, os.path.join(folder, "model"))
+    """
+    write_project(tmp_path, {"main.py": HEADER + textwrap.dedent(code)})
+    folder = choose(trace_of(Project().load(tmp_path.resolve() / "main.py")), trains=True)[1].picked.folder
+    assert (folder.usual, folder.option) == ("logs/faces", None)
+
+
+def test_models_side_by_side_are_fetched_together(tmp_path):
+    code = "".join(f'saver.restore(sess, tf.train.latest_checkpoint("logdir/{name}"))\n' for name in ("text", "audio"))
+    write_project(tmp_path, {"main.py": HEADER + code})
+    assert choose_checkpoint(trace_of(Project().load(tmp_path.resolve() / "main.py"))).folder.usual == "logdir"

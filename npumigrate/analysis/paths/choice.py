@@ -209,6 +209,10 @@ def _overridden(main: Pick, picks: list[Pick]) -> Pick:
         option = pick.folder.option
         is_same_call = (pick.access.title, pick.access.at) == (main.access.title, main.access.at)
         if is_same_call and option and pick.folder.parts == (option,) and not (option.default or option.is_parent):
+            # Where it also names a run below that folder, it is not a folder of its own.
+            below = (spelled(other.access) for other in picks if main.folder.holds(other.folder))
+            if any(f"<{option.names[0]}>" in path for path in below):
+                continue
             return main._replace(folders=(Folder((option._replace(default=main.folder.parts),)),))
     return main
 
@@ -233,11 +237,17 @@ def _may_follow(pick: Pick, leader: Pick) -> bool:
 
 def choose_checkpoint(trace: Trace) -> Pick | None:
     """Where a script that saves nothing restores from."""
-    for access in _accesses(trace, (Role.RESTORE,)):
-        folder = folder_of(access)
-        if folder and not folder.is_pattern and not folder.is_unset:
-            return Pick((folder,), access)
-    return None
+    found = ((folder_of(access), access) for access in _accesses(trace, (Role.RESTORE,)))
+    picks = [
+        Pick((folder,), access) for folder, access in found if folder and not (folder.is_pattern or folder.is_unset)
+    ]
+    if not picks:
+        return None
+    # Models side by side, such as logdir/text and logdir/audio, were uploaded as one folder.
+    parent = posixpath.dirname(picks[0].folder.usual)
+    siblings = [pick.folder for pick in picks if posixpath.dirname(pick.folder.usual) == parent]
+    shared = None if any(folder.option for folder in siblings) else common_parent(siblings)
+    return picks[0]._replace(folders=(shared,)) if shared else picks[0]
 
 
 def restores_from(trace: Trace, output: Folder) -> bool:
