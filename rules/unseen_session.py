@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from npumigrate.analysis.configs import State, config_state, has_npu_code
 from npumigrate.analysis.module import Module
-from npumigrate.analysis.sessions import session_sites
+from npumigrate.analysis.sessions import OPENERS
 from npumigrate.analysis.signatures import argument, dotted
 from npumigrate.engine.finding import Finding
 from npumigrate.engine.registry import Phase
@@ -60,9 +60,8 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 
 
 def _is_unproved(module: Module, call: ast.Call) -> bool:
-    config = argument(call, "config", 2)
-    if any(site.call is call for site in session_sites(module)) or (
-        config and config_state(module, config) is State.NPU
-    ):
+    callees = module.values(call.func)
+    if any(value.name in OPENERS or isinstance(value.node, ast.ClassDef | ast.FunctionDef) for value in callees):
         return False
-    return not any(isinstance(value.node, ast.ClassDef | ast.FunctionDef) for value in module.values(call.func))
+    config = argument(call, "config", 2)
+    return not (config and config_state(module, config) is State.NPU)

@@ -187,9 +187,22 @@ class Module:
         return [call for call in self.possible_calls_to(names) if self.is_surely(call.func, names)]
 
     def possible_calls_to(self, names: Collection[str]) -> list[ast.Call]:
+        if "library_calls" not in vars(self) and not self._program_spells(names):
+            return []
         calls = self.library_calls
         wanted = names if len(names) < len(calls) else [name for name in calls if name in names]
         return sorted({call for name in wanted for call in calls.get(name, ())}, key=start_of)
+
+    def _program_spells(self, names: Collection[str]) -> bool:
+        """Spares resolving every call, when neither this file nor one that it imports has a name's last word."""
+        words = {name.rstrip("()").rpartition(".")[2] for name in names}
+        modules = chain([self], (other for _, other in self.project.reachable(self)))
+        return any(not words.isdisjoint(module._words) for module in modules)
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        imported = (word for alias in self.nodes(ast.alias) for word in self.import_target(alias).split("."))
+        return self.identifiers.union(imported, (node.attr for node in self.nodes(ast.Attribute)))
 
     @cached_property
     def library_calls(self) -> dict[str, list[ast.Call]]:
