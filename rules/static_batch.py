@@ -7,7 +7,8 @@ are seen, hence the flag. It also shortens an epoch by a step: check any `steps_
 Only input that is seen to feed training alone is changed. Evaluation and prediction never lose a sample: they get a
 finding about padding, and input whose use cannot be told is left as it is. Where one function serves both, the
 argument follows its `is_training` or `mode` parameter. If it has none, it gains a `drop_remainder` parameter that only
-the training calls set. A dataset that repeats for ever has no last batch, and is always safe.
+the training calls set. A dataset that repeats for ever has no last batch, and is safe whatever reads it.
+A batch that a `feed_dict` replaces somewhere is left alone, since a fixed shape would refuse data of another size.
 """
 
 # Source: https://github.com/Ascend/tensorflow, convert_tf2npu/tf1.15_api_support_list.xlsx
@@ -51,6 +52,10 @@ _POSITIONS = {"batch": 1, "padded_batch": 3, "map_and_batch": 3}
 _FUSED = frozenset(("tensorflow.data.experimental.map_and_batch", "tensorflow.contrib.data.map_and_batch"))
 _PAD = "pad the data to a whole number of batches, and leave the padding out of the results"
 _DYNAMIC = "This batch size is not fixed, which is slow on an NPU."
+_FED = (
+    "It is left, because a feed also replaces this batch, and a fixed shape would refuse other sizes: "
+    f"feed whole batches only, and then pass {KEYWORD}=True."
+)
 
 
 class _Batching(NamedTuple):
@@ -110,6 +115,10 @@ def _findings(module: Module, batching: _Batching, settings: Settings) -> Iterat
             yield Finding(call, message, advice=True)
         return
     is_open = not batching.is_hidden and (given is None or isinstance(given, ast.Constant))
+    if is_open and any(route.is_fed for route in routes):
+        if settings.static_batch:
+            yield Finding(call, f"{_DYNAMIC} {_FED}", advice=True)
+        return
     fix = _fix(module, batching, routes, endless) if is_open else None
     if fix and settings.static_batch:
         yield Finding(call, "Training input drops its last, smaller batch, so that its shape is fixed.", fix)

@@ -27,6 +27,7 @@ _NOT_DATA = word_set(
     "get_output_types get_output_shapes from_structure from_string_handle"
 )
 _PASS_ON = word_set("partial zip concatenate iter next get_single_element")
+_PLACEHOLDERS = (".placeholder()", ".placeholder_with_default()", ".sparse_placeholder()")
 _MOST_STEPS = 3000
 _MOST_EXITS = 5
 
@@ -59,7 +60,9 @@ class _Trail:
                 if following not in seen:
                     seen.add(following)
                     steps.append(following)
-        return [route for route in self._routes if route.reached or route.is_lost or not route.is_forked]
+        return [
+            route for route in self._routes if route.reached or route.is_lost or route.is_fed or not route.is_forked
+        ]
 
     def _fork(self, step: _Step, *exits: Exit) -> _Step:
         parent = step.route
@@ -70,7 +73,9 @@ class _Trail:
     def _after(self, step: _Step) -> Iterator[_Step]:
         node = step.node
         outer = step.module.parent(node)
-        if isinstance(outer, ast.Attribute):
+        if step.route.is_iterated and not step.is_start and _is_fed(step.module, node):
+            step.route.is_fed = True
+        elif isinstance(outer, ast.Attribute):
             if outer.attr not in _NOT_DATA:
                 yield step._replace(node=outer, is_start=step.is_start or outer.attr == "initializer", slot=None)
         elif isinstance(outer, ast.Call | ast.keyword):
@@ -186,6 +191,27 @@ def _slot_in(outer: ast.expr, node: ast.AST) -> int | None:
     items = outer.elts if isinstance(outer, ast.Tuple) else []
     is_plain = not any(isinstance(item, ast.Starred) for item in items)
     return next((index for index, item in enumerate(items) if item is node and is_plain), None)
+
+
+def _is_fed(module: Module, node: ast.AST) -> bool:
+    """Whether a tensor is the key of a feed. A model's placeholders lie on the trail too, and do not count."""
+    outer = module.parent(node)
+    if not isinstance(node, ast.expr) or outer is None:
+        return False
+    around = module.parent(outer)
+    if isinstance(outer, ast.Dict):
+        pairs = zip(outer.keys, outer.values, strict=True)
+        is_key = any(key is node and not isinstance(value, ast.Constant) for key, value in pairs)
+    elif isinstance(outer, ast.Subscript):
+        is_stored = isinstance(around, ast.Assign) and isinstance(outer.ctx, ast.Store)
+        is_key = is_stored and outer.slice is node
+    elif isinstance(outer, ast.Call) and outer.args[:1] == [node]:
+        is_in_dict = isinstance(around, ast.Call) and last_name(around.func) in ("dict", "update")
+        is_zipped = is_in_dict and last_name(outer.func) == "zip"
+        is_key = is_zipped or (module.resolve(outer.func) or "").endswith("backend.function")
+    else:
+        is_key = isinstance(outer, ast.DictComp) and outer.key is node
+    return is_key and not any(name.endswith(_PLACEHOLDERS) for name in module.names(node))
 
 
 def _starts(module: Module, run: ast.Call) -> list[ast.AST]:

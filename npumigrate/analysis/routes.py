@@ -57,6 +57,7 @@ class Route:
     is_forked: bool = False
     is_lost: bool = False  # the trail ends, though the data goes on
     is_iterated: bool = False
+    is_fed: bool = False  # a feed replaces the batch, or a tensor that takes its size from the batch
 
     @property
     def purpose(self) -> Purpose:

@@ -266,3 +266,31 @@ def test_uses_in_other_files_count(other, changes, tmp_path):
     }
     results = migrate_project(tmp_path, files, static_batch=True, select=("static-batch",))
     assert results["data.py"].changed == changes
+
+
+SESSION_LOOP = """\
+class Model:
+    def __init__(self, batch):
+        self.batch, self.rate = batch, tf.placeholder(tf.float32)
+        self.loss = tf.layers.dense(batch, 1)
+batch = rows.{}.make_one_shot_iterator().get_next()
+model = Model(batch)
+step = tf.train.AdamOptimizer().minimize(model.loss)
+"""
+
+
+@pytest.mark.parametrize("pipeline", ["batch(4).repeat()", "repeat().batch(4)"])
+@pytest.mark.parametrize(
+    ("use", "is_fed"),
+    [
+        ("sess.run(model.loss, {batch: data})", True),
+        ("model.loss.eval(feed_dict={model.batch: data})", True),
+        ("feed = {}\nfeed[batch] = data", True),
+        ("sess.run(model.loss, dict(zip([batch], [data])))", True),
+        ("sess.run(step, {model.rate: rate})", False),
+    ],
+)
+def test_a_batch_that_is_also_fed_keeps_its_open_shape(pipeline, use, is_fed, tmp_path):
+    result = migrated(tmp_path, SESSION_LOOP.format(pipeline) + use)
+    assert result.changed != is_fed
+    assert ["a feed also replaces" in note.message for note in result.findings] == [is_fed]
