@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.analysis.entry import is_imported, is_main_guard
+from npumigrate.analysis.entry import is_imported, is_main_guard, npu_imports
 from npumigrate.analysis.keras_calls import Effect, keras_effects
 from npumigrate.analysis.keras_context import outermost_loop
 from npumigrate.analysis.keras_events import is_graph_block, is_session_block
@@ -27,6 +27,8 @@ def start_of_script(flow: Flow) -> ast.stmt | None:
     if not any(module.function(call) is None for call in module.nodes(ast.Call)):
         return None
     guard, summary = next(filter(is_main_guard, module.tree.body), None), when_run(flow)
+    if not summary.trains and _is_a_migrated_estimator(flow):
+        return None
     if summary.needs:
         is_script = guard or summary.trains or not is_imported(module)
         return _first_work(flow, module.tree.body, _DEEPEST) if is_script else None
@@ -38,6 +40,12 @@ def start_of_script(flow: Flow) -> ast.stmt | None:
             touching = (item for item in module.tree.body if item is not guard and flow.of_node(item).touches)
             return min(next(touching, guard.body[0]), guard.body[0], key=start_of)
     return None
+
+
+def _is_a_migrated_estimator(flow: Flow) -> bool:
+    """Its Keras layers run in the Estimator's sessions. An earlier one would start the NPU without their options."""
+    text = flow.module.source.text
+    return bool(npu_imports(flow.module.original)) and "stimator" in text and "keras" not in text
 
 
 def _sets_anywhere(flow: Flow) -> bool:

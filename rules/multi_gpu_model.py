@@ -15,7 +15,7 @@ from npumigrate.analysis.configs import is_for_another_device
 from npumigrate.analysis.keras_calls import keras_path
 from npumigrate.analysis.mentions import reads_of, words_in
 from npumigrate.analysis.module import Module
-from npumigrate.analysis.signatures import argument
+from npumigrate.analysis.signatures import argument, dotted
 from npumigrate.engine.finding import Finding
 from npumigrate.engine.fix import Fix
 from npumigrate.engine.registry import Phase
@@ -64,5 +64,8 @@ def _finding(module: Module, call: ast.Call) -> Finding:
     is_plain = isinstance(model, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
     opening, closing = ("", "") if is_plain and model.lineno == model.end_lineno else "()"
     fix = Fix(module).replace_span(start, inner_start, opening).replace_span(inner_end, end, closing)
+    statement = module.parent(call)
+    if isinstance(statement, ast.Assign) and [dotted(name) for name in statement.targets] == [dotted(model) or ""]:
+        fix = Fix(module).remove(statement)
     message = f"{_FAILS}, so the model is used as it is. Weights saved from the parallel model have another layout."
     return Finding(call, message, fix, shown=True)

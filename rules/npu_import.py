@@ -11,12 +11,14 @@ name. Other files import the names that they need. A fix always brings its impor
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from itertools import chain
 
 from npumigrate.analysis.configs import npu_entries
 from npumigrate.analysis.entry import is_entry_script, npu_imports
 from npumigrate.analysis.module import Module
+from npumigrate.analysis.names import NPU_INIT_NAMES
 from npumigrate.analysis.sessions import session_sites
 from npumigrate.engine.finding import Finding
 from npumigrate.engine.fix import Fix
@@ -24,7 +26,7 @@ from npumigrate.engine.registry import Phase
 from npumigrate.engine.settings import Settings
 
 PHASE = Phase.OPTIONS
-WORDS = ("custom_optimizers",)
+WORDS = ("custom_optimizers", "npu_")
 EXAMPLE = """\
 import tensorflow as tf
 
@@ -37,6 +39,7 @@ sess = tf.Session(config=config)
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
+    yield from _unbound_names(module)
     entries = npu_entries(module)
     if not entries or npu_imports(module) or not (is_entry_script(module) and session_sites(module)):
         return
@@ -44,3 +47,14 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     if not any(map(npu_imports, neighbours)):
         fix = Fix(module).load_npu_bridge(entries[0].add)
         yield Finding(entries[0].add, "This NPU config needs npu_bridge to be imported.", fix)
+
+
+def _unbound_names(module: Module) -> Iterator[Finding]:
+    """Not mended, because such an import has usually been commented out on purpose."""
+    if npu_imports(module) or module.starred_libraries:
+        return
+    calls = (call for name in sorted(NPU_INIT_NAMES) if "npu_" in name for call in module.calls_named(name))
+    for call in calls:
+        if isinstance(call.func, ast.Name) and not module.bindings(call.func.id, call):
+            yield Finding(call, f"{call.func.id} is not defined here. Import it from npu_bridge.npu_init.")
+            return

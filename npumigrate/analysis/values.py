@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from npumigrate.analysis import bindings
-from npumigrate.analysis.names import NPU_INIT, canonical
+from npumigrate.analysis.names import NPU_INIT, NPU_INIT_NAMES, canonical
 from npumigrate.analysis.scopes import FUNCTIONS, Binding, Function
 from npumigrate.analysis.signatures import (
     argument,
@@ -109,6 +109,8 @@ class Tracer:
             return self.bound(module, found)
         if name in _BUILTINS:
             return [Value(module, at, f"builtins.{name}")]
+        if name in NPU_INIT_NAMES and "npu_" in name:
+            return [Value(module, at, canonical(f"{NPU_INIT}.{name}"))]
         libraries = module.starred_libraries
         guesses = [Value(module, at, canonical(f"{star}.{name}"), None, len(libraries) > 1) for star in libraries]
         return guesses or [Value(module, at)]

@@ -162,3 +162,20 @@ def test_standalone_keras(version, tmp_path):
     """
     )
     run_both(tmp_path, {"main.py": script}, env={"PYTHONPATH": added} if added else {}, cold=True)
+
+
+def test_a_migrated_estimator_with_keras_layers_gets_no_second_session(tmp_path):
+    main = """
+        import tensorflow as tf
+        from npu_bridge.npu_init import *
+        import network
+
+        network.start(tf.estimator.RunConfig(session_config=npu_config_proto()))
+    """
+    network = "import tensorflow as tf\n\ndef start(config):\n    tf.keras.Sequential().load_weights('w.h5')\n"
+    assert not migrate_project(tmp_path, {"main.py": main, "network.py": network})["main.py"].changed
+
+
+def test_multi_gpu_model_that_only_replaces_its_model_is_removed(tmp_path):
+    code = "from tensorflow.keras.utils import multi_gpu_model\n\ndef spread(model):\n    {}return model\n"
+    assert migrate(tmp_path, code.format("model = multi_gpu_model(model, 2)\n    ")).code == code.format("")
