@@ -55,7 +55,7 @@ def _metrics_table(result: Result) -> Table:
     runs = result.runs
     compared = "reference" in runs
     table = Table(box=None, pad_edge=False, header_style="bold", padding=(0, 1))
-    table.add_column(f"After step {len(result.migrated.steps)}", overflow="fold")
+    table.add_column(f"After step {result.last_compared_step}", overflow="fold")
     for title in runs:
         table.add_column(title.capitalize() if title.isalpha() else title, justify="right", no_wrap=True)
         if compared and title != "reference":
@@ -68,7 +68,8 @@ def _metrics_table(result: Result) -> Table:
             cells.append(_number(value, ".5g"))
             if compared and title != "reference":
                 cells.append(_number(metric.loss_of(value), "+.2g"))
-        table.add_row(Text(printable(metric.name)), *cells)
+        when = "" if metric.step == result.last_compared_step else f", step {metric.step}"
+        table.add_row(Text(printable(metric.name + when)), *cells)
     table.add_row("mean step time", *_times(runs))
     return table
 

@@ -52,9 +52,10 @@ def checks_that_held(result: Result) -> Iterator[str]:
             yield f"The download goes to {folder}, which the script then reads. Your local data stood in for OBS."
         else:
             yield f"Data came from {record['url']} into {folder}."
-    for url in dict.fromkeys(record["url"] for record in (result.staging.uploads if result.staging else ())):
+    urls = (record["url"].rstrip("/") for record in (result.staging.uploads if result.staging else ()))
+    for target in dict.fromkeys("the made-up --train_url" if url.startswith(OUR_BUCKET) else url for url in urls):
         played = "" if result.request.backend == "npu" else " (in a scratch folder)"
-        yield f"The checkpoint reached {'the made-up --train_url' if url.startswith(OUR_BUCKET) else url}{played}."
+        yield f"The checkpoint reached {target}{played}."
     if result.rounded and result.rounded.steps and result.rounding:
         if not any(rule.startswith(("fp16-", "loss-scale", "nan", "crash")) for rule in rules):
             yield f"In {result.rounding.name} ({result.precision_mode}), no tensor overflows or vanishes."

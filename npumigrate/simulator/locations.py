@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import sys
 from types import FrameType
@@ -28,6 +29,12 @@ def user_frames(frames: Iterable[Location]) -> list[Location]:
 def user_stack() -> list[Location]:
     """The user's lines that are running now, innermost first."""
     return user_frames((frame.f_code.co_filename, frame.f_lineno) for frame in stack())
+
+
+def keras_frames() -> list[FrameType]:
+    """Those of Keras that are running now, on behalf of the user's innermost line."""
+    frames = itertools.takewhile(lambda frame: not is_users(frame.f_code.co_filename), stack())
+    return [frame for frame in frames if "keras" in frame.f_globals.get("__name__", "").split(".")]
 
 
 def caller() -> Location | None:

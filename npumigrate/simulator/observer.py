@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import os
+import sys
 import threading
 import time
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Sequence
 
 from . import plan, stopping
 from .graphs import Reach, leaves, reach_of
-from .locations import caller
+from .locations import caller, keras_frames
 from .patching import after_import, wrap
 from .probe import Probe, Run
 
@@ -51,7 +52,7 @@ class _Watch:
         key = (tuple(fetch.name for fetch in fetches), fed)
         if key not in self._reaches:
             if not self._reaches:
-                plan.record("session-ran", session=self.number)
+                plan.record("session-ran", session=self.number, has_bridge="npu_bridge" in sys.modules)
             self._reaches[key] = reach_of(tuple(fetches), fed)
         return self._reaches[key]
 
@@ -70,7 +71,8 @@ def _open(original: Any, session: Any, target: Any = "", graph: Any = None, conf
         probe.configure(used)
     original(session, target, graph, None if config is None and not used.ByteSize() else used)
     watch = session._npumigrate_watch = _Watch(given)
-    plan.record("session", session=watch.number, where=caller(), **_describe(given))
+    by_keras = any(frame.f_code.co_name == "get_session" for frame in keras_frames())
+    plan.record("session", session=watch.number, where=caller(), by_keras=by_keras, **_describe(given))
 
 
 def _describe(config: Any) -> dict[str, Any]:
@@ -156,10 +158,10 @@ class _KerasFunction:
     def __init__(self, make: Any, session: Any, options: Any) -> None:
         self._make, self._session, self._options = make, session, options
         self._handles: dict[tuple[str, ...], Any] = {(): make(session, options)}
-        sources = [connection.from_tensor for connection in options.tensor_connection]
+        self._sources = [session.graph.as_graph_element(link.from_tensor) for link in options.tensor_connection]
         self._connected = frozenset(connection.to_tensor for connection in options.tensor_connection)
         self._elements = [session.graph.as_graph_element(name) for name in options.fetch]
-        self._others = [session.graph.as_graph_element(name) for name in [*options.target, *sources]]
+        self._others = [session.graph.as_graph_element(name) for name in options.target]
 
     def __call__(self, *arguments: Any, **kwargs: Any) -> Any:
         def call(wanted: list[Any]) -> tuple[Any, list[Any]]:
@@ -168,7 +170,7 @@ class _KerasFunction:
             return own, own + [None] * len(self._others) + values[len(own) :]
 
         feeds = dict(zip(self._options.feed, arguments))
-        return _observe(self._session, self._elements + self._others, feeds, call, self._connected)
+        return _observe(self._session, self._elements + self._others, feeds, call, self._connected, self._sources)
 
     def _handle(self, extra: tuple[str, ...]) -> Any:
         if extra not in self._handles:
@@ -185,11 +187,13 @@ def _observe(
     feeds: dict[str, Any],
     call: Callable[[list[Any]], tuple[Any, list[Any]]],
     connected: frozenset[str] = frozenset(),
+    sources: Sequence[Any] = (),
     keys: dict[str, str] | None = None,
 ) -> Any:
+    """`sources` are computed and passed to the `connected` tensors, but not fetched."""
     global _steps
     watch = session._npumigrate_watch
-    reach = watch.reach(elements, connected.union(feeds))
+    reach = watch.reach([*elements, *sources], connected.union(feeds))
     if reach.training and _steps == plan.current.steps:
         stopping.refuse_step()
     foreground = reach.training or threading.current_thread() is threading.main_thread()

@@ -9,7 +9,7 @@ from typing import Any
 from . import objectives, plan, stopping
 from .graphs import Reach, in_order, upstream
 from .labels import label_of
-from .locations import caller, origin
+from .locations import caller, keras_frames, origin
 from .objectives import objective_of, variable_behind
 from .observer import fetch_unobserved
 from .probe import Probe, Run
@@ -48,7 +48,7 @@ class _Tracing(Probe):
         if not run.foreground:
             return
         losses = objective_of(run.reach).losses if run.training else []
-        computed = _computes(run.reach)
+        computed = _computes(run.reach) and not _is_keras_housekeeping(run.reach)
         fetched = [tensor for tensor in run.reach.fetches if computed and tensor.name in run.values]
         named = {tensor.name: tensor for tensor in (*losses, *fetched) if _is_numeric(run.values.get(tensor.name))}
         if run.training or named:
@@ -94,6 +94,13 @@ def _computes(reach: Reach) -> bool:
     if reach.training or reach.fed or _batches(reach):
         return True
     return not any(op.type in ("IsVariableInitialized", "VarIsInitializedOp") for op in reach.ops)
+
+
+def _is_keras_housekeeping(reach: Reach) -> bool:
+    """Keras reads a dataset's length to plan an epoch, and every variable to save a model."""
+    if reach.training or reach.fed or _batches(reach):
+        return False
+    return any(".backend" not in frame.f_globals["__name__"] for frame in keras_frames())
 
 
 def _is_numeric(value: Any) -> bool:

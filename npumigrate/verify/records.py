@@ -27,6 +27,10 @@ class Session:
 
     where: Location | None
     ran: bool
+    # It first ran at a time when nothing had imported npu_bridge.
+    lacks_bridge: bool
+    # Keras opened it, for want of one that the script had set.
+    by_keras: bool
     # The names of the custom optimizer entries, in order.
     optimizers: list[str]
     # The parameter_map of the NpuOptimizer entries. As in the adapter, later entries win.
@@ -75,8 +79,8 @@ class Outcome:
     @cached_property
     def sessions(self) -> list[Session]:
         """In the order of opening, those of the script's own child processes included."""
-        ran = {(record["pid"], record["session"]) for record in self.events("session-ran")}
-        return [_session(record, (record["pid"], record["session"]) in ran) for record in self.events("session")]
+        runs = {(record["pid"], record["session"]): record for record in self.events("session-ran")}
+        return [_session(record, runs.get((record["pid"], record["session"]))) for record in self.events("session")]
 
     @property
     def error(self) -> Record | None:
@@ -84,11 +88,13 @@ class Outcome:
         return next(reversed(self.events("error")), None) if self.status else None
 
 
-def _session(record: Record, ran: bool) -> Session:
+def _session(record: Record, first_run: Record | None) -> Session:
     entries = [entry for entry in record["optimizers"] if entry["name"] == NPU_OPTIMIZER]
     return Session(
         where=location(record),
-        ran=ran,
+        ran=first_run is not None,
+        lacks_bridge=first_run is not None and not first_run["has_bridge"],
+        by_keras=record["by_keras"],
         optimizers=[entry["name"] for entry in record["optimizers"]],
         settings={key: Setting(**item) for entry in entries for key, item in entry["options"].items()},
         remapping=record["remapping"],

@@ -20,9 +20,10 @@ EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 2}
 
 @dataclass(frozen=True)
 class Metric:
-    """The last value that each run gave, or None where it gave none."""
+    """What each run gave at one step, or None where it gave nothing there."""
 
     name: str
+    step: int
     reference: float | None
     migrated: float
     rounded: float | None
@@ -44,6 +45,8 @@ class Result:
     agreement: Agreement = "not-compared"
     tolerance: float | None = None
     divergence: Divergence | None = None
+    # The step at which the reference has a short batch that the migrated run lacks.
+    dropped_step: int | None = None
     ranks_agree: bool | None = None
     staging: Staging | None = None
     import_fixes: list[Path] = field(default_factory=list)
@@ -67,17 +70,18 @@ class Result:
         return next((theirs for ours, theirs in pairs if ours is series), None)
 
     @property
-    def metrics(self) -> list[Metric]:
-        def last(series: Series | None) -> float | None:
-            return list(series.curve.values())[-1] if series and series.numbers else None
+    def last_compared_step(self) -> int:
+        """The last that both runs made, and before a dropped batch, after which they see other data."""
+        steps = [len(trace.steps) for trace in (self.migrated, self.reference) if trace and trace.steps]
+        return min(*steps, self.dropped_step - 1) if self.dropped_step else min(steps, default=0)
 
-        return [
-            Metric(
-                series.title,
-                last(self.counterpart(series, self.reference)),
-                value,
-                last(self.counterpart(series, self.rounded)),
-            )
-            for series in self.migrated.series
-            if (value := last(series)) is not None
-        ]
+    @property
+    def metrics(self) -> list[Metric]:
+        return [self._metric(series) for series in self.migrated.series if series.numbers]
+
+    def _metric(self, series: Series) -> Metric:
+        counterparts = (self.counterpart(series, trace) for trace in (self.reference, self.rounded))
+        reference, rounded = (found.curve if found else {} for found in counterparts)
+        curve, last = series.curve, self.last_compared_step
+        step = max(curve, key=lambda step: (step in reference, step <= last or not series.training, step))
+        return Metric(series.title, step, reference.get(step), curve[step], rounded.get(step))

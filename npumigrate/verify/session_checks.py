@@ -20,6 +20,10 @@ def check_session(session: Session) -> Iterator[RunFinding]:
     if not count and others:
         message = f"This session's optimizer entry is named {others}, so it would stay on the host."
         yield finding("optimizer-misspelt", message, f'Name it exactly "{NPU_OPTIMIZER}".')
+    elif not count and session.by_keras:
+        message = f"Keras opened its own session here, with no {NPU_OPTIMIZER}, so it would stay on the host."
+        remedy = "Call set_keras_session_npu_config() before the model is built, and again after each clear_session()."
+        yield finding("session-not-configured", message, remedy)
     elif not count:
         message = f"This session has no {NPU_OPTIMIZER}, so it would stay on the host."
         yield finding("session-not-configured", message, "Pass it the NPU config: config=npu_config_proto(...).")
@@ -31,6 +35,9 @@ def check_session(session: Session) -> Iterator[RunFinding]:
         yield finding("optimizer-stray", message, "Remove it, unless it is a Grappler pass of yours.", "warning")
     if not count:
         return
+    if session.lacks_bridge:
+        message = f"This session ran before anything imported npu_bridge. Without that, {NPU_OPTIMIZER} has no effect."
+        yield finding("npu-bridge-not-imported", message, "Add `from npu_bridge.npu_init import *` to the imports.")
     if session.remaps:
         message = "Remapping is on in this session, so TensorFlow fuses ops into ones that the NPU lacks."
         yield finding("remapping-on", message, f"Set {_REWRITES}.remapping = RewriterConfig.OFF.")

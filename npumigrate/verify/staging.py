@@ -145,6 +145,12 @@ def _missing_upload(outcome: Outcome, versions: Versions, stages: bool) -> RunFi
     if not stages:
         message = "The script can use moxing, but this run gave it no OBS URL, so its copies were not exercised."
         return RunFinding("upload-not-exercised", "note", message, "Pass the job's arguments after --.")
+    # The rewriter stages only the data where it cannot tell the output folder, and says so.
+    data_only = _block_assigns(versions, "train_url|outputs") is False
+    if not saves and data_only:
+        message = "The staging block uploads no output, and the run saved no checkpoint."
+        remedy = "If the script writes results that a job must keep, name their folder: --obs-output LOCAL=URL."
+        return RunFinding("upload-not-exercised", "note", message, remedy)
     if not saves:
         message = "The run never reached a save, so the upload of checkpoints was not exercised."
         remedy = "Give more --steps, or arguments that make the script save sooner."
@@ -161,8 +167,6 @@ def _missing_upload(outcome: Outcome, versions: Versions, stages: bool) -> RunFi
     remedy = "Upload its folder after training; --obs-output LOCAL=URL writes that in."
     if saves[-1]["temporary"]:
         remedy = "It is in a temporary folder. Give the script an output folder, such as an Estimator's model_dir."
-    # The rewriter stages only the data where it cannot tell the output folder, and says so.
-    data_only = _block_assigns(versions, "train_url|outputs") is False
     return RunFinding("missing-upload", "warning" if data_only else "error", message, remedy, location(saves[-1]))
 
 

@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from npumigrate.verify.comparison import Divergence, beyond_tolerance, diverges, first_short_batch
+from npumigrate.verify.batches import check_evaluation, dropped_step
+from npumigrate.verify.code_checks import left_by_the_rewriter, unchecked_sessions
+from npumigrate.verify.comparison import Divergence, beyond_tolerance, diverges
 from npumigrate.verify.endings import check_ending
 from npumigrate.verify.findings import RunFinding, Severity, distinct
 from npumigrate.verify.graph_checks import check_graphs
@@ -14,7 +16,6 @@ from npumigrate.verify.jobs import Job, OnProgress, Request, Runner
 from npumigrate.verify.launch import scratch_folder
 from npumigrate.verify.precision_checks import check_precision, precision_mode, rounding_for
 from npumigrate.verify.rank_checks import check_ranks
-from npumigrate.verify.records import Location
 from npumigrate.verify.result import Result
 from npumigrate.verify.session_checks import check_session
 from npumigrate.verify.staging import check_staging, downloads_to_replay
@@ -25,6 +26,7 @@ NPU_TOLERANCE = 0.05
 # For loss scaling and the NPU's own ops, which compute the same thing in another order.
 INEXACT_TOLERANCE = 1e-4
 _DISTRIBUTED = re.compile(rb"^[^#\n]*\b(import|from)\s+(horovod|hccl|npu_bridge)\b", re.M)
+_HOROVOD = re.compile(rb"^[^#\n]*\b(import|from)\s+horovod\b", re.M)
 _SEVERITIES = ("error", "inconclusive", "warning", "note")
 
 Ranks = list[Trace]
@@ -52,7 +54,7 @@ class _Verification:
         migrated, reference = self._first_runs()
         result = Result(self._request, migrated[0], reference[0] if reference else None)
         result.import_fixes = list(self._runner.import_fixes)
-        result.findings += _left_by_the_rewriter(self._request.versions)
+        result.findings += left_by_the_rewriter(self._request.versions)
         fault, reference_fault = self._report_faults(result, migrated, reference)
         result.findings += [
             found
@@ -61,7 +63,9 @@ class _Verification:
             if session.ran
             for found in check_session(session)
         ]
+        result.findings += unchecked_sessions(self._request.versions, migrated[0].outcome.sessions)
         if not fault:
+            result.findings += _with_one_rank(self._request)
             result.findings += _without_a_reference(self._request.versions)
             self._check_training(result, migrated)
             if reference and not reference_fault:
@@ -104,7 +108,11 @@ class _Verification:
             return None
         if ending or all(rank.steps for rank in ranks):
             return ending
-        remedy = "Pass the arguments that make it train after --. Eager code has no session, and is not observed."
+        remedy = (
+            "If it resumes from a checkpoint that has reached its last step, such as an Estimator's max_steps, "
+            "give it an empty model folder. Otherwise pass the arguments that make it train after --. "
+            "Eager code has no session, and is not observed."
+        )
         return RunFinding("no-training", severity, f"{side} ended without a training step.", remedy)
 
     def _check_training(self, result: Result, migrated: Ranks) -> None:
@@ -150,6 +158,9 @@ class _Verification:
             result.agreement = "identical"
             return
         result.agreement, result.tolerance = "different", self._tolerance(migrated[0])
+        dropped = dropped_step(reference[0], migrated[0])
+        result.dropped_step = dropped if dropped and dropped <= divergence.first.step else None
+        result.findings += check_evaluation(reference[0], migrated[0])
         if result.tolerance is None:
             message = _explained(divergence)
         elif excess := next(filter(None, (beyond_tolerance(*pair, result.tolerance) for pair in pairs)), None):
@@ -157,7 +168,7 @@ class _Verification:
         else:
             result.agreement = "within-tolerance"
             return
-        result.findings.append(self._judge(divergence, message, reference, migrated))
+        result.findings.append(self._judge(result.dropped_step, message, reference, migrated))
 
     def _tolerance(self, migrated: Trace) -> float | None:
         if self._request.tolerance is not None:
@@ -166,10 +177,9 @@ class _Verification:
             return NPU_TOLERANCE
         return INEXACT_TOLERANCE if migrated.outcome.events("inexact") else None
 
-    def _judge(self, divergence: Divergence, message: str, reference: Ranks, migrated: Ranks) -> RunFinding:
-        short = first_short_batch(reference[0])
-        if self._request.static_batch and short and short <= divergence.first.step:
-            message = f"The runs agree until step {short}, the short batch that --static-batch drops as asked."
+    def _judge(self, dropped: int | None, message: str, reference: Ranks, migrated: Ranks) -> RunFinding:
+        if self._request.static_batch and dropped:
+            message = f"The runs agree until step {dropped}, the short batch that --static-batch drops as asked."
             return RunFinding("batch-dropped", "warning", message)
         jobs = [(self._reference_job, reference)]
         jobs += [] if self._request.backend == "npu" else [(self._migrated_job, migrated)]
@@ -184,7 +194,9 @@ class _Verification:
                     "Give --tolerance 0.01, or remove what varies: a seed from the clock, loader threads, or two "
                     "optimizers that race in one run.",
                 )
-        return RunFinding("results-differ", "error", f"The migrated script computes something else: {message}.")
+        meant = f"It drops the short batch of step {dropped}. If that is meant, verify --static-batch accepts it."
+        message = f"The migrated script computes something else: {message}."
+        return RunFinding("results-differ", "error", message, meant if dropped else "")
 
 
 def _kind(fault: RunFinding) -> tuple[str, str]:
@@ -202,6 +214,13 @@ def _explained(divergence: Divergence) -> str:
     return "; ".join(dict.fromkeys(part.message for part in parts if part))
 
 
+def _with_one_rank(request: Request) -> Iterator[RunFinding]:
+    original = request.versions.original
+    if request.ranks == 1 and original and any(map(_HOROVOD.search, original.files.values())):
+        message = "The original uses Horovod. With one rank, gradient averaging and the broadcast were not exercised."
+        yield RunFinding("ranks-not-exercised", "note", message, "Give --ranks 2 to check them.")
+
+
 def _without_a_reference(versions: Versions) -> Iterator[RunFinding]:
     name_it = "Name the unmigrated script with --original FILE."
     if versions.original is None:
@@ -213,12 +232,3 @@ def _without_a_reference(versions: Versions) -> Iterator[RunFinding]:
     elif versions.are_the_same:
         message = "The original and the migrated script are the same code, and agreeing with itself proves nothing."
         yield RunFinding("same-script", "inconclusive", message, name_it)
-
-
-def _left_by_the_rewriter(versions: Versions) -> Iterator[RunFinding]:
-    for file in versions.rewrites:
-        if file.error:
-            yield RunFinding("not-migrated", "warning", file.error, where=Location(str(file.path), 1))
-        for note in file.findings:
-            if note.fix == "manual" and note.blocking:
-                yield RunFinding(note.rule, "warning", note.message, where=Location(str(file.path), note.line))

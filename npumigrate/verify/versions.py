@@ -11,6 +11,7 @@ from typing import Literal
 
 from npumigrate.analysis.project import Project
 from npumigrate.engine.files import FileResult, migrate_bytes
+from npumigrate.engine.registry import rules
 from npumigrate.engine.settings import Settings
 from npumigrate.errors import NpumigrateError
 from npumigrate.verify.history import newest_unmigrated
@@ -39,6 +40,8 @@ class Versions:
     original: Original | None
     # What the rewriter did to the scratch copy. Empty if the user's files run as they are.
     rewrites: list[FileResult] = field(default_factory=list)
+    # What the session rules would still do to the user's files, where those run as they are.
+    session_work: list[FileResult] = field(default_factory=list)
 
     @property
     def are_the_same(self) -> bool:
@@ -59,7 +62,15 @@ def find_versions(script: Path, original: Path | None, settings: Settings, switc
         return Versions(script, _results(rewrites), Original("script", script.name, files), rewrites)
     rewrites = rewrite_all(files, settings) if switched else []
     reference = _from_file(original, script) if original else _from_git(script, files)
-    return Versions(script, {**files, **_results(rewrites)}, reference, rewrites)
+    return Versions(
+        script, {**files, **_results(rewrites)}, reference, rewrites, [] if switched else _session_work(files, settings)
+    )
+
+
+def _session_work(files: Files, settings: Settings) -> list[FileResult]:
+    names = tuple(rule.name for rule in rules() if rule.opens_sessions and settings.wants(rule.name))
+    project = Project({str(file) for file in files})
+    return [migrate_bytes(code, file, Settings(select=names), project) for file, code in files.items() if names]
 
 
 def rewrite_all(files: Files, settings: Settings) -> list[FileResult]:

@@ -3,6 +3,7 @@
 import pytest
 
 NAMED = 'entry.name = "NpuOptimizer"'
+REWRITER_CONFIG = "from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig"
 SECOND_ENTRY = 'config.graph_options.rewrite_options.custom_optimizers.add(name="NpuOptimizer")'
 
 
@@ -35,6 +36,7 @@ def test_a_correct_migration_agrees_bit_for_bit(project):
     ("rule", "fault"),
     [
         ("session-not-configured", ("tf.Session(config=config)", "tf.Session()")),
+        ("npu-bridge-not-imported", ("from npu_bridge.npu_init import *", REWRITER_CONFIG)),
         ("optimizer-misspelt", ('"NpuOptimizer"', '"NPUOptimizer"')),
         ("optimizer-repeated", (NAMED, f"{NAMED}\n{SECOND_ENTRY}")),
         ("remapping-on", ("remapping = RewriterConfig.OFF", "remapping = RewriterConfig.ON")),
@@ -50,6 +52,16 @@ def test_a_faulty_config_fails_although_the_numbers_agree(project, rule, fault):
 
     assert (report["verdict"], report["agreement"], report.rules()) == ("fail", "identical", [rule])
     assert lines[report.finding(rule)["line"] - 1].startswith("sess = tf.Session(")
+
+
+def test_an_unconfigured_session_that_the_run_never_reaches_warns(project):
+    project.add("original.py")
+    lines = project.add_migrated(("os.makedirs(", "later = tf.Session()\nos.makedirs(")).read_text().splitlines()
+
+    report = project.compare("--steps", 2)
+
+    assert (report["verdict"], report.rules()) == ("pass", ["session-not-migrated"])
+    assert lines[report.finding("session-not-migrated")["line"] - 1] == "later = tf.Session()"
 
 
 def test_memory_optimization_and_an_unknown_key_only_warn(project):

@@ -34,4 +34,38 @@ def test_the_batch_that_static_batch_drops_is_excused_only_when_it_was_asked_for
 
     assert (report["verdict"], report.rules(), report["first_difference"]["step"]) == ("pass", ["batch-dropped"], 3)
     project.add("frameworks/monitored.py", "dropping.py", (short_batches[0], "data.batch(24, True).repeat()"))
-    assert project.verify("dropping.py", "--original", "original.py", *quick).rules("error")[-1] == "results-differ"
+    unasked = project.verify("dropping.py", "--original", "original.py", *quick)
+    assert unasked["verdict"] == "fail"
+    assert "verify --static-batch accepts it" in unasked.finding("results-differ")["remedy"]
+
+
+KERAS_QUICK = ("--static-batch", "--no-obs", "--backend", "cpu", "--steps", 12)
+
+
+def test_keras_is_compared_up_to_the_dropped_batch_without_its_housekeeping(project):
+    project.add("frameworks/keras_dataset.py", "original.py")
+
+    report = project.verify("original.py", *KERAS_QUICK)
+
+    assert (report["verdict"], report.rules()) == ("pass", ["batch-dropped"])
+    loss, evaluation = report["metrics"]
+    assert (loss["name"], loss["step"], loss["accuracy_loss"]) == ("loss", 3, 0)
+    assert evaluation["name"] == "loss (evaluation)"
+
+
+def test_static_batch_does_not_excuse_dropped_evaluation_samples(project):
+    project.add("frameworks/keras_dataset.py", "original.py")
+    project.add("frameworks/keras_dataset.py", "dropping.py", ("batch(16)", "batch(16, drop_remainder=True)"))
+
+    report = project.verify("dropping.py", "--original", "original.py", *KERAS_QUICK)
+
+    assert report.rules("error") == ["evaluation-dropped"]
+    assert "sees 96 samples, and 100" in report.finding("evaluation-dropped")["message"]
+
+
+def test_keras_is_told_how_to_configure_its_own_session(project):
+    project.add("frameworks/keras_dataset.py", "migrated.py", ("rows = ", "import npu_bridge\nrows = "))
+
+    report = project.verify("migrated.py", "--backend", "cpu", "--steps", 1)
+
+    assert "set_keras_session_npu_config()" in report.finding("session-not-configured")["remedy"]

@@ -58,3 +58,12 @@ def test_an_original_for_one_process_is_compared_with_one_rank(project):
     report = project.compare("--ranks", 2)
 
     assert (report["verdict"], report["agreement"]) == ("pass", "identical")
+
+
+def test_one_rank_says_what_it_leaves_untried(project):
+    project.add("ranks_horovod.py", "original.py")
+    project.add("ranks_hccl.py", "migrated.py")
+
+    report = project.compare("--steps", 2)
+
+    assert (report["verdict"], report.rules("note")) == ("pass", ["ranks-not-exercised"])

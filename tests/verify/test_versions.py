@@ -2,6 +2,9 @@
 
 import subprocess
 
+from npumigrate.engine.settings import Settings
+from npumigrate.verify.versions import find_versions
+
 QUICK = ("--backend", "cpu", "--steps", 2)
 
 
@@ -38,6 +41,25 @@ def test_the_newest_unmigrated_commit_is_the_reference_with_its_own_modules(proj
 
     assert (report["verdict"], report["agreement"], report["original"]["kind"]) == ("pass", "identical", "git")
     assert project.verify("train.py", *QUICK).rules() == ["results-differ"]
+
+
+def test_the_original_is_followed_through_renames(project):
+    def original_of(script):
+        original = find_versions(script, None, Settings(), switched=False).original
+        return original and original.files[script]
+
+    first = project.add("original.py", "first.py")
+    content = first.read_bytes()
+    commit("Train")
+    first.unlink()
+    staging = ("import os", "import os\n" + "".join(f"step_{number} = {number}\n" for number in range(300)))
+    second = project.add_migrated(staging, name="second.py")
+    stranger = project.folder / "stranger.py"
+    stranger.write_text("import npu_bridge\nimport os\n")
+    assert (original_of(second), original_of(stranger)) == (content, None)
+    commit("Migrate")
+    assert (original_of(second), original_of(stranger)) == (content, None)
+    assert original_of(second.rename(project.folder / "third.py")) == content
 
 
 def test_an_original_in_another_folder_brings_its_modules_and_data(project):
