@@ -13,10 +13,13 @@ from npumigrate.analysis.values import Value
 from npumigrate.engine.finding import Finding
 from npumigrate.engine.fix import Fix
 
+from ._scale_libraries import KERAS_NEEDS_FIXED, reaches_keras
 from ._scale_managers import (
+    AFTER_INITIALIZER,
     DYNAMIC_MANAGER,
     FIXED_MANAGER,
     Managers,
+    is_after_initializer,
     is_under_control_dependencies,
     several_ranks,
 )
@@ -41,16 +44,27 @@ def convert_existing(managers: Managers) -> Iterator[Finding]:
         fix = Fix(module)
         if _retune(managers, fix, call):
             was = " ".join(module.source.code(call).split())
-            yield Finding(call, f"The loss scale becomes {managers.scale}, in place of {was}.", fix, shown=True)
+            message = f"The loss scale becomes {managers.scale}, in place of {was}."
+            yield _refusal(managers, call) or Finding(call, message, fix, shown=True)
     done: set[ast.AST] = set()
     for call in tensorflow_scalers(module):
-        yield _converted(managers, call, done)
+        yield _refusal(managers, call) or _converted(managers, call, done)
     for call in module.calls_to({NPU_SCALER}):
         given = argument(call, _MANAGER_KEYWORD, 1)
         if given and not any(_is_manager(module, value) for value in module.values(given)):
             fix = Fix(module)
             message = f"The loss scale becomes {managers.scale}, and no longer comes from {module.source.code(given)}."
-            yield Finding(call, message, fix.replace(given, managers.make(fix, call)), shown=True)
+            refusal = _refusal(managers, call)
+            yield refusal or Finding(call, message, fix.replace(given, managers.make(fix, call)), shown=True)
+
+
+def _refusal(managers: Managers, call: ast.Call) -> Finding | None:
+    """The scale stays as it is where nothing would initialise the variables of a dynamic one."""
+    if managers.is_dynamic and reaches_keras(managers.module, call):
+        return Finding(call, KERAS_NEEDS_FIXED)
+    if managers.is_dynamic and is_after_initializer(managers.module, call):
+        return Finding(call, AFTER_INITIALIZER)
+    return None
 
 
 def _is_manager(module: Module, value: Value) -> bool:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.analysis.module import Module
+from npumigrate.analysis.module import Module, per_module
 from npumigrate.analysis.signatures import argument, last_name
 from npumigrate.analysis.training import Kind, library_trainers, optimizer_of, updates
+from npumigrate.analysis.values import Value
 from npumigrate.engine.finding import Finding
 from npumigrate.engine.fix import Fix
 from npumigrate.source.paths import shown
@@ -19,6 +20,7 @@ KERAS_ADVICE = (
     "Loss scaling is not added, because NPULossScaleOptimizer takes no Keras optimizer. Use one from tf.train with a "
     "fixed --loss-scale, or wrap this one in tf.keras.mixed_precision.experimental.LossScaleOptimizer(optimizer, 1024)."
 )
+KERAS_NEEDS_FIXED = "tf.keras would not initialise the variables of a dynamic loss scale. Use a fixed one."
 
 
 def scale_libraries(managers: Managers) -> Iterator[Finding]:
@@ -35,12 +37,36 @@ def scale_libraries(managers: Managers) -> Iterator[Finding]:
         elif not (given and optimizer and optimizer.kind is Kind.GRAPH and not _may_be_a_name(module, given)):
             yield Finding(call, KERAS_ADVICE)
         elif managers.is_dynamic:
-            yield Finding(call, "tf.keras would not initialise the variables of a dynamic loss scale. Use a fixed one.")
+            yield Finding(call, KERAS_NEEDS_FIXED)
         else:
             fix = Fix(module)
             closing = scaler_closing(fix, managers.make(fix, call), optimizer.is_distributed, call)
             fix.wrap(given, fix.npu("NPULossScaleOptimizer", call) + "(", closing)
             yield Finding(call, f"The optimizer gets the loss scale {managers.scale}.", fix)
+
+
+def reaches_keras(module: Module, call: ast.Call) -> bool:
+    """Whether a scaling optimizer, or its manager, ends up in Keras's `compile`."""
+    return any(
+        # Another file sees this one as it was before the run, so there the text has to do.
+        value.node is call
+        if value.module is module
+        else value.module.source.code(value.node) == module.source.code(call)
+        for value in _scaling_given_to_keras(module)
+    )
+
+
+@per_module
+def _scaling_given_to_keras(module: Module) -> list[Value]:
+    homes = [module, *module.project.importers(module), *(other for _, other in module.project.reachable(module))]
+    found: list[Value] = []
+    for home in (home for home in homes if home.calls_named("compile")):
+        for call in library_trainers(home):
+            given = argument(call, "optimizer", 0) if last_name(call.func) == "compile" else None
+            for scaler in optimizer_of(home, given).scalers if given else ():
+                manager = argument(scaler.node, "loss_scale_manager", 1) if isinstance(scaler.node, ast.Call) else None
+                found += [scaler, *(scaler.module.values(manager) if manager else ())]
+    return [value for value in found if value.module.path == module.path and isinstance(value.node, ast.Call)]
 
 
 def _may_be_a_name(module: Module, optimizer: ast.expr) -> bool:

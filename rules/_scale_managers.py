@@ -21,6 +21,10 @@ DYNAMIC_MANAGER = "ExponentialUpdateLossScaleManager"
 # Huawei's examples start at 2**32, and so skip dozens of steps while the scale comes down. This is TensorFlow's start.
 _DYNAMIC_ARGUMENTS = "init_loss_scale=2**15, incr_every_n_steps=1000, decr_ratio=0.5"
 _LARGEST_SCALE = 2.0**127  # the largest power of two in float32
+AFTER_INITIALIZER = (
+    "Dynamic loss scaling is not added, because its variables would be made after the initializer. "
+    "Move the initializer below this line, or use a fixed scale."
+)
 _CALLS_UP = 3
 _SCOPES = (*FUNCTIONS, ast.Lambda, ast.ClassDef, ast.Module)
 
@@ -35,7 +39,7 @@ def parse_scale(text: str) -> Scale:
     except ValueError:
         number = math.nan
     if not 1 <= number <= _LARGEST_SCALE:
-        raise NpumigrateError(f"--loss-scale takes dynamic, or a number from 1 to 2**127 such as 1024, not {text!r}")
+        raise NpumigrateError(f"--loss-scale takes dynamic, or a number from 1 to 1.7e38 such as 1024, not {text!r}")
     return int(number) if number.is_integer() and number < 2**31 else number
 
 

@@ -26,7 +26,7 @@ from npumigrate.source.paths import shown
 
 from . import _scale_updates as edits
 from ._scale_libraries import BY_HAND, KERAS_ADVICE
-from ._scale_managers import Managers, is_after_initializer
+from ._scale_managers import AFTER_INITIALIZER, Managers, is_after_initializer
 from ._scale_updates import Step
 
 _RULE = "loss-scale"
@@ -124,10 +124,7 @@ def _obstacle(managers: Managers, step: Step) -> str | None:
             f"tf.gradients(loss, variables). Compute and apply them with one {BY_HAND}."
         )
     if managers.is_dynamic and is_after_initializer(module, step.updates[0].call):
-        return (
-            "Dynamic loss scaling is not added, because its variables would be made after the initializer. "
-            "Move the initializer below this line, or use a fixed scale."
-        )
+        return AFTER_INITIALIZER
     return None
 
 

@@ -160,3 +160,42 @@ def test_mixed_precision_in_code_migrated_by_hand(tmp_path, model, kinds):
     result = migrate_project(tmp_path, files, select=("missing-loss-scale",))["main.py"]
 
     assert [note.fix for note in result.findings] == kinds
+
+
+ADAM = "tf.train.AdamOptimizer()"
+EARLY = "init = tf.global_variables_initializer()\n"
+COMPILE = "model = tf.keras.Sequential()\nmodel.compile({}, 'mse')\n"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        f"{EARLY}op = {ADAM}.minimize(loss)\n",
+        f"{EARLY}op = {EXPERIMENTAL}.MixedPrecisionLossScaleOptimizer({ADAM}, 8).minimize(loss)\n",
+        COMPILE.format(ADAM),
+        COMPILE.format(f"{CONTRIB}.LossScaleOptimizer({ADAM}, {CONTRIB}.FixedLossScaleManager(8))"),
+    ],
+)
+def test_a_fixed_scale_stays_where_a_dynamic_one_would_not_be_initialised(tmp_path, lines):
+    original = "import tensorflow as tf\n" + lines
+    refused = migrate(tmp_path, original, loss_scale="dynamic", no_obs=True)
+    fixed = migrate(tmp_path, original, loss_scale="1024", no_obs=True)
+
+    again = migrate(tmp_path, fixed.code, loss_scale="dynamic", no_obs=True)
+
+    assert "FixedLossScaleManager(1024)" in again.code and not again.changed
+    assert "ExponentialUpdate" not in refused.code
+    [first], [second] = refused.of("loss-scale", "manual"), again.of("loss-scale", "manual")
+    assert first.message == second.message
+
+
+def test_a_fixed_scale_stays_when_another_file_gives_it_to_keras(tmp_path):
+    scaled = f"def make():\n    return NPULossScaleOptimizer({ADAM}, FixedLossScaleManager(8))\n"
+    files = {
+        "main.py": "import tensorflow as tf\nimport scaled\n" + COMPILE.format("scaled.make()"),
+        "scaled.py": "import tensorflow as tf\nfrom npu_bridge.npu_init import *\n" + scaled,
+    }
+
+    result = migrate_project(tmp_path, files, loss_scale="dynamic", no_obs=True)["scaled.py"]
+
+    assert not result.changed and result.of("loss-scale", "manual")
