@@ -15,6 +15,7 @@ from npumigrate.analysis.paths.folders import Folder, is_shared
 from npumigrate.analysis.paths.trace import Trace
 
 from ._obs_requests import JOB, Request, Requests
+from ._switches import is_off
 
 DATA_URL, TRAIN_URL = "--data_url", "--train_url"
 # What ModelArts passes to every job.
@@ -124,10 +125,10 @@ def _free_subfolder(plan: Plan, folder: Folder) -> str:
 def _add_profiling(plan: Plan, module: Module, request: Request, asked: str | None) -> None:
     """An imported module is seen as it was before this run, so --profiling speaks for it."""
     paths = list(profiling_folders(module))
-    if asked:
-        paths.append(asked)
-    else:
+    if not asked:
         paths += [path for _, other in module.project.reachable(module) for path in profiling_folders(other)]
+    elif not is_off(asked):
+        paths.append(asked)
     for path in sorted({posixpath.normpath(path.replace("\\", "/")) for path in paths}):
         folder = Folder((path,))
         if not is_shared(path) and not any(transfer.folder.holds(folder) for transfer in plan.outputs):

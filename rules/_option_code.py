@@ -43,6 +43,8 @@ class OptionWriter:
         if old is None and not isinstance(store.value, ast.Constant):
             was = " ".join(self.module.source.code(store.value).split())
             self.remarks.append(f"{store.key} no longer comes from {was if len(was) < 80 else 'an expression'}.")
+        elif setting and old != setting.value and (test := _condition_of(self.module, store.target)):
+            self.remarks.append(f"The {store.key} that depends on `{test}` changes too: it was {old!r}.")
         if setting and store.key == "profiling_options" and "aic_metrics" not in self.switches.profiling:
             self.remarks += filter(None, [metrics_warning(profiling_options(setting.value))])
         return setting
@@ -85,6 +87,13 @@ class OptionWriter:
             if call is None:
                 break
             yield constant(self.module, call.args[0]), call
+
+
+def _condition_of(module: Module, node: ast.AST) -> str | None:
+    """The test of the nearest `if` around a node, other than the main guard."""
+    tests = (outer.test for outer in module.ancestors(node) if isinstance(outer, ast.If | ast.IfExp))
+    texts = (" ".join(module.source.code(test).split()) for test in tests)
+    return next((text for text in texts if "__name__" not in text), None)
 
 
 def folder_call(module: Module, statement: ast.stmt) -> ast.Call | None:

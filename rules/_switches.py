@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 from npumigrate import npu_options
 from npumigrate.analysis.npu_settings import profiling_options
+from npumigrate.analysis.paths.folders import is_shared
 from npumigrate.engine.settings import Settings
 from npumigrate.errors import NpumigrateError
 from npumigrate.npu_options import Setting
 
-_OFF = "off"
+_OFF = ("off", "false", "no", "none", "0")
+_ON = ("on", "true", "yes")
 _PIPE_METRICS = "PipeUtilization"
 _METRICS = (
     _PIPE_METRICS,
@@ -56,6 +58,10 @@ class Switches(NamedTuple):
         gone = [key for key in self.options if key not in kept]
         parts = [f"{verb} {', '.join(keys)}" for verb, keys in (("gets", kept), ("loses", gone)) if keys]
         return " and ".join(parts)
+
+
+def is_off(text: str) -> bool:
+    return text.strip().lower() in _OFF
 
 
 def _profiling_json(changes: Mapping[str, str], old: object) -> str:
@@ -99,7 +105,7 @@ def _requests(settings: Settings, profiling: Mapping[str, str]) -> Iterator[tupl
         if text == "":
             raise NpumigrateError(f"{flag} needs a mode")
         if text is not None:
-            yield flag, key, "" if text == _OFF and flag == "--aoe" else text
+            yield flag, key, "" if flag == "--aoe" and is_off(text) else text
     if settings.profiling is not None:
         yield "--profiling", "profiling_options", _profiling_json(profiling, None) if profiling else ""
         yield "--profiling", "profiling_mode", "true" if profiling else ""
@@ -119,10 +125,15 @@ def _other_precision_key(key: str, text: str) -> str:
 
 def _profiling(settings: Settings) -> dict[str, str]:
     folder, metrics = settings.profiling, settings.aic_metrics
-    if folder is None or folder == _OFF:
-        if metrics is not None:
-            raise NpumigrateError("--aic-metrics needs --profiling DIR")
+    if folder is None and metrics is not None:
+        raise NpumigrateError("--aic-metrics needs --profiling DIR")
+    if folder is None or is_off(folder):
         return {}
+    if folder.startswith("-") or folder.lower() in _ON:
+        raise NpumigrateError(
+            f"--profiling needs the name of a folder, such as prof, or off, not {folder!r}. "
+            f"For a folder of that name, write ./{folder}"
+        )
     if not folder.strip() or not folder.isprintable():
         raise NpumigrateError(f"--profiling needs the name of a folder, not {folder!r}")
     if "://" in folder:
@@ -155,6 +166,11 @@ def warnings_about(switches: Switches) -> Iterator[str]:
     loop = switches.options.get("iterations_per_loop")
     if loop and loop.value > 1:
         yield "Outside NPUEstimator, iterations_per_loop also needs the train op passed to set_iteration_per_loop()."
+    if (folder := switches.profiling.get("output")) and is_shared(folder):
+        yield (
+            f"The profiler's data will not go to OBS, because the folder {folder!r} holds other files too. "
+            "Give it one of its own, such as --profiling prof."
+        )
     if warning := metrics_warning(switches.profiling):
         yield warning
 

@@ -290,3 +290,22 @@ def test_a_clash_with_a_config_from_another_file_is_refused_too(tmp_path):
 
     assert (printed.status, (tmp_path / "main.py").read_text()) == (2, main)
     assert "made.py" in printed.errors
+
+
+def test_changing_a_value_that_depends_on_a_condition_is_reported(tmp_path):
+    code = """
+        import sys
+        import tensorflow as tf
+
+        config = tf.ConfigProto()
+        op = config.graph_options.rewrite_options.custom_optimizers.add()
+        op.name = "NpuOptimizer"
+        if "--fp32" in sys.argv:
+            op.parameter_map["precision_mode"].s = b"force_fp32"
+        sess = tf.Session(config=config)
+    """
+    write_project(tmp_path, {"main.py": code})
+
+    printed = command("main.py", "--inplace", "--precision", "force_fp16", cwd=tmp_path)
+
+    assert """`"--fp32" in sys.argv` changes too: it was 'force_fp32'""" in " ".join(printed.errors.split())

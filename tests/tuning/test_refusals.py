@@ -27,6 +27,8 @@ def run(folder, switches):
         (["--profiling=obs://bucket/prof"], "a local folder"),
         (["--profiling=C:\\prof"], "Linux machine"),
         (["--profiling=a\nb"], "the name of a folder"),
+        (["--profiling", "--no-obs"], "not '--no-obs'"),
+        (["--profiling=true"], "write ./true"),
         (["--profiling="], "the name of a folder"),
         (["--npu-option=mix_compile_mode"], "KEY=VALUE"),
         (['--npu-option=a"]=1'], "KEY=VALUE"),
@@ -51,6 +53,7 @@ def test_refused(tmp_path, switches, cause):
         (["--npu-option=jit_compile=false"], "r1.10.0 or later", '["jit_compile"].s = b"false"'),
         (["--npu-option=iterations_per_loop=10"], "set_iteration_per_loop", '["iterations_per_loop"].i = 10'),
         (["--profiling=prof", "--aic-metrics=Memory"], "mte1_time", '"aic_metrics": "Memory"'),
+        (["--profiling=."], "will not go to OBS", '"output": "."'),
         (["--loss-scale=dynamic"], "older checkpoints lack", "NpuOptimizer"),
     ],
 )
@@ -60,3 +63,18 @@ def test_written_with_a_warning(tmp_path, switches, warning, written):
     assert status == 0
     assert warning in errors
     assert written in code
+
+
+@pytest.mark.parametrize("word", ["off", "OFF", "false"])
+def test_profiling_off_leaves_no_trace_whatever_the_settings_file_says(tmp_path, word):
+    script = SCRIPT + "tf.train.Saver().save(sess, 'model/w')\n"
+    settings = '[tool.npumigrate]\nprofiling = "prof"\naic-metrics = "Memory"\n'
+    write_project(tmp_path, {"main.py": script, "pyproject.toml": settings})
+    command("main.py", "--inplace", cwd=tmp_path)
+    assert 'abspath("prof")' in (tmp_path / "main.py").read_text()
+
+    printed = command("main.py", "--inplace", "--profiling", word, cwd=tmp_path)
+
+    code = (tmp_path / "main.py").read_text()
+    assert printed.status == 0
+    assert not any(text in code for text in (f'"{word}"', '"prof"', "profiling_"))
