@@ -106,7 +106,8 @@ def _task_checks(tasks: Tasks, detailed: bool) -> Iterator[Check]:
         "Cast",
         "converts between data types",
         "Remove needless tf.cast calls, and feed float32 or int32. In mixed precision, move the ops that "
-        "interrupt a run of fp16 to the other list with --npu-option modify_mixlist=FILE.",
+        "interrupt a run of fp16 to the other list with "
+        "--precision allow_mix_precision --npu-option modify_mixlist=FILE.",
     )
     if tasks.computing.bound:
         yield Check(

@@ -58,7 +58,7 @@ def _read_preprocessing(paths: list[Path]) -> dict[str, Tally]:
     nodes: dict[str, Tally] = {}
     for path in paths:
         with open_table(path) as table:
-            node, total = table.text("node"), table.microseconds("total_time", required=True)
+            node, total = table.text("node"), table.microseconds("totaltime", required=True)
             for row in table:
                 if node(row) and (duration := total(row)) is not None:
                     nodes.setdefault(node(row), Tally()).add(duration)

@@ -18,12 +18,18 @@ from npumigrate.profiling.cells import decimal_mark, number
 Kind = Literal["op_summary", "op_statistic", "step_trace", "aicpu"]
 Row = list[str]
 
-_REQUIRED: dict[Kind, set[str]] = {
-    "op_summary": {"opname", "taskduration"},
-    "op_statistic": {"optype", "count", "totaltime"},
-    "step_trace": {"iterationid", "iterationtime"},
-    "aicpu": {"node", "total_time"},
+_REQUIRED: dict[Kind, dict[str, str]] = {
+    "op_summary": {"opname": "Op Name", "taskduration": "Task Duration(us)"},
+    "op_statistic": {"optype": "OP Type", "count": "Count", "totaltime": "Total Time(us)"},
+    "step_trace": {"iterationid": "Iteration ID", "iterationtime": "Iteration Time(us)"},
+    "aicpu": {"node": "Node", "totaltime": "Total_time(us)"},
 }
+_UNDERSCORED = (
+    "device_id",
+    "aicore_time",
+    "aiv_time",
+    *(f"{core}{pipe}_ratio" for core in ("", "aic_", "aiv_") for pipe in ("mac", "vec", "mte1", "mte2")),
+)
 # PyTorch's kernel_details.csv is op_summary under other names.
 _ALIASES = {
     "name": "opname",
@@ -32,6 +38,7 @@ _ALIASES = {
     "starttime": "taskstarttime",
     "duration": "taskduration",
     "waittime": "taskwaittime",
+    **{name.replace("_", ""): name for name in _UNDERSCORED},
 }
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "μs": 1.0, "ms": 1e3, "s": 1e6}
 _MOST_TITLE_ROWS = 50
@@ -46,7 +53,10 @@ class Column(NamedTuple):
 
 
 class Table:
-    """Columns are named in lower case, without spaces or unit: `Task Duration(us)` is `taskduration`."""
+    """Columns are named in lower case, without spaces or unit: `Task Duration(us)` is `taskduration`.
+
+    Only those of `_UNDERSCORED` have underscores, however the header is spelt.
+    """
 
     def __init__(self, path: Path, file: TextIO) -> None:
         self.path = path
@@ -164,25 +174,28 @@ def _encoding(path: Path) -> str:
 
 
 def _find_header(path: Path, file: TextIO) -> tuple[Kind, dict[str, Column], Row, str, int]:
-    closest: tuple[int, str] = (0, "it is empty")
+    cause, closest = "it is empty", (0.0, 1)
     for line_number in range(1, _MOST_TITLE_ROWS + 2):
         line = file.readline(20_000).lstrip("\ufeff")
         if line.strip() and not closest[0]:
-            closest = (0, "it has no header of op_summary, op_statistic, step_trace or aicpu")
+            cause = "it has no header of op_summary, op_statistic, step_trace or aicpu"
         for delimiter in ",;\t":
             titles = next(csv.reader([line.replace("\0", "")], delimiter=delimiter), [])
             columns = _columns(titles)
             for kind, required in _REQUIRED.items():
-                if required <= columns.keys():
+                missing = [title for name, title in required.items() if name not in columns]
+                if not missing:
                     return kind, columns, titles, delimiter, line_number
-            if len(columns) > closest[0] and {"opname", "tasktype"} <= columns.keys():
-                closest = (len(columns), "it has no column Task Duration(us)")
-    raise NotATable(f"{path} is not a table of msprof: {closest[1]}.")
+                likeness = (1 - len(missing) / len(required), len(columns))
+                if likeness[0] and len(columns) > 1 and likeness > closest:
+                    cause, closest = f"it has no column {' or '.join(missing)}, which {kind} needs", likeness
+    raise NotATable(f"{path} is not a table of msprof: {cause}.")
 
 
 def _columns(titles: Row) -> dict[str, Column]:
     columns: dict[str, Column] = {}
     for position, title in enumerate(titles):
         name, _, unit = "".join(unicodedata.normalize("NFKC", title).lower().split()).partition("(")
+        name = re.sub("[_-]", "", name)
         columns.setdefault(_ALIASES.get(name, name), Column(position, title.strip(), unit.rstrip(");")))
     return columns

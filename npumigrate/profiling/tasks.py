@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import heapq
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from npumigrate.profiling.cells import is_measured
 from npumigrate.profiling.table import Row, Table
+from npumigrate.profiling.totals import TaskRows
 
 PIPES = ("mac", "vec", "mte1", "mte2")
 # The vendor's limits: shorter tasks are not worth examining, and shorter waits do not count.
@@ -19,7 +20,6 @@ LONG_WAIT_US = 10
 _MOST_OPS = 100_000
 _COMMUNICATION_CORES = ("HCCL", "COMMUNICATION")
 _VECTOR_CORES = ("AI_VECTOR_CORE", "MIX_AIV")
-_NO_OP = re.compile(r"((grand )?total|sum|合计|总计|总和)?[:：]?", re.IGNORECASE)
 _WIDE_TYPES = re.compile(r"\b(?:DT_)?(INT64|DOUBLE)\b")
 
 Ratios = list[float | None]
@@ -107,36 +107,29 @@ class Tasks:
 
     def add_statistics(self, table: Table) -> None:
         kind, core, device = map(table.text, ("optype", "coretype", "device_id"))
-        total, count = table.microseconds("totaltime", required=True), table.amount("count")
-        for row in table:
-            if not core(row) and _NO_OP.fullmatch(kind(row)):
-                self.summary_lines += 1
-            elif (duration := total(row)) is None:
-                self.unmeasured += 1
-            else:
-                self.devices.add(device(row))
-                times = int(count(row) or 0)
-                group = self.communication if _communicates(kind(row), core(row)) else self.types
-                _tally(group, kind(row)).add(duration, times)
-                if core(row) == "AI_CPU":
-                    _tally(self.ai_cpu, (kind(row), "")).add(duration, times)
+        count = table.amount("count")
+        for row, duration in self._counted(TaskRows(table, "optype", "totaltime", "coretype")):
+            self.devices.add(device(row))
+            times = int(count(row) or 0)
+            group = self.communication if _communicates(kind(row), core(row)) else self.types
+            _tally(group, kind(row)).add(duration, times)
+            if core(row) == "AI_CPU":
+                _tally(self.ai_cpu, (kind(row), "")).add(duration, times)
+
+    def _counted(self, rows: TaskRows) -> Iterator[tuple[Row, float]]:
+        yield from rows
+        self.summary_lines += rows.totals
+        self.unmeasured += rows.unmeasured
 
     def add_summary(self, table: Table) -> None:
         name_of, type_of, core_of, inputs_of, device_of = map(
             table.text, ("opname", "optype", "tasktype", "inputdatatypes", "device_id")
         )
-        duration_of = table.microseconds("taskduration", required=True)
+        rows = TaskRows(table, "opname", "taskduration", "tasktype", "optype", "taskstarttime")
         wait_of = table.microseconds("taskwaittime")
         measure, note_step = self._meter(table), self._step_noter(table)
-        for row in table:
-            duration, name, core = duration_of(row), name_of(row), core_of(row)
-            if not core and _NO_OP.fullmatch(name):
-                self.summary_lines += 1
-                continue
-            if duration is None:
-                self.unmeasured += 1
-                continue
-            kind = type_of(row)
+        for row, duration in self._counted(rows):
+            name, core, kind = name_of(row), core_of(row), type_of(row)
             if not is_measured(kind) or kind.isdigit():
                 kind = _type_from_name(name)
                 self.guessed_types += 1

@@ -57,6 +57,38 @@ def test_blank_cells_in_place_of_n_a_lose_no_task(tmp_path, report):
     assert report(tmp_path / "a.csv")["total_us"] == 5
 
 
+@pytest.mark.parametrize(
+    ("rows", "total"),
+    [
+        ("a,Add,AI_CORE,1.2 b,Mul,AI_CORE,3000 Summe,,,3001", 3001.2),
+        ("Everything,,,5 a,Add,AI_CORE,2 b,Mul,AI_CORE,3", 5),
+        ("a,Add,AI_CORE,2 b,Add,AI_CORE,3 Adds,,,5 c,Mul,AI_CORE,4 Muls,,,4 All,,,9", 9),
+        ("a,,,1 b,,,2 c,,,4 All,,,7", 7),
+        ("a,Add,AI_CORE,2 b,Mul,AI_CORE,3 c,Conv2D,AI_CORE,5", 10),
+        ("a,Add,AI_CORE,2 b,Mul,AI_CORE,3 c,,,6", 11),
+        (" ".join(f"op{number},,,1" for number in range(80)), 80),
+    ],
+)
+def test_a_total_is_known_by_its_shape_and_its_sum(tmp_path, report, rows, total):
+    (tmp_path / "a.csv").write_text("Name,Type,Accelerator Core,Duration(us)\n" + rows.replace(" ", "\n"))
+    assert report(tmp_path / "a.csv")["total_us"] == total
+
+
+def test_the_total_of_op_statistic_is_left_out(tmp_path, report):
+    rows = "OP Type,Core Type,Count,Total Time(us)\nAdd,AI_CORE,1,2\nMul,AI_CORE,1,3\nAll ops,,2,5\n"
+    (tmp_path / "a.csv").write_text(rows)
+    assert report(tmp_path / "a.csv")["total_us"] == 5
+
+
+def test_retitled_headers_give_the_same_figures(summary, tmp_path, report):
+    header, _, rows = summary.partition("\n")
+    results = []
+    for titles in (header, header.replace("_", " ").title(), header.replace(" ", "_")):
+        (tmp_path / "a.csv").write_text(f"{titles}\n{rows}", "utf-8")
+        results.append(report(tmp_path / "a.csv"))
+    assert results[0]["pipes"]["mac"] and results[0] == results[1] == results[2]
+
+
 def test_a_row_that_lost_a_cell_gives_only_its_duration(summary, tmp_path, report):
     (tmp_path / "a.csv").write_text(summary.replace("1200.5,2,32,", "1200.5,32,"), "utf-8")
     result = report(tmp_path / "a.csv")
@@ -73,6 +105,8 @@ def test_a_row_that_lost_a_cell_gives_only_its_duration(summary, tmp_path, repor
         (lambda text: "PK\x03\x04" + text, "Save it as CSV"),
         (lambda text: text.replace("Task Duration(us)", "Task Duration"), "has no unit"),
         (lambda text: text.replace("Task Duration(us)", "耗时"), "no column Task Duration(us)"),
+        (lambda text: text.replace("Op Name", "算子"), "no column Op Name"),
+        (lambda text: "OP Type,Core Type,Total Time(us)\nCast,AI_CORE,5\n", "no column Count"),
         (lambda text: text.replace("1200.5", "1200,5"), "line 3: 31 cells stand under 30 headers"),
         (lambda text: text.replace("1200.5", '"1200,5"'), "mixes decimal points"),
         (lambda text: text.replace("1200.5", "12.Mai"), "line 3: Task Duration(us) is '12.Mai'"),
