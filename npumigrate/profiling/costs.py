@@ -7,12 +7,12 @@ from collections.abc import Callable
 from statistics import fmean
 
 from npumigrate.profiling.advice import Advice, duration
-from npumigrate.profiling.host import Sample, Stack, Step
+from npumigrate.profiling.host import ON_OTHER_THREADS, Sample, Stack, Step
 from npumigrate.verify.records import Location
 
 LEAST_SECONDS = 0.002
 _LEAST_SHARE = 0.10
-_BUSY_THREAD_SHARE = 0.50
+BUSY_THREAD_SHARE = 0.50
 
 
 class Cost:
@@ -21,8 +21,8 @@ class Cost:
         self._seconds = sum(sample.seconds for sample in self._samples) / len(steps)
         self._share = self._seconds / fmean(step.seconds for step in steps)
         # Another thread's work overlaps with training, until the device gets faster than it.
-        overlaps = all(sample.kind == "background" for sample in self._samples)
-        self._limit = _BUSY_THREAD_SHARE if overlaps else _LEAST_SHARE
+        overlaps = all(sample.kind in ON_OTHER_THREADS for sample in self._samples)
+        self._limit = BUSY_THREAD_SHARE if overlaps else _LEAST_SHARE
 
     @property
     def matters(self) -> bool:
@@ -56,7 +56,11 @@ def loads(sample: Sample, step: Step) -> bool:
 
 
 def in_background(sample: Sample, step: Step) -> bool:
-    return sample.kind == "background"
+    return sample.kind in ON_OTHER_THREADS
+
+
+def makes_input(sample: Sample, step: Step) -> bool:
+    return sample.kind == "input"
 
 
 def waits(sample: Sample, step: Step) -> bool:

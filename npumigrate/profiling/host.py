@@ -16,12 +16,14 @@ Stack = tuple[Location, ...]
 _MOST_OVERHEAD = 0.9
 # The user's code, the Python side of TensorFlow, and waiting for a thread or process.
 ON_HOST = ("python", "framework", "waiting")
+# Making input for tf.data or a queue, and any other work.
+ON_OTHER_THREADS = ("input", "background")
 
 
 class Sample(NamedTuple):
     # The user's lines, outermost first.
     stack: Stack
-    # One of ON_HOST, a kind of run ("preparation", "other"), or "background" for another thread.
+    # One of ON_HOST or ON_OTHER_THREADS, or a kind of run ("preparation", "other").
     kind: str
     seconds: float
 
@@ -33,6 +35,8 @@ class Step:
     preparation: float
     other: float
     host: float
+    # What Python takes to make the step's input on other threads. It overlaps with the four above.
+    input: float
     # Where the training run was called from.
     stack: Stack
     samples: list[Sample]
@@ -88,15 +92,19 @@ class HostProfile:
 
     @property
     def max_speedup(self) -> float:
-        """If every run of the model took no time. Preparing data stays on the host."""
-        return self.mean("seconds") / (self.mean("host") + self.mean("preparation"))
+        """If every run of the model took no time. Preparing data and making input stay on the host."""
+        return self.mean("seconds") / max(self.mean("host") + self.mean("preparation"), self.input_seconds)
+
+    @property
+    def input_seconds(self) -> float:
+        return min(self.mean("input"), self.mean("seconds"))
 
     def lines(self, background: bool = False) -> list[Line]:
         """The costliest first, for a mean step."""
         seconds: dict[tuple[Location, Location], float] = defaultdict(float)
         for step in self.steps:
             for stack, kind, time in step.samples:
-                if stack and (kind == "background") == background:
+                if stack and (kind in ON_OTHER_THREADS) == background:
                     statement = stack[min(step.fork(stack), len(stack) - 1)]
                     seconds[stack[-1], statement] += time / len(self.steps)
         return sorted((Line(*key, time) for key, time in seconds.items()), key=lambda line: -line.seconds)
@@ -141,15 +149,16 @@ def _step(record: Record, overhead: dict[str, float]) -> Step:
         return measured - min(overhead.get(part, 0.0), measured * _MOST_OVERHEAD)
 
     host = seconds("python")
-    step = Step(seconds("training"), seconds("preparation"), seconds("other"), host, stack_of(record), [], record)
+    parts = seconds("training"), seconds("preparation"), seconds("other"), host
+    # Other threads work on during the profiler's own time, which is not in the step.
+    in_step = min(1, sum(parts) / record["elapsed"])
+    step = Step(*parts, record["input"] * in_step, stack_of(record), [], record)
     samples = [Sample(stack_of(sample), sample["kind"], sample["seconds"]) for sample in record["samples"]]
     # The samples say where the time went, and the clock says how much there was.
     for kinds, whole in ((ON_HOST, host), (("preparation",), step.preparation), (("other",), step.other)):
         chosen = [sample for sample in samples if sample.kind in kinds]
         step.samples.extend(_scaled(chosen, whole / (sum(sample.seconds for sample in chosen) or 1)))
-    # Other threads work on during the profiler's own time, which is not in the step.
-    background = [sample for sample in samples if sample.kind == "background"]
-    step.samples.extend(_scaled(background, min(1, step.seconds / record["elapsed"])))
+    step.samples.extend(_scaled([sample for sample in samples if sample.kind in ON_OTHER_THREADS], in_step))
     return step
 
 

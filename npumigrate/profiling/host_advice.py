@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from statistics import fmean, median
 
 from npumigrate.profiling import costs
-from npumigrate.profiling.advice import Advice
+from npumigrate.profiling.advice import Advice, duration
 from npumigrate.profiling.costs import Cost
 from npumigrate.profiling.host import HostProfile, Step, stack_of
 from npumigrate.profiling.sources import statement_at
@@ -25,6 +25,7 @@ def advise(profile: HostProfile) -> list[Advice]:
         *_reads(steps),
         *_repeated_features(steps),
         *_no_prefetch(steps),
+        *_slow_input(steps),
         *_stalls(steps),
         *_small_batch(profile),
         *_changing_shapes(profile.warmup + profile.steps),
@@ -96,7 +97,21 @@ def _no_prefetch(steps: list[Step]) -> Iterator[Advice]:
             "no-prefetch",
             f"Nothing is prefetched: training stands still for {loading} while the next batch is made.",
             "Make batches ahead of the step, with tf.data.Dataset.from_generator(...).prefetch(2), "
-            "or in worker processes that fill a queue.",
+            "or in worker processes that fill a queue. One generator hides only as much time as the step's "
+            "other work takes: beyond that, it needs less to do, or several processes.",
+        )
+
+
+def _slow_input(steps: list[Step]) -> Iterator[Advice]:
+    whole = fmean(step.seconds for step in steps)
+    seconds = min(whole, fmean(step.input for step in steps))
+    if seconds > max(costs.LEAST_SECONDS, whole * costs.BUSY_THREAD_SHARE):
+        yield Cost(steps, costs.makes_input).advice(
+            "slow-workers",
+            f"Python takes {duration(seconds * 1e6)} a step ({seconds / whole:.0%}) to make the input, on another "
+            "thread. No step can be quicker than that, on any device and with any prefetch.",
+            "Give it less to do (cache what it computes, or write TFRecords once), use TensorFlow's own ops in "
+            "Dataset.map with num_parallel_calls, or make the batches in several processes.",
         )
 
 

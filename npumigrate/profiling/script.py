@@ -73,7 +73,7 @@ def _notes(outcome: Outcome, profile: HostProfile) -> list[str]:
         notes.append(f"With only {plural(len(profile.steps), 'step')} measured, the figures are rough.")
     if not all(step.record["fed"] for step in profile.steps):
         notes.append(
-            "Input comes from tf.data or a queue. Waiting for it counts as training time here, "
-            "so a faster device may gain much less."
+            "Input comes from tf.data or a queue, and waiting for it is shown as training time. The most that a "
+            "device could gain allows for your Python there, but not for TensorFlow's own input ops."
         )
     return notes

@@ -67,6 +67,7 @@ def script_json(result: ScriptProfile, top: int) -> str:
             "tensorflow_us": sum(in_tensorflow.values()),
             "tensorflow": in_tensorflow,
             "host_us": profile.mean("host") * 1e6,
+            "input_us": profile.input_seconds * 1e6,
             "each_step": [
                 {"tensorflow_us": (step.seconds - step.host) * 1e6, "host_us": step.host * 1e6}
                 for step in profile.steps

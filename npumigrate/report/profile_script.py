@@ -76,9 +76,12 @@ def _print_split(out: Console, profile: HostProfile) -> None:
     out.print()
     if rate := profile.samples_per_second:
         out.print(indented(Text(f"{rate:,.1f} samples a second, in batches of {profile.batch_size:,}.")))
+    if (making := profile.input_seconds) > whole * _LEAST_SHARE:
+        share = percent(making / whole)
+        out.print(indented(Text(f"Meanwhile, Python makes the input on other threads: {_time(making)} ({share}).")))
     gain = Text.assemble("An infinitely fast device would make it ", (_speedup(profile.max_speedup), "bold"))
     if profile.mean("preparation") > whole * _LEAST_SHARE:
-        gain.append(f". If it prepared the data too: {_speedup(whole / profile.mean('host'))}")
+        gain.append(f". If it prepared the data too: {_speedup(whole / max(profile.mean('host'), making))}")
     out.print(indented(gain.append(".")))
 
 

@@ -7,12 +7,14 @@ import cProfile
 import os
 import pstats
 import sys
+import threading
 import time
 from typing import Any
 
 from . import plan
 from .host_profile_inputs import (
     Batches,
+    fills_queue,
     iterators_without_prefetch,
     pipeline_outputs,
     prepares_data,
@@ -39,6 +41,9 @@ class HostProfile(Probe):
         self._reads.install()
 
     def before_run(self, run: Run) -> None:
+        if _is_feeding(run):
+            self._sampler.feeders.add(threading.get_ident())
+            return
         if not run.foreground:
             return
         self._seconds["python"] += time.perf_counter() - self._resumed
@@ -57,7 +62,7 @@ class HostProfile(Probe):
         self._resumed = time.perf_counter()
 
     def after_run(self, run: Run) -> None:
-        if not run.foreground:
+        if not run.foreground or _is_feeding(run):
             return
         self._seconds[_kind(run)] += run.ended - run.started
         if run.training:
@@ -78,6 +83,7 @@ class HostProfile(Probe):
             fed=not fetched,
             no_prefetch=iterators_without_prefetch(run.reach),
             samples=self._sampler.take(),
+            input=self._sampler.take_input_seconds(),
             reads=self._reads.take(),
             **self._batches.describe({**run.feeds, **fetched}),
         )
@@ -115,6 +121,10 @@ class HostProfile(Probe):
             if line and users_file(name)
         ]
         plan.record("host-functions", file=file, functions=functions)
+
+
+def _is_feeding(run: Run) -> bool:
+    return not run.training and threading.current_thread() is not threading.main_thread() and fills_queue(run.reach)
 
 
 def _kind(run: Run) -> str:

@@ -22,6 +22,11 @@ def prepares_data(reach: Reach) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
+def fills_queue(reach: Reach) -> bool:
+    return any(op.type.startswith("QueueEnqueue") for op in reach.ops)
+
+
+@functools.lru_cache(maxsize=256)
 def reads_files(reach: Reach) -> bool:
     return any(op.type == "ReadFile" for op in reach.ops)
 

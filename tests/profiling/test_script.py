@@ -124,10 +124,47 @@ def test_runs_that_only_prepare_data_stay_on_the_host(report):
     assert result["max_speedup"] == pytest.approx(result["step_us"] / staying, rel=1e-3)
 
 
+GENERATOR = """\
+import threading, time
+import numpy as np
+import tensorflow as tf
+def batches():
+    while True:
+        time.sleep({})
+        yield np.random.rand(16, 2)
+sess = tf.Session()
+{}
+train = tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(x * tf.Variable(1.0)))
+sess.run(tf.global_variables_initializer())
+for step in range(16):
+    sess.run(train)
+"""
+DATASET = "x = tf.data.Dataset.from_generator(batches, tf.float32).prefetch(2).make_one_shot_iterator().get_next()"
+QUEUE = """\
+queue, fed = tf.FIFOQueue(2, tf.float32, [16, 2]), tf.placeholder(tf.float32)
+put, x = queue.enqueue(fed), queue.dequeue()
+threading.Thread(target=lambda: [sess.run(put, {fed: batch}) for batch in batches()], daemon=True).start()"""
+
+
+@pytest.mark.parametrize("source", [DATASET, QUEUE], ids=["dataset", "queue"])
+def test_a_slow_generator_on_another_thread_limits_the_gain(report, source):
+    Path("gen.py").write_text(GENERATOR.format(0.05, source))
+    result = report("gen.py")
+    assert advice(result) == {"slow-workers": "time.sleep(0.05)"}
+    assert result["max_speedup"] == pytest.approx(result["step_us"] / result["input_us"], rel=1e-3)
+
+
+def test_a_quick_generator_and_a_sleeping_thread_are_no_fault(report):
+    sleeper = "\nthreading.Thread(target=lambda: time.sleep(60), daemon=True).start()"
+    slow_model = "\nx += tf.reduce_mean(tf.matrix_inverse(tf.random_normal([900, 900]))) * 1e-9"
+    Path("gen.py").write_text(GENERATOR.format(0, DATASET + sleeper + slow_model))
+    assert report("gen.py")["findings"] == []
+
+
 def test_what_cprofile_costs_is_taken_off():
     def step(profiled, python):
         seconds = {"python": python, "training": 1.0}
-        facts = {"warmup": False, "stack": [], "samples": [], "elapsed": 9}
+        facts = {"warmup": False, "stack": [], "samples": [], "elapsed": 9, "input": 0}
         return {"event": "host-step", "pid": 1, "profiled": profiled, "seconds": seconds, **facts}
 
     records = [step(False, 1), step(True, 3), step(True, 3), step(False, 1), step(True, 8)]
