@@ -63,5 +63,8 @@ def _is_unproved(module: Module, call: ast.Call) -> bool:
     callees = module.values(call.func)
     if any(value.name in OPENERS or isinstance(value.node, ast.ClassDef | ast.FunctionDef) for value in callees):
         return False
+    # `import requests as tf` is another library for sure, and `from library import tf` is not.
+    if all(value.name and not value.is_guess and "tf" not in value.name.split(".") for value in callees):
+        return False
     config = argument(call, "config", 2)
     return not (config and config_state(module, config) is State.NPU)

@@ -202,7 +202,10 @@ class Module:
     @cached_property
     def _words(self) -> frozenset[str]:
         imported = (word for alias in self.nodes(ast.alias) for word in self.import_target(alias).split("."))
-        return self.identifiers.union(imported, (node.attr for node in self.nodes(ast.Attribute)))
+        looked_up = (
+            part.value for call in self.calls_named("getattr") for part in call.args if isinstance(part, ast.Constant)
+        )
+        return self.identifiers.union(imported, map(str, looked_up), (node.attr for node in self.nodes(ast.Attribute)))
 
     @cached_property
     def library_calls(self) -> dict[str, list[ast.Call]]:

@@ -203,12 +203,22 @@ class Tracer:
         for callee in self.values(module, call.func):
             if callee.name == "builtins.super":
                 yield from self._super(module, call)
+            elif callee.name == "builtins.getattr" and (members := self._library_members(module, call)):
+                yield from members
             elif callee.name:
                 yield Value(module, call, f"{callee.name}()", None, callee.is_guess)
             elif isinstance(callee.node, ast.ClassDef) and not callee.instance_of:
                 yield Value(module, call, None, callee)
             elif not callee.is_none:
                 yield from self._returned(callee) or [Value(module, call)]
+
+    def _library_members(self, module: Module, call: ast.Call) -> list[Value]:
+        """`getattr(tf, "Session")` is `tf.Session`."""
+        if len(call.args) != 2 or not isinstance(call.args[1], ast.Constant):
+            return []
+        owners = [owner.name for owner in self.values(module, call.args[0])]
+        names = [f"{owner}.{call.args[1].value!s}" for owner in owners if owner]
+        return [Value(module, call, canonical(name)) for name in names] if len(names) == len(owners) else []
 
     def _super(self, module: Module, call: ast.Call) -> Iterator[Value]:
         cls = next((node for node in module.ancestors(call) if isinstance(node, ast.ClassDef)), None)
