@@ -70,5 +70,5 @@ def made_by_simulator(op: Any) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def is_users(file: str) -> bool:
-    installed = "site-packages" in file or "dist-packages" in file
+    installed = "site-packages" in file or "dist-packages" in file or file.endswith(".pyx")
     return not (installed or file.startswith(("<", *_NOT_THE_USERS)))

@@ -91,16 +91,22 @@ def _batches(reach: Reach) -> list[Any]:
 @functools.lru_cache(maxsize=64)
 def _computes(reach: Reach) -> bool:
     """False for a framework's housekeeping, such as asking which variables are initialised."""
-    if reach.training or reach.fed or _batches(reach):
+    if reach.training or _batches(reach):
         return True
+    if reach.fed:
+        # Averaging a fed number over the ranks only repeats a metric.
+        collective = any(_COLLECTIVE in op.name for op in reach.ops)
+        return not collective or any(op.type in objectives.VARIABLE_OPS for op in reach.ops)
     return not any(op.type in ("IsVariableInitialized", "VarIsInitializedOp") for op in reach.ops)
 
 
 def _is_keras_housekeeping(reach: Reach) -> bool:
-    """Keras reads a dataset's length to plan an epoch, and every variable to save a model."""
-    if reach.training or reach.fed or _batches(reach):
-        return False
-    return any(".backend" not in frame.f_globals["__name__"] for frame in keras_frames())
+    """Keras reads a dataset's length to plan an epoch, and variables to save a model, and it resets its metrics."""
+    frames = [] if reach.training or _batches(reach) else keras_frames()
+    names = [frame.f_code.co_name for frame in frames]
+    # A model computes through a backend function, and a script may ask the backend for a value itself.
+    computes = any(frame.f_code.co_name == "__call__" and ".backend" in frame.f_globals["__name__"] for frame in frames)
+    return bool(frames) and not computes and names[-1] not in ("eval", "get_value", "batch_get_value")
 
 
 def _is_numeric(value: Any) -> bool:
@@ -113,7 +119,8 @@ def _digest(array: Any) -> int:
 
 def _value(tensor: Any, run: Run, is_loss: bool) -> dict[str, Any]:
     value = run.values[tensor.name]
-    is_number = value.dtype.kind == "f" and (value.size == 1 or (is_loss and value.size > 0))
+    # A matrix of one number is a prediction for one sample, and no metric.
+    is_number = value.dtype.kind == "f" and ((value.size == 1 and value.ndim < 2) or (is_loss and value.size > 0))
     return {
         "name": tensor.name,
         "label": run.keys.get(tensor.name) or label_of(tensor),

@@ -48,9 +48,10 @@ def test_keras_is_compared_up_to_the_dropped_batch_without_its_housekeeping(proj
     report = project.verify("original.py", *KERAS_QUICK)
 
     assert (report["verdict"], report.rules()) == ("pass", ["batch-dropped"])
-    loss, evaluation = report["metrics"]
+    loss = report["metrics"][0]
     assert (loss["name"], loss["step"], loss["accuracy_loss"]) == ("loss", 3, 0)
-    assert evaluation["name"] == "loss (evaluation)"
+    names = {metric["name"].replace("mean_absolute_error", "mae") for metric in report["metrics"]}
+    assert names == {"loss", "mae", "loss (evaluation)", "mae (evaluation)"}
 
 
 def test_static_batch_does_not_excuse_dropped_evaluation_samples(project):

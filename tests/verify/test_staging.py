@@ -122,3 +122,16 @@ def test_the_npu_backend_never_falls_back_on_the_stand_ins(project):
 
     assert (report["verdict"], report.rules()) == ("inconclusive", ["missing-package"])
     assert "--with" not in report.finding("missing-package")["remedy"]
+
+
+def test_a_script_that_stages_no_output_is_not_told_to_run_longer(project):
+    (project.folder / "data").mkdir()
+    (project.folder / "data/rows.txt").write_text("1 2\n")
+    reading = ("import os", "import os\nopen('data/rows.txt').read()")
+    project.add(
+        "original.py", None, reading, ('os.makedirs("checkpoints", exist_ok=True)', ""), ("saver.save", "print")
+    )
+
+    report = project.verify("original.py", "--backend", "cpu", "--steps", 2)
+
+    assert "uploads no output" in report.finding("upload-not-exercised")["message"]
