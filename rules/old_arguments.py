@@ -70,9 +70,9 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     for name, (keyword, position, remedy) in _LISTS.items():
         for call in _calls(module, f"tensorflow.{name}"):
             given = argument(call, keyword, position)
-            is_list = isinstance(given, ast.List | ast.Tuple)
-            is_old = is_list and (name != "reverse" or re.search("True|False", module.source.code(given or call)))
-            if is_old and not _is_fallback(module, call):
+            if not isinstance(given, ast.List | ast.Tuple) or _is_fallback(module, call):
+                continue
+            if name != "reverse" or re.search("True|False", module.source.code(given)):
                 message = f"tf.{name} took this list only before TensorFlow 1.0. {remedy}"
                 yield Finding(call, message, advice=is_conditional(module, call))
 
