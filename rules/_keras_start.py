@@ -26,6 +26,8 @@ def start_of_script(flow: Flow) -> ast.stmt | None:
     module = flow.module
     if not any(module.function(call) is None for call in module.nodes(ast.Call)):
         return None
+    if module.calls_to({"tensorflow.test.main"}):
+        return None  # each test gets a new graph, and so a new session
     guard, summary = next(filter(is_main_guard, module.tree.body), None), when_run(flow)
     if not summary.trains and _is_a_migrated_estimator(flow):
         return None

@@ -44,7 +44,9 @@ def configure(module: Module, site: Site) -> Iterator[Finding]:
     states = {config_state(*config) for config in configs}
     if states == {State.NPU}:
         return
-    if not site.is_sure:
+    if given and (helper := _undefined_helper(module, given)):
+        yield Finding(call, f"{helper} is not defined here, nor in npu_bridge r1.6.0 or later. {by_hand}")
+    elif not site.is_sure:
         yield Finding(call, f"This call is TensorFlow's {title} only on some paths. {by_hand}")
     elif State.UNKNOWN in states and _has_unused_entry(module):
         doubt = f"Cannot tell whether {title} gets the NPU config built in this file."
@@ -53,6 +55,13 @@ def configure(module: Module, site: Site) -> Iterator[Finding]:
         yield Finding(call, f"{title} gets its config through npu_config_proto(), which adds the NpuOptimizer.", fix)
     else:
         yield Finding(call, f"Unpacked arguments may hide the config of this {title}. {by_hand}")
+
+
+def _undefined_helper(module: Module, config: ast.expr) -> str | None:
+    """Early releases of Huawei's converter wrote calls such as `npu_session_config_init()`."""
+    name = config.func.id if isinstance(config, ast.Call) and isinstance(config.func, ast.Name) else ""
+    is_undefined = name.startswith("npu_") and not module.bindings(name, config) and not module.starred_libraries
+    return name if is_undefined else None
 
 
 @per_module

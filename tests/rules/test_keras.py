@@ -179,3 +179,19 @@ def test_a_migrated_estimator_with_keras_layers_gets_no_second_session(tmp_path)
 def test_multi_gpu_model_that_only_replaces_its_model_is_removed(tmp_path):
     code = "from tensorflow.keras.utils import multi_gpu_model\n\ndef spread(model):\n    {}return model\n"
     assert migrate(tmp_path, code.format("model = multi_gpu_model(model, 2)\n    ")).code == code.format("")
+
+
+def test_a_unit_test_gets_no_session(tmp_path):
+    code = """
+        import tensorflow as tf
+
+        class Test(tf.test.TestCase):
+            @staticmethod
+            def test_fit():
+                tf.keras.Sequential().fit(1)
+
+        if __name__ == "__main__":
+            getattr(Test, "test_fit")
+            tf.test.main()
+    """
+    assert not migrate(tmp_path, code).changed
