@@ -11,7 +11,7 @@ import zlib
 from typing import Any, Callable, Counter
 
 from . import exchange
-from .graphs import attached
+from .graphs import attached, in_order, upstream
 from .locations import stack
 from .patching import after_import, wrap
 from .probe import Probe
@@ -42,6 +42,7 @@ class _Seeding(Probe):
         after_import("tensorflow.python.framework.random_seed", self._count_random_ops)
         after_import("tensorflow.python.ops.data_flow_ops", _fill_shuffle_queues)
         after_import("tensorflow.python.training.queue_runner_impl", _single_queue_threads)
+        after_import("keras.backend.tensorflow_backend", lambda module: wrap(module, "function", _updating_last))
         wrap(os, "listdir", _sorted_listing)
 
     def configure(self, config: Any) -> None:
@@ -108,6 +109,23 @@ def _calling_module() -> str:
 def _sorted_listing(original: Any, *args: Any, **kwargs: Any) -> list[Any]:
     """Two copies of a folder need not list their files in the same order."""
     return sorted(original(*args, **kwargs))
+
+
+def _updating_last(original: Any, inputs: Any, outputs: Any, updates: Any = None, **kwargs: Any) -> Any:
+    """Standalone Keras assigns a weight, or Adam's step count, while other ops may still have to read it."""
+    ops = (getattr(update, "op", update) for update in updates or ())
+    assigns = {op for op in ops if getattr(op, "type", "").startswith("Assign") and not op._control_flow_context}
+    if assigns:
+        after = set(assigns)
+        for op in in_order(upstream(assigns, ())):
+            if not after.isdisjoint([*op.control_inputs, *(tensor.op for tensor in op.inputs)]):
+                after.add(op)
+        graph = next(iter(assigns)).graph
+        with graph.control_dependencies(in_order({op.inputs[1].op for op in assigns} - after)):
+            computed = graph.create_op("NoOp", [], [], name="npumigrate_computed")
+        for op in in_order(assigns):
+            op._add_control_input(computed)
+    return original(inputs, outputs, updates=updates, **kwargs)
 
 
 def _fill_shuffle_queues(module: Any) -> None:

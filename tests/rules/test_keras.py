@@ -2,7 +2,7 @@
 
 import pytest
 from migrating import migrate, migrate_project, write_project
-from running import real_runtime, run_script
+from running import real_runtime, run_script, run_source
 
 from npumigrate.verify.runtime.added import install_added
 
@@ -195,3 +195,26 @@ def test_a_unit_test_gets_no_session(tmp_path):
             tf.test.main()
     """
     assert not migrate(tmp_path, code).changed
+
+
+REPEATED_STEP = """
+import keras, numpy as np
+from keras import backend, layers
+model = keras.Sequential([layers.LSTM(4, input_shape=(3, 2), return_sequences=True), layers.LSTM(4), layers.Dense(2)])
+model.compile("adam", "mse")
+x, y = np.random.rand(4, 3, 2), np.random.rand(4, 2)
+model.train_on_batch(x, y)
+variables = model.weights + model.optimizer.weights
+start, results = list(zip(variables, backend.batch_get_value(variables))), set()
+for _ in range(300):
+    backend.batch_set_value(start)
+    model.train_on_batch(x, y)
+    results.add(b"".join(weight.tobytes() for weight in model.get_weights()))
+print(len(results))
+"""
+
+
+def test_a_step_of_standalone_keras_repeats_when_seeded(tmp_path):
+    added = install_added(real_runtime(), ["keras==2.2.4"])
+    env = {"PYTHONPATH": added} if added else {}
+    assert run_source(REPEATED_STEP, tmp_path, env=env, seeded=True, cold=True).stdout == "1\n"
