@@ -21,7 +21,7 @@ from npumigrate.analysis.configs import (
     npu_entries,
 )
 from npumigrate.analysis.devices import DeviceScope, device_scopes
-from npumigrate.analysis.entry import is_entry_script
+from npumigrate.analysis.entry import ends_the_run, is_entry_script
 from npumigrate.analysis.mentions import all_importers, relatives
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.signatures import argument, dotted, last_name
@@ -147,10 +147,5 @@ def _stops_without(module: Module, call: ast.Call) -> bool:
     test = getattr(statement, "test", None)
     is_negated = isinstance(test, ast.UnaryOp) and test.operand is call
     if isinstance(statement, ast.If) and (test is call or is_negated):
-        return any(_stops(item) for item in (statement.body if is_negated else statement.orelse))
+        return any(ends_the_run(item) for item in (statement.body if is_negated else statement.orelse))
     return isinstance(statement, ast.Assert) and test is call
-
-
-def _stops(statement: ast.stmt) -> bool:
-    call = statement.value if isinstance(statement, ast.Expr) else None
-    return isinstance(statement, ast.Raise) or (isinstance(call, ast.Call) and last_name(call.func) == "exit")

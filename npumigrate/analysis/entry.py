@@ -8,6 +8,7 @@ from itertools import chain
 from npumigrate.analysis.module import Module, per_module
 from npumigrate.analysis.names import NPU_PACKAGES, TENSORFLOW_PACKAGES, package_of
 from npumigrate.analysis.scopes import FUNCTIONS, start_of
+from npumigrate.analysis.signatures import last_name
 
 _NOT_WORK = (*FUNCTIONS, ast.ClassDef, ast.Import, ast.ImportFrom)
 
@@ -19,6 +20,11 @@ def is_main_guard(statement: ast.AST) -> bool:
     return any(isinstance(side, ast.Name) and side.id == "__name__" for side in sides) and any(
         isinstance(side, ast.Constant) and side.value == "__main__" for side in sides
     )
+
+
+def ends_the_run(statement: ast.stmt) -> bool:
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return isinstance(statement, ast.Raise) or (isinstance(call, ast.Call) and last_name(call.func) == "exit")
 
 
 def is_imported(module: Module) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from npumigrate.analysis.bindings import always_precedes, top_level
-from npumigrate.analysis.entry import is_entry_script, is_imported, npu_imports, tensorflow_imports
+from npumigrate.analysis.entry import ends_the_run, is_entry_script, is_imported, npu_imports, tensorflow_imports
 from npumigrate.analysis.module import Module, per_module
 from npumigrate.analysis.names import NPU_INIT, NPU_INIT_NAMES, TENSORFLOW_PACKAGES, canonical, package_of
 from npumigrate.analysis.scopes import FUNCTIONS, Binding, end_of, start_of
@@ -87,15 +87,10 @@ def _first_load(module: Module) -> int | None:
         return block_loads(statement.body) if isinstance(statement, ast.With) else statement in loading
 
     def block_loads(block: list[ast.stmt]) -> bool:
-        return any(loads(statement) or _stops(statement) for statement in block)
+        return any(loads(statement) or ends_the_run(statement) for statement in block)
 
     holders = dict.fromkeys(_top_statement(module, statement) for statement in sorted(loading, key=start_of))
     return next((index_in(module.tree.body, holder) for holder in holders if loads(holder)), None)
-
-
-def _stops(statement: ast.stmt) -> bool:
-    call = statement.value if isinstance(statement, ast.Expr) else None
-    return isinstance(statement, ast.Raise) or (isinstance(call, ast.Call) and last_name(call.func) == "exit")
 
 
 def _end_of_imports(module: Module, index: int) -> int:
