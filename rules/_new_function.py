@@ -19,7 +19,7 @@ def tensorflow_for_function(module: Module, fix: Fix, at: ast.AST) -> tuple[str,
 def define_function(module: Module, fix: Fix, first_use: ast.AST, lines: Callable[[ast.AST], Iterable[str]]) -> None:
     """`lines` is given the node at which to ask for the spellings of names."""
     source, body = module.source, module.tree.body
-    user = module.statement([first_use, *module.ancestors(first_use)][-2])
+    user = module.top_statement(first_use)
     imports = (item for item in reversed(body[: index_in(body, user)]) if isinstance(item, ast.Import | ast.ImportFrom))
     last = next(imports, None)
     code = list(lines(user))

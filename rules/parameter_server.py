@@ -16,6 +16,7 @@ from collections.abc import Iterator
 
 from npumigrate.analysis.configs import is_for_another_device
 from npumigrate.analysis.entry import is_main_guard
+from npumigrate.analysis.mentions import is_conditional
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.scopes import start_of
 from npumigrate.analysis.signatures import argument
@@ -67,7 +68,7 @@ def _cluster_descriptions(module: Module) -> list[ast.expr]:
 def _is_optional(module: Module, node: ast.AST) -> bool:
     """Under a condition, or in a function other than one that the file always calls."""
     function = module.function(node)
-    if any(not is_main_guard(branch) for branch, _ in module.branches(node)):
+    if is_conditional(module, node):
         return True
     if function is None or function.name == "main":
         return False

@@ -15,8 +15,7 @@ from collections.abc import Iterator
 
 from npumigrate.analysis.configs import has_npu_code, is_for_another_device
 from npumigrate.analysis.devices import device_scopes
-from npumigrate.analysis.entry import is_main_guard
-from npumigrate.analysis.mentions import mentions, words_in
+from npumigrate.analysis.mentions import is_conditional, mentions, words_in
 from npumigrate.analysis.module import Module
 from npumigrate.analysis.signatures import argument, last_name, may_hide
 from npumigrate.engine.finding import Finding
@@ -54,9 +53,9 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 
 def _is_deliberate(module: Module, node: ast.AST) -> bool:
     """A script that was migrated by hand may keep XLA behind a condition, for its GPU runs."""
-    is_conditional = any(not is_main_guard(branch) for branch, _ in module.branches(node))
+    is_optional = is_conditional(module, node)
     is_for_gpu = "gpu" in words_in(getattr(module.function(node), "name", ""))
-    return is_for_another_device(module, node) or ((is_conditional or is_for_gpu) and has_npu_code(module.original))
+    return is_for_another_device(module, node) or ((is_optional or is_for_gpu) and has_npu_code(module.original))
 
 
 def _is_off(module: Module, node: ast.expr) -> bool:
@@ -131,7 +130,7 @@ def _switched_off(flags: str) -> str:
 
 def _without_a_switch(module: Module) -> Iterator[Finding]:
     for node, name in mentions(module, _COMPILERS):
-        is_optional = any(not is_main_guard(branch) for branch, _ in module.branches(node))
+        is_optional = is_conditional(module, node)
         remedy = (
             "Call the function directly; compile returns its results as a list."
             if name.endswith("compile")

@@ -95,9 +95,4 @@ def _agree(call: ast.Call, one: Kind, other: Kind) -> bool:
 
 
 def _kind_of(callee: Value) -> Kind | None:
-    if callee.name:
-        return kind_named(callee.name)
-    if not isinstance(callee.node, ast.ClassDef) or callee.instance_of or not callee.node.bases:
-        return None
-    inherited = (value.name or "" for value in callee.module.member(callee, "__init__"))
-    return next(filter(None, (kind_named(name.removesuffix(".__init__")) for name in inherited)), None)
+    return next(filter(None, map(kind_named, callee.called_names())), None)

@@ -76,6 +76,10 @@ class Module:
             node = self.index.parents[node]
         return node
 
+    def top_statement(self, node: ast.AST) -> ast.stmt:
+        """The statement of the file's own body that is or holds a node."""
+        return self.statement([node, *self.ancestors(node)][-2])
+
     def function(self, node: ast.AST) -> Function | None:
         """The innermost function around a node."""
         return next((parent for parent in self.ancestors(node) if isinstance(parent, FUNCTIONS)), None)

@@ -108,9 +108,4 @@ def _callees(module: Module, call: ast.Call) -> tuple[Value, ...]:
 
 
 def _opener(callee: Value) -> Opener | None:
-    if callee.name:
-        return OPENERS.get(callee.name)
-    if not isinstance(callee.node, ast.ClassDef) or callee.instance_of or not callee.node.bases:
-        return None
-    inherited = (value.name or "" for value in callee.module.member(callee, "__init__"))
-    return next(filter(None, (OPENERS.get(name.removesuffix(".__init__")) for name in inherited)), None)
+    return next(filter(None, map(OPENERS.get, callee.called_names())), None)

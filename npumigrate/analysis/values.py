@@ -48,6 +48,14 @@ class Value(NamedTuple):
     def is_none(self) -> bool:
         return isinstance(self.node, ast.Constant) and self.node.value is None
 
+    def called_names(self) -> list[str]:
+        """The library names that calling this stands for: its own, or the classes whose `__init__` it inherits."""
+        if self.name:
+            return [self.name]
+        if not isinstance(self.node, ast.ClassDef) or self.instance_of or not self.node.bases:
+            return []
+        return [value.name.removesuffix(".__init__") for value in self.module.member(self, "__init__") if value.name]
+
 
 Values = tuple[Value, ...]
 

@@ -44,7 +44,7 @@ def place_for_library(module: Module, use: ast.AST) -> Place:
     body = module.tree.body
     first = next((at for at, statement in enumerate(body) if isinstance(statement, _IMPORTS)), None)
     if first is None or any(map(_has_calls, body[:first])):
-        return _just_before(module, _top_statement(module, use))
+        return _just_before(module, module.top_statement(use))
     place = Place(body[_end_of_imports(module, first)])
     return place if place.position <= start_of(use) else _just_before(module, use)
 
@@ -56,10 +56,6 @@ def _just_before(module: Module, use: ast.AST) -> Place:
     ):
         statement = owner
     return Place(statement, after=False)
-
-
-def _top_statement(module: Module, node: ast.AST) -> ast.stmt:
-    return module.statement([node, *module.ancestors(node)][-2])
 
 
 @per_module
@@ -89,7 +85,7 @@ def _first_load(module: Module) -> int | None:
     def block_loads(block: list[ast.stmt]) -> bool:
         return any(loads(statement) or ends_the_run(statement) for statement in block)
 
-    holders = dict.fromkeys(_top_statement(module, statement) for statement in sorted(loading, key=start_of))
+    holders = dict.fromkeys(module.top_statement(statement) for statement in sorted(loading, key=start_of))
     return next((index_in(module.tree.body, holder) for holder in holders if loads(holder)), None)
 
 
