@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, AnyStr, Generic
 
-from npumigrate.analysis.project import Project
 from npumigrate.engine.files import migrate_bytes
 from npumigrate.engine.finding import Note
-from npumigrate.engine.settings import Settings as Settings
 from npumigrate.engine.validation import validate
 from npumigrate.errors import NpumigrateError
+from npumigrate.semantics.project import Project
+from npumigrate.settings import Settings as Settings
 from npumigrate.source.encoding import encode_text
 
 

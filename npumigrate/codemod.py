@@ -10,7 +10,7 @@ import libcst as cst
 from libcst.codemod import CodemodCommand, CodemodContext
 
 from npumigrate.api import migrate_source
-from npumigrate.engine.settings import Settings
+from npumigrate.settings import Settings
 
 
 class MigrateCommand(CodemodCommand):

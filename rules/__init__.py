@@ -1,1 +1,1 @@
-"""One file a rule. Files that start with an underscore hold what several rules share."""
+"""The rules, in families. A rule is a file or a folder; names that start with an underscore are not rules."""

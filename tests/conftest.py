@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from npumigrate.verify.runtime import RuntimeRequest, get_runtime
+from npumigrate.execution.runtime import RuntimeRequest, get_runtime
 
 
 @pytest.fixture(scope="session")

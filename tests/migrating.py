@@ -7,11 +7,11 @@ import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
-from npumigrate.analysis.project import Project
 from npumigrate.cli.main import main
 from npumigrate.engine.files import DEBUG_VARIABLE, migrate_file
-from npumigrate.engine.settings import Settings
 from npumigrate.engine.validation import validate
+from npumigrate.semantics.project import Project
+from npumigrate.settings import Settings
 
 os.environ[DEBUG_VARIABLE] = "1"
 

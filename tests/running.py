@@ -26,9 +26,9 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-from npumigrate.verify import launch as launching
-from npumigrate.verify import processes
-from npumigrate.verify.runtime import RuntimeRequest, get_runtime
+from npumigrate.execution import launch as launching
+from npumigrate.execution import processes
+from npumigrate.execution.runtime import RuntimeRequest, get_runtime
 
 _cold_spawn = processes.spawn
 _lock = threading.Lock()

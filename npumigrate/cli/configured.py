@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import click
 
 from npumigrate.errors import NpumigrateError
+from npumigrate.tables import parse_toml
 
 # Where one of these is on the command line, the settings file's choice among them gives way.
 _ALTERNATIVES = (
@@ -114,13 +114,9 @@ def _read_table(file: Path) -> dict[str, Any] | None:
     # Another tool's broken settings are no reason to stop.
     if "npumigrate" not in text:
         return None
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
     try:
-        tools = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n")).get("tool")
-    except tomllib.TOMLDecodeError as error:
+        tools = parse_toml(text.replace("\r\n", "\n").replace("\r", "\n")).get("tool")
+    except ValueError as error:
         raise NpumigrateError(f"{file}: not valid TOML: {error}") from None
     table = tools.get("npumigrate") if isinstance(tools, dict) else None
     if table is not None and not isinstance(table, dict):

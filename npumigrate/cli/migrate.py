@@ -9,15 +9,15 @@ from typing import Any
 import click
 
 from npumigrate import __version__
-from npumigrate.analysis.project import Project
 from npumigrate.cli.configured import ConfiguredCommand
 from npumigrate.cli.rewrite_options import rewrite_options, settings_from
 from npumigrate.engine.batch import migrate_all
 from npumigrate.engine.files import FileResult, migrate_bytes
-from npumigrate.engine.settings import Settings
 from npumigrate.report.progress import with_progress
 from npumigrate.report.summary import Summary, summarise
 from npumigrate.report.text import say, show_errors, show_report
+from npumigrate.semantics.project import Project
+from npumigrate.settings import Settings
 from npumigrate.source.discovery import discover
 
 _OTHER_COMMANDS = """\b
@@ -127,7 +127,7 @@ def _report(results: list[FileResult], summary: Summary, options: dict[str, Any]
 def _show_diffs(results: list[FileResult]) -> None:
     if sys.stdout.isatty():
         from npumigrate.report.preview import show_preview
-        from npumigrate.report.terminal import console
+        from npumigrate.terminal import console
 
         terminal = console()
         for result in results:

@@ -12,14 +12,14 @@ from npumigrate.cli.configured import ConfiguredCommand
 from npumigrate.cli.run_options import launch_from, program_from, run_options
 from npumigrate.cli.runtime_options import runtime_options, runtime_request
 from npumigrate.errors import NpumigrateError
-from npumigrate.profiling.comparison import compare
-from npumigrate.profiling.export import read_export
-from npumigrate.profiling.script import profile_script
-from npumigrate.report.profile_export import print_export
-from npumigrate.report.profile_json import export_json, script_json
-from npumigrate.report.profile_script import print_script, step_progress
-from npumigrate.report.run import print_start
-from npumigrate.verify.runtime import get_runtime
+from npumigrate.execution.report import print_start
+from npumigrate.execution.runtime import get_runtime
+from npumigrate.profiling.host.report import print_script, step_progress
+from npumigrate.profiling.host.script import profile_script
+from npumigrate.profiling.msprof.comparison import compare
+from npumigrate.profiling.msprof.export import read_export
+from npumigrate.profiling.msprof.report import print_export
+from npumigrate.profiling.structured import export_json, script_json
 
 _FOR_EXPORTS = ("baseline",)
 _FOR_BOTH = ("words", "output_format", "top")

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import click
 
-from npumigrate.engine.settings import Settings
 from npumigrate.engine.validation import validate
-from npumigrate.report.terminal import printable
+from npumigrate.settings import Settings
+from npumigrate.terminal import printable
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

@@ -9,7 +9,7 @@ import click
 
 from npumigrate.engine.registry import Rule, rule_named, rules
 from npumigrate.report.rule_pages import example_flags, reference_page, worked_example
-from npumigrate.report.terminal import console
+from npumigrate.terminal import console
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})

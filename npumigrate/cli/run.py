@@ -10,9 +10,9 @@ import click
 from npumigrate.cli.configured import ConfiguredCommand
 from npumigrate.cli.run_options import launch_from, program_from, run_options
 from npumigrate.cli.runtime_options import runtime_options, runtime_request
-from npumigrate.report.run import print_run_summary, print_start
-from npumigrate.verify.launch import launch
-from npumigrate.verify.runtime import get_runtime
+from npumigrate.execution.launch import launch
+from npumigrate.execution.report import print_run_summary, print_start
+from npumigrate.execution.runtime import get_runtime
 
 
 @click.command(cls=ConfiguredCommand, context_settings={"help_option_names": ["-h", "--help"]})

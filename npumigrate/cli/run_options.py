@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import click
 
-from npumigrate.verify.launch import Launch
-from npumigrate.verify.program import Program, find_program
+from npumigrate.execution.launch import Launch
+from npumigrate.execution.program import Program, find_program
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from npumigrate.verify.runtime import RuntimeRequest
+from npumigrate.execution.runtime import RuntimeRequest
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

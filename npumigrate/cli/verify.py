@@ -15,15 +15,15 @@ from npumigrate.cli.configured import ConfiguredCommand
 from npumigrate.cli.rewrite_options import rewrite_options, settings_from
 from npumigrate.cli.run_options import program_from, run_options
 from npumigrate.cli.runtime_options import runtime_options, runtime_request
-from npumigrate.engine.settings import Settings
 from npumigrate.errors import NpumigrateError
-from npumigrate.report.verify import print_result
-from npumigrate.report.verify_json import as_json
-from npumigrate.report.verify_progress import progress
+from npumigrate.execution.program import Program, find_program
+from npumigrate.execution.runtime import get_runtime
+from npumigrate.settings import Settings
 from npumigrate.verify.jobs import Request
-from npumigrate.verify.program import Program, find_program
+from npumigrate.verify.report.progress import progress
+from npumigrate.verify.report.structured import as_json
+from npumigrate.verify.report.text import print_result
 from npumigrate.verify.result import EXIT_STATUS
-from npumigrate.verify.runtime import get_runtime
 from npumigrate.verify.verification import NPU_TOLERANCE, verify
 from npumigrate.verify.versions import find_versions
 

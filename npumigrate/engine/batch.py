@@ -7,10 +7,10 @@ import os
 import signal
 from collections.abc import Iterator, Sequence
 
-from npumigrate.analysis.project import Project
 from npumigrate.engine.files import FileResult, migrate_file
-from npumigrate.engine.settings import Settings
 from npumigrate.errors import NpumigrateError
+from npumigrate.semantics.project import Project
+from npumigrate.settings import Settings
 from npumigrate.source.discovery import Found
 
 # Neighbours share what they parse, so a worker takes a run of them.

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from npumigrate.analysis.scopes import start_of
 from npumigrate.engine.edits import Edit, Order, Unfixable
+from npumigrate.semantics.scopes import start_of
 from npumigrate.source.text import Source
 
 _HOLE = "npumigrate_hole_{}_"

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from npumigrate.analysis.project import Project
 from npumigrate.engine.finding import Note
 from npumigrate.engine.runner import Rewrite, rewrite
-from npumigrate.engine.settings import Settings
 from npumigrate.errors import NpumigrateError
+from npumigrate.semantics.project import Project
+from npumigrate.settings import Settings
 from npumigrate.source.document import Document, read_bytes
 from npumigrate.source.parsing import TOO_DEEP
 from npumigrate.source.text import split_lines

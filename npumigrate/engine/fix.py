@@ -6,9 +6,9 @@ import ast
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from npumigrate.analysis.module import Module
 from npumigrate.engine import imports, statements
 from npumigrate.engine.edits import Edit, Order, Unfixable
+from npumigrate.semantics.module import Module
 
 _LONG_BLOCK = 20
 

@@ -6,15 +6,16 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from npumigrate.analysis.bindings import always_precedes, top_level
-from npumigrate.analysis.entry import is_main_guard, npu_imports
-from npumigrate.analysis.module import Module
-from npumigrate.analysis.names import NPU_INIT, NPU_PACKAGES, TENSORFLOW_PACKAGES, canonical, package_of
-from npumigrate.analysis.scopes import end_of, start_of
-from npumigrate.analysis.values import Value
 from npumigrate.engine import placement, statements
 from npumigrate.engine.edits import Edit, Order, Unfixable
 from npumigrate.engine.placement import Place
+from npumigrate.frameworks.imports import npu_imports
+from npumigrate.frameworks.names import NPU_INIT, NPU_PACKAGES, TENSORFLOW_PACKAGES, canonical, package_of
+from npumigrate.semantics.bindings import always_precedes, top_level
+from npumigrate.semantics.entry import is_main_guard
+from npumigrate.semantics.module import Module
+from npumigrate.semantics.scopes import end_of, start_of
+from npumigrate.semantics.values import Value
 
 
 class Import(NamedTuple):

@@ -1,25 +1,24 @@
-"""Finds the rules: each module of `npumigrate.rules` whose name does not start with an underscore."""
+"""Finds the rules: each file or folder in a family of `npumigrate.rules`, unless its name starts with `_`."""
 
 from __future__ import annotations
 
-import ast
 import importlib
 import os
-import re
+import pkgutil
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from npumigrate.analysis.module import Module, per_module
-from npumigrate.engine.settings import Settings
 from npumigrate.errors import NpumigrateError
+from npumigrate.semantics.module import Module
+from npumigrate.settings import Settings
 
 if TYPE_CHECKING:
     from npumigrate.engine.finding import Finding
 
 _PACKAGE = "npumigrate.rules"
-_WORDS = re.compile(r"\nWORDS = (\(.*\))\n")
+_SNIPPETS = "snippets"
 
 
 class Phase(IntEnum):
@@ -50,46 +49,28 @@ class Rule(NamedTuple):
 
 
 @cache
-def _words_by_rule() -> dict[str, tuple[str, ...]]:
-    """Read from each rule's text, since importing them all would take longer than migrating a small file."""
+def _module_names() -> dict[str, str]:
+    """The module of each rule, by the rule's name, in alphabetical order."""
     found = {}
-    for folder in importlib.import_module(_PACKAGE).__path__:
-        for file in sorted(os.listdir(folder)):
-            if file.endswith(".py") and file[0].isalpha():
-                with open(os.path.join(folder, file), encoding="utf-8") as text:
-                    declared = _WORDS.search(text.read())
-                found[file[:-3].replace("_", "-")] = ast.literal_eval(declared[1]) if declared else ()
-    return found
+    for root in importlib.import_module(_PACKAGE).__path__:
+        for family in _public_modules(root):
+            if family != _SNIPPETS:
+                for name in _public_modules(os.path.join(root, family)):
+                    found[name] = f"{_PACKAGE}.{family}.{name}"
+    return {name.replace("_", "-"): found[name] for name in sorted(found)}
+
+
+def _public_modules(folder: str) -> list[str]:
+    return [module.name for module in pkgutil.iter_modules([folder]) if not module.name.startswith("_")]
 
 
 def rules() -> list[Rule]:
-    return [_rule(name) for name in _words_by_rule()]
-
-
-def rules_for(module: Module, settings: Settings) -> list[Rule]:
-    """Those that could find something: a word of theirs is in the file, or in a module that it imports."""
-    if settings.has_switches:
-        return rules()
-    woken = _woken_by_text(module) | _woken_by_imports(module.original)
-    return [_rule(name) for name in _words_by_rule() if name in woken]
-
-
-@per_module
-def _woken_by_text(module: Module) -> frozenset[str]:
-    text = module.source.text
-    return frozenset(
-        name for name, words in _words_by_rule().items() if not words or any(map(text.__contains__, words))
-    )
-
-
-@per_module
-def _woken_by_imports(module: Module) -> frozenset[str]:
-    return frozenset().union(*(_woken_by_text(other) for _, other in module.project.reachable(module)))
+    return [_rule(name) for name in _module_names()]
 
 
 @cache
 def _rule(name: str) -> Rule:
-    module = importlib.import_module(f"{_PACKAGE}.{name.replace('-', '_')}")
+    module = importlib.import_module(_module_names()[name])
     summary, _, details = (module.__doc__ or "").strip().partition("\n")
     return Rule(
         name,
@@ -106,9 +87,9 @@ def _rule(name: str) -> Rule:
 
 
 def rule_named(name: str) -> Rule:
-    if name in _words_by_rule():
+    if name in _module_names():
         return _rule(name)
     from difflib import get_close_matches
 
-    hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, _words_by_rule(), 1))
+    hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, _module_names(), 1))
     raise NpumigrateError(f"there is no rule {name!r}.{hint} `npumigrate rules` lists them.")

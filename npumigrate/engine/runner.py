@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from npumigrate.analysis.entry import uses_tensorflow
-from npumigrate.analysis.module import Module
 from npumigrate.engine.edits import Edit, Reservations, Splice, Unfixable
 from npumigrate.engine.finding import Finding, FixKind, Note
 from npumigrate.engine.imports import Import, import_edits
-from npumigrate.engine.registry import Phase, Rule, rules_for
-from npumigrate.engine.settings import Settings
+from npumigrate.engine.registry import Phase, Rule, rules
 from npumigrate.engine.suppression import is_file_suppressed, is_suppressed
 from npumigrate.errors import NpumigrateError
+from npumigrate.frameworks.imports import uses_tensorflow
+from npumigrate.semantics.module import Module
+from npumigrate.settings import Settings
 
 _IMPORT_RULE = "npu-import"
 # Fixes that overlap wait for another pass. More passes than this mean that a rule does not settle.
@@ -60,8 +60,7 @@ class _Run:
 
     def finish(self) -> Rewrite:
         for phase in Phase:
-            woken = rules_for(self._module, self._settings)
-            self._run_phase([rule for rule in woken if rule.phase is phase and self._settings.wants(rule.name)])
+            self._run_phase([rule for rule in rules() if rule.phase is phase and self._settings.wants(rule.name)])
             if any(seen.finding.leave_file for seen in self._seen):
                 break
         notes = sorted(dict.fromkeys(map(self._note, self._seen)), key=lambda note: (note.line, note.column))

@@ -7,9 +7,9 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from npumigrate.analysis.module import Module
-from npumigrate.analysis.scopes import start_of
 from npumigrate.engine.edits import Edit, Order, Unfixable
+from npumigrate.semantics.module import Module
+from npumigrate.semantics.scopes import start_of
 from npumigrate.source.text import Source
 
 _SUPPRESSION_LINE = re.compile(r"\s*#\s*npumigrate:\s*ignore(?!-)")

@@ -6,7 +6,7 @@ import ast
 import re
 from typing import NamedTuple
 
-from npumigrate.analysis.module import Module, per_module
+from npumigrate.semantics.module import Module, per_module
 
 _COMMENT = re.compile(r"#\s*npumigrate\s*:\s*ignore(-file)?(?:\s*\[([^\]]*)\]?)?(?![\w-])")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from npumigrate.engine.registry import rule_named, rules
-from npumigrate.engine.settings import Settings
+from npumigrate.settings import Settings
 
 
 def validate(settings: Settings) -> list[str]:

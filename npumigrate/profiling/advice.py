@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from npumigrate.verify.findings import RunFinding
+from npumigrate.execution.findings import RunFinding
 
 Source = Literal["vendor", "npumigrate"]
 

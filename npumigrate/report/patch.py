@@ -9,9 +9,9 @@ from pathlib import Path
 
 from npumigrate.engine.files import FileResult
 from npumigrate.report.alignment import Change, hunks, rows
-from npumigrate.report.terminal import printable
-from npumigrate.source.paths import shown
+from npumigrate.source.display import shown
 from npumigrate.source.text import split_lines
+from npumigrate.terminal import printable
 
 # Git ends a line at LF only.
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")

@@ -11,10 +11,10 @@ from rich.text import Text
 from npumigrate.engine.files import FileResult
 from npumigrate.report.alignment import Change, hunks, rows
 from npumigrate.report.patch import RuleNames
-from npumigrate.report.terminal import printable
+from npumigrate.source.display import shown
 from npumigrate.source.encoding import decode_text
-from npumigrate.source.paths import shown
 from npumigrate.source.text import split_lines
+from npumigrate.terminal import printable
 
 _STYLES = {" ": "", "-": "red", "+": "green"}
 

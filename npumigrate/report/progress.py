@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import TypeVar
 
-from npumigrate.report.terminal import console
+from npumigrate.terminal import console
 
 Item = TypeVar("Item")
 

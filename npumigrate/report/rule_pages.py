@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import fields, replace
 from pathlib import Path
 
-from npumigrate.analysis.project import Project
 from npumigrate.engine.files import migrate_bytes
 from npumigrate.engine.registry import Rule, rules
 from npumigrate.report.alignment import changes
-from npumigrate.source.paths import shell_word
+from npumigrate.semantics.project import Project
+from npumigrate.source.display import shell_word
 
 
 def example_flags(rule: Rule) -> str:

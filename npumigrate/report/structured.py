@@ -14,7 +14,7 @@ from npumigrate.engine.files import FileResult
 from npumigrate.engine.finding import Note
 from npumigrate.engine.registry import rules
 from npumigrate.report.summary import Summary
-from npumigrate.source.paths import shown
+from npumigrate.source.display import shown
 
 Json = dict[str, Any]
 

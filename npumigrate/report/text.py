@@ -13,8 +13,8 @@ import click
 from npumigrate.engine.files import FileResult
 from npumigrate.engine.finding import Note
 from npumigrate.report.summary import Summary
-from npumigrate.report.terminal import plural, printable
-from npumigrate.source.paths import shown
+from npumigrate.source.display import shown
+from npumigrate.terminal import plural, printable
 
 # On a terminal, the places of one finding beyond this many are only counted.
 _MOST_PLACES = 5

@@ -8,9 +8,9 @@ import os
 import sys
 import traceback
 
-from . import observer, plan
-from .locations import user_frames
-from .probe import Probe
+from npumigrate.simulator import observer, plan
+from npumigrate.simulator.locations import user_frames
+from npumigrate.simulator.probe import Probe
 
 
 def start(path_position: int) -> None:
@@ -21,7 +21,7 @@ def start(path_position: int) -> None:
     sys.path[path_position:path_position] = [os.path.join(here, name) for name in plan.current.stand_ins]
     plan.record("start")
     probes = [
-        importlib.import_module("." + name, __package__).create(options)
+        importlib.import_module(".probes." + name, __package__).create(options)
         for name, options in plan.current.probes.items()
     ]
     observer.install(probes)

@@ -9,11 +9,11 @@ import threading
 import time
 from typing import Any, Callable, Iterator, Sequence
 
-from . import plan, stopping
-from .graphs import Reach, leaves, reach_of
-from .locations import caller, keras_frames
-from .patching import after_import, wrap
-from .probe import Probe, Run
+from npumigrate.simulator import plan, stopping
+from npumigrate.simulator.graphs import Reach, leaves, reach_of
+from npumigrate.simulator.locations import caller, keras_frames
+from npumigrate.simulator.patching import after_import, wrap
+from npumigrate.simulator.probe import Probe, Run
 
 _probes: list[Probe] = []
 _session_numbers = itertools.count(1)

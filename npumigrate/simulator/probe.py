@@ -11,7 +11,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from .graphs import Reach
+from npumigrate.simulator.graphs import Reach
 
 
 @dataclass

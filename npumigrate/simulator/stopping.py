@@ -9,8 +9,8 @@ import threading
 import time
 from typing import NoReturn
 
-from . import plan
-from .locations import stack, user_stack
+from npumigrate.simulator import plan
+from npumigrate.simulator.locations import stack, user_stack
 
 # These loops take OutOfRangeError for the end of the data: they save, and the script goes on.
 _MONITORED_LOOPS = ("monitored_session", "slim.learning")

@@ -1,1 +1,1 @@
-"""Gets a TensorFlow runtime, launches runs and compares them."""
+"""Runs the original and the migrated program, and compares them."""

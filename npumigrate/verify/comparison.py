@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from npumigrate.verify.records import Record
+from npumigrate.execution.records import Record
 from npumigrate.verify.trace import Series, Trace, paired
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from npumigrate.verify.launch import HOROVOD_STAND_IN, NPU_STAND_INS, Launch, as_ranks, launch_all
-from npumigrate.verify.precision_checks import Rounding
-from npumigrate.verify.program import Program
-from npumigrate.verify.records import Record
-from npumigrate.verify.runtime import Runtime
-from npumigrate.verify.staging import JOB_URLS, OUR_BUCKET, job_arguments
+from npumigrate.execution.launch import HOROVOD_STAND_IN, NPU_STAND_INS, Launch, as_ranks, launch_all
+from npumigrate.execution.program import Program
+from npumigrate.execution.records import Record
+from npumigrate.execution.runtime import Runtime
+from npumigrate.verify.checks.precision import Rounding
+from npumigrate.verify.checks.staging import JOB_URLS, OUR_BUCKET, job_arguments
 from npumigrate.verify.trace import Trace
 from npumigrate.verify.versions import IMPORT_FIXES, Files, Versions, rewrite_all
 from npumigrate.verify.workspace import Workspace

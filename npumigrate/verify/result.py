@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from npumigrate.execution.findings import RunFinding
+from npumigrate.verify.checks.precision import Rounding
+from npumigrate.verify.checks.staging import Staging
 from npumigrate.verify.comparison import Divergence
-from npumigrate.verify.findings import RunFinding
 from npumigrate.verify.jobs import Request
-from npumigrate.verify.precision_checks import Rounding
-from npumigrate.verify.staging import Staging
 from npumigrate.verify.trace import Series, Trace, paired
 
 Verdict = Literal["pass", "fail", "inconclusive"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
-from npumigrate.verify.records import Outcome, Record
+from npumigrate.execution.records import Outcome, Record
 
 
 @dataclass

@@ -6,19 +6,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from npumigrate.verify.batches import check_evaluation, dropped_step
-from npumigrate.verify.code_checks import left_by_the_rewriter, unchecked_sessions
+from npumigrate.execution.endings import check_ending
+from npumigrate.execution.findings import RunFinding, Severity, distinct
+from npumigrate.execution.launch import scratch_folder
+from npumigrate.execution.session_checks import check_session
+from npumigrate.verify.checks.batches import check_evaluation, dropped_step
+from npumigrate.verify.checks.code import left_by_the_rewriter, unchecked_sessions
+from npumigrate.verify.checks.graph import check_graphs
+from npumigrate.verify.checks.precision import check_precision, precision_mode, rounding_for
+from npumigrate.verify.checks.ranks import check_ranks
+from npumigrate.verify.checks.staging import check_staging, downloads_to_replay
 from npumigrate.verify.comparison import Divergence, beyond_tolerance, diverges
-from npumigrate.verify.endings import check_ending
-from npumigrate.verify.findings import RunFinding, Severity, distinct
-from npumigrate.verify.graph_checks import check_graphs
 from npumigrate.verify.jobs import Job, OnProgress, Request, Runner
-from npumigrate.verify.launch import scratch_folder
-from npumigrate.verify.precision_checks import check_precision, precision_mode, rounding_for
-from npumigrate.verify.rank_checks import check_ranks
 from npumigrate.verify.result import Result
-from npumigrate.verify.session_checks import check_session
-from npumigrate.verify.staging import check_staging, downloads_to_replay
 from npumigrate.verify.trace import Trace
 from npumigrate.verify.versions import Versions
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from npumigrate.analysis.project import Project
 from npumigrate.engine.files import FileResult, migrate_bytes
 from npumigrate.engine.registry import rules
-from npumigrate.engine.settings import Settings
 from npumigrate.errors import NpumigrateError
+from npumigrate.semantics.project import Project
+from npumigrate.settings import Settings
 from npumigrate.verify.history import newest_unmigrated
 
 Files = dict[Path, bytes]

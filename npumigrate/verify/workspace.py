@@ -10,10 +10,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from npumigrate.simulator.overlay import Overlay, link
-from npumigrate.verify.launch import Launch
-from npumigrate.verify.program import Program
-from npumigrate.verify.records import Outcome, Record
+from npumigrate.execution.launch import Launch
+from npumigrate.execution.program import Program
+from npumigrate.execution.records import Outcome, Record
+from npumigrate.simulator.sandbox.overlay import Overlay, link
 from npumigrate.verify.versions import Files
 
 

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from npumigrate.verify.runtime import RuntimeRequest, get_runtime
+from npumigrate.execution.runtime import RuntimeRequest, get_runtime
 
 LENET = Path(__file__).parents[2] / "fixtures" / "lenet"
 STEPS, ROUNDS, LIMIT = 20, 5, 4

@@ -2,10 +2,10 @@ import ast
 
 import pytest
 
-from npumigrate.analysis.project import Project
 from npumigrate.engine.edits import Splice, Unfixable
 from npumigrate.engine.fix import Fix
 from npumigrate.report.alignment import changes
+from npumigrate.semantics.project import Project
 from npumigrate.source.text import Source
 
 

@@ -12,9 +12,9 @@ import sys
 import time
 from pathlib import Path
 
-from npumigrate.analysis.project import Project
 from npumigrate.engine.files import DEBUG_VARIABLE, migrate_bytes
-from npumigrate.engine.settings import Settings
+from npumigrate.semantics.project import Project
+from npumigrate.settings import Settings
 
 LINES = (
     "import tensorflow as tf", "import tensorflow as tf", "import os", "import cPickle", "os.environ['A'] = '1'",

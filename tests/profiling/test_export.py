@@ -2,7 +2,7 @@ import pytest
 from migrating import command
 from rich.cells import cell_len
 
-from npumigrate.profiling import tasks
+from npumigrate.profiling.msprof import tasks
 
 
 @pytest.fixture

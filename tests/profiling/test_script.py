@@ -7,8 +7,8 @@ from migrating import command
 from rich.cells import cell_len
 from running import real_runtime, warm_starts
 
-from npumigrate.profiling.host import host_profile
-from npumigrate.verify.records import Outcome
+from npumigrate.execution.records import Outcome
+from npumigrate.profiling.host.figures import host_profile
 
 LOOP = """\
 import time

@@ -6,7 +6,8 @@ import re
 
 import pytest
 from migrating import command, migrate, migrate_project, write_project
-from npumigrate.rules._obs_block import BEGIN, END, fingerprint
+
+from npumigrate.staging.block import BEGIN, END, fingerprint
 
 SCRIPT = """\
 import numpy as np

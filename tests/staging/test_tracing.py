@@ -5,9 +5,9 @@ import textwrap
 import pytest
 from migrating import write_project
 
-from npumigrate.analysis.paths.choice import choose, choose_checkpoint
-from npumigrate.analysis.paths.walker import trace_of
-from npumigrate.analysis.project import Project
+from npumigrate.semantics.project import Project
+from npumigrate.staging.paths.choice import choose, choose_checkpoint
+from npumigrate.staging.paths.walker import trace_of
 
 HEADER = """
 import argparse, glob, os, sys, time

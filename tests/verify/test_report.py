@@ -2,7 +2,7 @@
 
 import math
 
-from npumigrate.report.verify_plot import plot
+from npumigrate.verify.report.plot import plot
 
 
 def test_a_failure_is_explained_within_80_columns(project):

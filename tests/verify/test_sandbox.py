@@ -9,8 +9,8 @@ import pytest
 from running import real_runtime, warm_starts
 
 from npumigrate import simulator
-from npumigrate.verify.launch import launch, scratch_folder
-from npumigrate.verify.program import find_program
+from npumigrate.execution.launch import launch, scratch_folder
+from npumigrate.execution.program import find_program
 from npumigrate.verify.workspace import Workspace
 
 SMALL = (

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from npumigrate.engine.settings import Settings
+from npumigrate.settings import Settings
 from npumigrate.verify.versions import find_versions
 
 QUICK = ("--backend", "cpu", "--steps", 2)

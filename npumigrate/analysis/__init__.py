@@ -1,1 +1,0 @@
-"""What the user's code means, worked out without running it."""

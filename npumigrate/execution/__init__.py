@@ -1,0 +1,1 @@
+"""Installs a TensorFlow runtime, runs scripts on it, and reads their records."""

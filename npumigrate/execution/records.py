@@ -1,0 +1,106 @@
+"""What came back from one process: its status, its output, and the simulator's records."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from npumigrate.frameworks.npu_options import Setting
+
+Record = dict[str, Any]
+NPU_OPTIMIZER = "NpuOptimizer"
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+
+
+def location(record: Record) -> Location | None:
+    return Location(*record["where"]) if record.get("where") else None
+
+
+@dataclass(frozen=True)
+class Session:
+    """A session's config, as the script gave it."""
+
+    where: Location | None
+    ran: bool
+    # It first ran at a time when nothing had imported npu_bridge.
+    lacks_bridge: bool
+    # Keras opened it, for want of one that the script had set.
+    by_keras: bool
+    # The names of the custom optimizer entries, in order.
+    optimizers: list[str]
+    # The parameter_map of the NpuOptimizer entries. As in the adapter, later entries win.
+    settings: dict[str, Setting]
+    # These three are names, such as "OFF" and "DEFAULT".
+    remapping: str
+    memory_optimization: str
+    jit: str
+    # The Grappler passes, where the config lists them.
+    passes: list[str]
+    soft_placement: bool
+    # The whole ConfigProto in protobuf's text format.
+    text: str
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {key: self.settings[key].value for key in sorted(self.settings)}
+
+    @property
+    def remaps(self) -> bool:
+        return "remap" in self.passes if self.passes else self.remapping != "OFF"
+
+    @property
+    def on_npu(self) -> bool:
+        return self.optimizers == [NPU_OPTIMIZER] and not self.remaps
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # As in subprocess: negative for a signal.
+    status: int
+    timed_out: bool
+    # Empty where the output went to the terminal.
+    stdout: str
+    stderr: str
+    records: list[Record]
+
+    def events(self, event: str) -> list[Record]:
+        return [record for record in self.records if record["event"] == event]
+
+    @property
+    def steps(self) -> int:
+        """The training steps that were completed."""
+        return len(self.events("step"))
+
+    @cached_property
+    def sessions(self) -> list[Session]:
+        """In the order of opening, those of the script's own child processes included."""
+        runs = {(record["pid"], record["session"]): record for record in self.events("session-ran")}
+        return [_session(record, runs.get((record["pid"], record["session"]))) for record in self.events("session")]
+
+    @property
+    def error(self) -> Record | None:
+        """The exception that ended the script: `type`, `message`, `missing_module` and `where`."""
+        return next(reversed(self.events("error")), None) if self.status else None
+
+
+def _session(record: Record, first_run: Record | None) -> Session:
+    entries = [entry for entry in record["optimizers"] if entry["name"] == NPU_OPTIMIZER]
+    return Session(
+        where=location(record),
+        ran=first_run is not None,
+        lacks_bridge=first_run is not None and not first_run["has_bridge"],
+        by_keras=record["by_keras"],
+        optimizers=[entry["name"] for entry in record["optimizers"]],
+        settings={key: Setting(**item) for entry in entries for key, item in entry["options"].items()},
+        remapping=record["remapping"],
+        memory_optimization=record["memory_optimization"],
+        jit=record["jit"],
+        passes=record["passes"],
+        soft_placement=record["soft_placement"],
+        text=record["text"],
+    )

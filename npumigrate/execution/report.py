@@ -1,0 +1,63 @@
+"""What `npumigrate run` says on stderr, before and after the script's own output."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from npumigrate.execution.endings import describe_status, missing_package_remedy
+from npumigrate.execution.findings import distinct
+from npumigrate.execution.program import Program
+from npumigrate.execution.records import Outcome
+from npumigrate.execution.report_parts import describe_config, place, print_finding, print_hanging, short_path
+from npumigrate.execution.runtime import Runtime
+from npumigrate.execution.session_checks import check_session
+from npumigrate.terminal import console, plural, printable
+
+
+def print_start(program: Program, runtime: Runtime) -> None:
+    folder = "" if program.cwd == Path.cwd() else f" in {short_path(program.cwd)}"
+    name = program.module or program.script.name
+    line = f"Running {name}{folder} on the CPU simulator: {runtime.description}"
+    console(stderr=True).print(Text(printable(line), "dim"))
+
+
+def print_run_summary(outcome: Outcome, timeout: float | None) -> None:
+    out = console(stderr=True)
+    out.print()
+    _print_sessions(out, outcome)
+    for finding in distinct(found for session in outcome.sessions if session.ran for found in check_session(session)):
+        print_finding(out, finding)
+    _print_copies(out, outcome)
+    steps = plural(outcome.steps, "training step")
+    if outcome.timed_out:
+        out.print(Text(f"Ended at the timeout of {timeout:g} s, after {steps}.", "bold red"))
+    elif outcome.status:
+        out.print(Text(f"The script {describe_status(outcome.status)} after {steps}.", "bold red"))
+        if remedy := missing_package_remedy(outcome):
+            out.print(printable(remedy))
+    else:
+        ending = "Stopped" if outcome.events("stop") else "Finished"
+        out.print(Text.assemble((f"{ending} after {steps}", "bold green"), " on the CPU. Nothing ran on an NPU."))
+
+
+def _print_sessions(out: Console, outcome: Outcome) -> None:
+    out.print(Text(plural(len(outcome.sessions), "session") + " opened", "bold"))
+    rows = Counter((place(session.where), describe_config(session)) for session in outcome.sessions)
+    for (where, config), count in rows.items():
+        times = f" ({count} times)" if count > 1 else ""
+        print_hanging(out, "  ", Text.assemble((where, "cyan"), f"{times}  {config}"))
+
+
+def _print_copies(out: Console, outcome: Outcome) -> None:
+    copies: dict[tuple[str, str], int] = {}
+    for record in outcome.events("copy"):
+        copies[record["source"], record["target"]] = record["files"]
+    if copies:
+        out.print(Text("Copied by moxing", "bold"))
+    for (source, target), files in copies.items():
+        source, target = (url if "://" in url else short_path(url) for url in (source, target))
+        print_hanging(out, "  ", f"{source} -> {target} ({plural(files, 'file')})")

@@ -1,0 +1,86 @@
+"""Installs `--with` packages beside a runtime, which is never written to.
+
+They go in a virtual environment that sees the runtime's packages. pip then installs only what is
+missing, and it never removes anything from outside the environment that it runs in.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from npumigrate.execution.runtime import requirements as names
+from npumigrate.execution.runtime.cache import cached_environment
+from npumigrate.execution.runtime.inspection import Interpreter, inspect_interpreter
+from npumigrate.execution.runtime.installer import pip_install
+from npumigrate.execution.runtime.model import Runtime
+from npumigrate.execution.runtime.steps import StepError, run_step, say
+
+# TensorFlow breaks when another version of one of these hides its own.
+_HELD = ("gast", "h5py", "keras", "ml-dtypes", "numpy", "protobuf", "tensorboard", "tensorflow-estimator")
+
+
+def install_added(runtime: Runtime, requirements: list[str]) -> Path | None:
+    """Return the folder to put on the runtime's import path."""
+    base = inspect_interpreter(runtime.python, runtime.managed)
+    if runtime.kind == "tf2":
+        requirements = _without_keras(requirements, base)
+    if not requirements:
+        return None
+    constraints = _constraints(base, runtime.kind)
+    changed = [_last_change(Path(item)) for item in requirements if names.is_local(item)]
+    installed = sorted(base.installed.items()) if not runtime.managed else None
+    inputs = (str(runtime.python), requirements, changed, constraints, installed)
+    prefix = cached_environment("with", inputs, lambda prefix: _build(runtime, base, requirements, prefix))
+    return _site_packages(prefix)
+
+
+def _without_keras(requirements: list[str], base: Interpreter) -> list[str]:
+    """The same settings should work on both runtimes, and TensorFlow 2 runs only with its own Keras."""
+    others = [item for item in requirements if names.requirement_name(item) != "keras"]
+    if others != requirements:
+        say(f"Keras is not added: TensorFlow {base.tensorflow} has its own, which is used instead.")
+    return others
+
+
+def _held_versions(base: Interpreter) -> list[str]:
+    return [f"{name}=={base.installed[name]}" for name in _HELD if name in base.installed]
+
+
+def _constraints(base: Interpreter, kind: str) -> list[str]:
+    constraints = _held_versions(base)
+    constraints += [f"{name}=={base.tensorflow}" for name in names.TENSORFLOW_DISTRIBUTIONS]
+    # No version is below zero, so not even a dependency brings these in.
+    constraints += [f"{name}<0" for name in names.VENDOR_DISTRIBUTIONS if name not in base.installed]
+    if kind == "tf1" and "keras" not in base.installed:
+        constraints.append(names.KERAS_FOR_TF1.replace("==", "<="))
+    return constraints
+
+
+def _build(runtime: Runtime, base: Interpreter, requirements: list[str], prefix: Path) -> None:
+    say(f"Adding {', '.join(requirements)}, once, beside {runtime.description}")
+    environment = runtime.environment()
+    pip_flags = ["--without-pip"] if "pip" in base.installed else []
+    run_step("Creating an environment", [runtime.python, "-I", "-m", "venv", *pip_flags, prefix], environment)
+    link = f"import sys; sys.path.extend({base.import_path!a})\n"
+    (_site_packages(prefix) / "runtime.pth").write_text(link, "ascii")
+    constraints = prefix / "constraints.txt"
+    constraints.write_text("\n".join(_constraints(base, runtime.kind)), "utf-8")
+    try:
+        pip_install("Installing packages", prefix, ["--constraint", str(constraints), *requirements], environment)
+    except StepError as error:
+        held = ", ".join(["TensorFlow", *_held_versions(base)])
+        raise error.advising(
+            f"Check the names and versions given to --with. They must suit {runtime.description} and its "
+            f"Python, and cannot replace {held}. The runtime is unchanged."
+        ) from None
+
+
+def _site_packages(prefix: Path) -> Path:
+    return prefix / "Lib" / "site-packages" if os.name == "nt" else next(prefix.glob("lib/*/site-packages"))
+
+
+def _last_change(path: Path) -> int:
+    # Building a folder writes into it, so only its sources count.
+    sources = [file for file in path.rglob("*.py") if "build" not in file.relative_to(path).parts]
+    return max(file.stat().st_mtime_ns for file in sources or [path])

@@ -1,0 +1,1 @@
+"""What TensorFlow, Keras, Horovod and npu_bridge code means."""

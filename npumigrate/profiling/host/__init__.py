@@ -1,0 +1,1 @@
+"""Profiles a script on this machine."""

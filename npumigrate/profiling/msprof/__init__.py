@@ -1,0 +1,1 @@
+"""Reads what the device's profiler exported."""

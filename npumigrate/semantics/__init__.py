@@ -1,0 +1,1 @@
+"""What plain Python code means: scopes, values, calls and imports."""

@@ -1,0 +1,41 @@
+"""Whether a file is run or imported."""
+
+from __future__ import annotations
+
+import ast
+
+from npumigrate.semantics.module import Module, per_module
+from npumigrate.semantics.scopes import FUNCTIONS
+from npumigrate.semantics.signatures import last_name
+
+_NOT_WORK = (*FUNCTIONS, ast.ClassDef, ast.Import, ast.ImportFrom)
+
+
+def is_main_guard(statement: ast.AST) -> bool:
+    if not (isinstance(statement, ast.If) and isinstance(statement.test, ast.Compare)):
+        return False
+    sides = (statement.test.left, *statement.test.comparators)
+    return any(isinstance(side, ast.Name) and side.id == "__name__" for side in sides) and any(
+        isinstance(side, ast.Constant) and side.value == "__main__" for side in sides
+    )
+
+
+def ends_the_run(statement: ast.stmt) -> bool:
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return isinstance(statement, ast.Raise) or (isinstance(call, ast.Call) and last_name(call.func) == "exit")
+
+
+def is_imported(module: Module) -> bool:
+    """Whether other files are seen to import this one."""
+    return bool(module.path and module.path.name == "__init__.py") or bool(module.project.importers(module))
+
+
+@per_module
+def is_entry_script(module: Module) -> bool:
+    """Whether people run this file: it has a main guard, or it does work when loaded and nothing imports it."""
+    if module.source.is_notebook or any(map(is_main_guard, module.tree.body)):
+        return True
+    work = (
+        node for statement in module.tree.body if not isinstance(statement, _NOT_WORK) for node in ast.walk(statement)
+    )
+    return any(isinstance(node, ast.Call) for node in work) and not is_imported(module)

@@ -1,0 +1,104 @@
+"""What a run takes in: its batch, its shapes, and the tf.data pipeline behind it."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from typing import Any, Iterator
+
+from npumigrate.simulator.graphs import Reach, in_order, upstream
+from npumigrate.simulator.locations import origin
+
+_SOURCES = ("IteratorGetNext", "QueueDequeueMany", "QueueDequeueUpTo")
+_WEIGHTS = ("Variable", "VariableV2", "VarHandleOp", "SaveV2", "RestoreV2", "MergeV2Checkpoints")
+_MOST_HASHED_BYTES = 32 << 20
+_MOST_SAMPLES = 2_000_000
+
+
+@functools.lru_cache(maxsize=256)
+def prepares_data(reach: Reach) -> bool:
+    """A run that touches no weights, such as one that decodes a file."""
+    return not any(op.type in _WEIGHTS for op in reach.ops)
+
+
+@functools.lru_cache(maxsize=256)
+def fills_queue(reach: Reach) -> bool:
+    return any(op.type.startswith("QueueEnqueue") for op in reach.ops)
+
+
+@functools.lru_cache(maxsize=256)
+def reads_files(reach: Reach) -> bool:
+    return any(op.type == "ReadFile" for op in reach.ops)
+
+
+@functools.lru_cache(maxsize=256)
+def pipeline_outputs(reach: Reach) -> list[Any]:
+    """The batch that tf.data or a queue hands to the model."""
+    return [
+        tensor
+        for op in in_order(reach.ops)
+        if op.type.startswith(_SOURCES) and op.graph.is_fetchable(op) and not op._control_flow_context
+        for tensor in op.outputs
+        if tensor.dtype.is_numpy_compatible
+    ]
+
+
+@functools.lru_cache(maxsize=256)
+def iterators_without_prefetch(reach: Reach) -> list[Any]:
+    """The lines that made them."""
+    iterators = (op.inputs[0].op for op in in_order(reach.ops) if op.type.startswith("IteratorGetNext"))
+    return [_end_of_pipeline(op) for op in iterators if "PrefetchDataset" not in set(_dataset_ops(op))]
+
+
+def _end_of_pipeline(iterator: Any) -> Any:
+    """An Estimator makes the iterator itself, so the dataset's last line is the one to show."""
+    earlier = in_order(op for op in iterator.graph.get_operations() if op._id < iterator._id)
+    lines = [origin(op) for op in earlier if "Dataset" in op.type]
+    return next((line for line in reversed(lines) if line and line != origin(iterator)), origin(iterator))
+
+
+def _dataset_ops(iterator: Any) -> Iterator[str]:
+    graph = iterator.graph
+    datasets = [op.inputs[0] for op in iterator.outputs[0].consumers() if op.type == "MakeIterator"]
+    if iterator.type == "OneShotIterator":
+        factory = graph._functions[iterator.get_attr("dataset_factory").name]
+        return (node.op for node in factory.definition.node_def)
+    # An iterator that is fed by handle may stand for any pipeline.
+    return (op.type for op in (upstream(datasets, ()) if datasets else graph.get_operations()))
+
+
+class Batches:
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+
+    def describe(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """Each input's shape, the batch size, and the share of samples that an earlier step had too."""
+        arrays = {name: array for name, array in zip(inputs, map(_array, inputs.values())) if array.ndim}
+        largest_first = sorted(arrays.values(), key=lambda array: -array.size)
+        sizes = collections.Counter(len(array) for array in largest_first).most_common(1)
+        size = sizes[0][0] if sizes else None
+        samples = next((array for array in largest_first if len(array) == size), None)
+        return {
+            "shapes": {name: array.shape for name, array in arrays.items()},
+            "batch": size,
+            "repeated": self._repeated(samples) if size else 0.0,
+        }
+
+    def _repeated(self, samples: Any) -> float:
+        if samples.dtype.hasobject or not samples.size:
+            return 0.0
+        most = max(1, _MOST_HASHED_BYTES // samples[0].nbytes)
+        hashes = [hash(sample.tobytes()) for sample in samples[:most]]
+        share = sum(digest in self._seen for digest in hashes) / len(hashes)
+        if len(self._seen) < _MOST_SAMPLES:
+            self._seen.update(hashes)
+        return share
+
+
+def _array(value: Any) -> Any:
+    import numpy
+
+    try:
+        return numpy.asarray(value)
+    except ValueError:  # Ragged, which TensorFlow has accepted or refused by now.
+        return numpy.asarray(0)

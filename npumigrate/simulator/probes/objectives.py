@@ -1,0 +1,97 @@
+"""Finds the loss and the weights of a training step, also where the script never fetches them."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from npumigrate.simulator.graphs import Reach, attached, upstream
+from npumigrate.simulator.patching import after_import, wrap
+
+VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
+_PASSING_OPS = ("Identity", "ReadVariableOp", "Cast", "Enter", "RefEnter", "Switch", "RefSwitch")
+_RESHAPING_OPS = ("Reshape", "Transpose", "ExpandDims", "StridedSlice", "Slice", "Split")
+_HARMLESS_STATE = (*VARIABLE_OPS, "ReadVariableOp", "Assert")
+
+
+@dataclass(frozen=True)
+class _Differentiation:
+    losses: list[Any]
+    # For each variable op, the op that gives its gradient.
+    gradients: dict[Any, Any]
+
+
+@dataclass(frozen=True)
+class Objective:
+    # Only those that can be fetched with the step, at no change to what it does.
+    losses: list[Any]
+    weights: list[Any]
+    # Other variables that the step uses and a model is made of, such as moving averages.
+    state: list[Any]
+
+
+def install() -> None:
+    after_import(
+        "tensorflow.python.ops.gradients_util", lambda module: wrap(module, "_GradientsHelper", _differentiate)
+    )
+
+
+def _differentiate(original: Any, ys: Any, xs: Any, *args: Any, **kwargs: Any) -> Any:
+    results = original(ys, xs, *args, **kwargs)
+    losses = [y for y in _listed(ys) if hasattr(y, "op")]
+    pairs = ((variable_behind(x), result) for x, result in zip(_listed(xs), results) if result is not None)
+    gradients = {variable: result.op for variable, result in pairs if variable is not None}
+    if losses and gradients:
+        known: list[_Differentiation] = attached(losses[0].graph, "differentiations", [])
+        known.append(_Differentiation([_unscaled(loss) for loss in losses], gradients))
+    return results
+
+
+def _listed(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, (list, tuple)) else [items]
+
+
+def variable_behind(tensor: Any) -> Any:
+    """The variable op whose value this is, perhaps in another shape, or None."""
+    op = getattr(tensor, "op", None)
+    while op is not None and op.type in _PASSING_OPS + _RESHAPING_OPS:
+        op = op.inputs[1 if op.type == "Split" else 0].op
+    return op if op is not None and op.type in VARIABLE_OPS else None
+
+
+def _unscaled(loss: Any) -> Any:
+    if loss.op.type == "Mul":
+        for factor, other in (loss.op.inputs, list(loss.op.inputs)[::-1]):
+            source = factor.op
+            while source.type in _PASSING_OPS:
+                source = source.inputs[0].op
+            if not source.inputs and "loss_scale" in source.name.rpartition("/")[2]:
+                return other
+    return loss
+
+
+@functools.lru_cache(maxsize=64)
+def objective_of(reach: Reach) -> Objective:
+    graph = reach.fetches[0].graph
+    known: list[_Differentiation] = attached(graph, "differentiations", [])
+    used = [found for found in known if not reach.ops.isdisjoint(found.gradients.values())]
+    trained = {op for found in used for op, gradient in found.gradients.items() if gradient in reach.ops}
+    trainable = {variable.op for variable in graph.get_collection("trainable_variables")}
+    variables = [variable for variable in graph.get_collection("variables") if variable.op in reach.ops]
+    # A graph that was imported has its gradients already.
+    weights = {variable.op: variable for variable in variables if variable.op in (trained or trainable)}
+    state = [
+        variable
+        for variable in variables
+        if variable.op not in weights and (variable.op in trainable or "moving" in variable.op.name.lower())
+    ]
+    losses = {loss.name: loss for found in used for loss in found.losses if _comes_free(loss, reach)}
+    return Objective(list(losses.values()), list(weights.values()), state)
+
+
+def _comes_free(tensor: Any, reach: Reach) -> bool:
+    extra = upstream([tensor], reach.fed) - reach.ops
+    return tensor.graph.is_fetchable(tensor.op) and not any(
+        op.type == "Placeholder" or (op.op_def.is_stateful and op.type not in _HARMLESS_STATE) for op in extra
+    )

@@ -1,0 +1,167 @@
+"""Rounds matrix and convolution work through a 16-bit type, and measures what that loses.
+
+This is a forecast. Which other ops a device runs in fp16, and how it accumulates, is not modelled.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+import threading
+from typing import Any, Iterator
+
+from npumigrate.simulator import plan
+from npumigrate.simulator.graphs import Reach, attached, is_gradient
+from npumigrate.simulator.locations import forward, origin
+from npumigrate.simulator.patching import after_import, wrap
+from npumigrate.simulator.probe import Probe, Run
+from npumigrate.simulator.probes.objectives import variable_behind
+
+_CUBE_OP = re.compile(r"(Batch)?MatMul(V\d)?|Einsum|(Conv[23]D|DepthwiseConv2dNative)(Backprop(Input|Filter)(V2)?)?")
+_EXEMPTING_ATTRIBUTES = ("_keep_dtype", "_without_npu_compile")
+_SCOPE = "npumigrate_rounding/"
+_OVERFLOW_CHECK = "overflow_status_reduce_all"
+# fp16 turns what is below this into zero, and what is above that into infinity.
+_SMALLEST, LARGEST = 2.0**-25, 65519.0
+
+
+def create(options: dict[str, Any]) -> Probe:
+    probe = _Rounding(options["dtype"], options["outputs"])
+    after_import(
+        "tensorflow.python.client.session", lambda module: wrap(module.BaseSession, "_extend_graph", probe.extend)
+    )
+    return probe
+
+
+class _Rounding(Probe):
+    def __init__(self, dtype: str, rounds_outputs: bool) -> None:
+        self._dtype, self._rounds_outputs = dtype, rounds_outputs
+        self._training, self._step = False, 0
+        self._lock = threading.RLock()
+        self._sites: dict[Any, dict[str, Any]] = {}
+        self._measures: list[tuple[dict[str, Any], float, float, float]] = []
+        # TensorFlow holds them weakly, and a script may import a graph after it dropped the first one.
+        self._callbacks: list[Any] = []
+
+    def extend(self, original: Any, session: Any) -> None:
+        """An op can be rewired only until a session is told of it, which is now."""
+        graph = session.graph
+        with self._lock:
+            done = attached(graph, "rounded_until", [0])
+            if graph.version > done[0]:
+                ops = [op for op in graph.get_operations() if op._id > done[0] and _is_cube_work(op)]
+                sites = [(op, self._sites_of(op)) for op in ops]
+                for op, (inputs, output) in sites:
+                    self._rewire(op, inputs, output)
+                done[0] = graph.version
+            original(session)
+
+    def _sites_of(self, op: Any) -> tuple[list[Any], Any]:
+        """An unrolled RNN uses one weight many times. Its far steps matter little, so all count as one."""
+        owner = forward(op)
+        weight = next(filter(None, map(variable_behind, owner.inputs)), None)
+        # The other gradient op reads the weight, to pass the gradient on to the layer before.
+        is_its_gradient = is_gradient(op) and weight not in map(variable_behind, op.inputs)
+        trains = weight.name if weight and is_its_gradient else None
+
+        def site(tensor: Any, slot: int) -> dict[str, Any]:
+            gradient = is_gradient(tensor.op) and not re.search("Enter|StackPop", tensor.op.type)
+            key = (weight or owner, is_gradient(op) and op.name.rpartition("/")[2], slot)
+            facts = {"tensor": tensor.name, "trains": trains if gradient else None, "where": origin(op)}
+            fresh = {**facts, "gradient": gradient, "largest": 0.0, "step": 0, "ran": False, "total": 0.0, "lost": 0.0}
+            return self._sites.setdefault(key, fresh)
+
+        return [site(tensor, slot) for slot, tensor in enumerate(op.inputs)], site(op.outputs[0], -1)
+
+    def _rewire(self, op: Any, input_sites: list[Any], output_site: Any) -> None:
+        import tensorflow.compat.v1 as tf
+
+        output = op.outputs[0]
+        readers = [
+            (reader, slot)
+            for reader in set(output.consumers())
+            for slot, tensor in enumerate(reader.inputs)
+            if tensor is output
+        ]
+        inputs = [(slot, tensor) for slot, tensor in enumerate(op.inputs) if tensor.dtype.base_dtype.name == "float32"]
+        watched = [(input_sites[slot], tensor) for slot, tensor in inputs]
+        watched += [(output_site, output)] * self._rounds_outputs
+        with _building_beside(op):
+            for slot, tensor in inputs:
+                op._update_input(slot, self._rounded(tensor))
+            self._callbacks.append(functools.partial(self._measure, [site for site, _ in watched]))
+            measuring = tf.py_func(self._callbacks[-1], [tensor for _, tensor in watched], [])
+            with tf.control_dependencies([measuring] if self._dtype == "float16" else []):
+                result = self._rounded(output) if self._rounds_outputs else tf.identity(output)
+            for reader, slot in readers:
+                reader._update_input(slot, result)
+
+    def _rounded(self, tensor: Any) -> Any:
+        import tensorflow.compat.v1 as tf
+
+        return tf.cast(tf.cast(tensor, self._dtype), tf.float32)
+
+    def _measure(self, sites: list[dict[str, Any]], *arrays: Any) -> None:
+        for site, array in zip(sites, arrays if self._training else ()):
+            size = abs(array)
+            lost = (size * (size < _SMALLEST)).sum()
+            self._measures.append((site, float(size.max(initial=0)), float(size.sum()), float(lost)))
+
+    def before_run(self, run: Run) -> None:
+        if run.foreground:
+            self._training, self._step = run.training, run.step
+        run.wanted += _overflow_checks(run.reach)
+
+    def after_run(self, run: Run) -> None:
+        if not run.training:
+            return
+        skipped = not all(run.values[check.name] for check in _overflow_checks(run.reach))
+        if skipped:
+            plan.record("skipped-step", step=run.step)
+        self._tally(run.step, skipped)
+
+    def _tally(self, step: int, skipped: bool) -> None:
+        measures, self._measures = self._measures, []
+        for site, largest, total, lost in measures:
+            # A loss scale is meant to find its limit, and an infinity only passes on an earlier overflow.
+            if not (skipped and site["gradient"]) and total < float("inf"):
+                if largest > LARGEST >= site["largest"]:
+                    site["step"] = step
+                    plan.record("overflow", **{**site, "largest": largest})
+                site.update(
+                    ran=True,
+                    largest=max(largest, site["largest"]),
+                    total=site["total"] + total,
+                    lost=site["lost"] + lost,
+                )
+
+    def finish(self) -> None:
+        self._tally(self._step, False)  # A step that raised at a NaN.
+        plan.record("rounding", sites=list(self._sites.values()))
+
+
+def _is_cube_work(op: Any) -> bool:
+    return (
+        bool(_CUBE_OP.fullmatch(op.type))
+        and op.outputs[0].dtype.name == "float32"
+        and not any(name in forward(op).node_def.attr for name in _EXEMPTING_ATTRIBUTES)
+    )
+
+
+@contextlib.contextmanager
+def _building_beside(op: Any) -> Iterator[None]:
+    """New ops join the loop or branch that `op` is in, even in a graph that has been finalized."""
+    graph = op.graph
+    finalized, graph._finalized = graph._finalized, False
+    with graph.as_default(), graph.control_dependencies(None), graph.name_scope(_SCOPE):
+        graph._set_control_flow_context(op._control_flow_context)
+        try:
+            yield
+        finally:
+            graph._finalized = finalized
+
+
+@functools.lru_cache(maxsize=64)
+def _overflow_checks(reach: Reach) -> list[Any]:
+    return [op.outputs[0] for op in reach.ops if _OVERFLOW_CHECK in op.name and op.graph.is_fetchable(op)]

@@ -1,0 +1,190 @@
+"""Records the numbers that two runs are compared by: inputs, losses, fetched values and weights."""
+
+from __future__ import annotations
+
+import functools
+import zlib
+from typing import Any
+
+from npumigrate.simulator import plan, stopping
+from npumigrate.simulator.graphs import Reach, in_order, upstream
+from npumigrate.simulator.locations import caller, keras_frames, origin
+from npumigrate.simulator.observer import fetch_unobserved
+from npumigrate.simulator.probe import Probe, Run
+from npumigrate.simulator.probes import objectives
+from npumigrate.simulator.probes.labels import label_of
+from npumigrate.simulator.probes.objectives import objective_of, variable_behind
+
+_BATCH_OPS = ("IteratorGetNext", "IteratorGetNextSync", "QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2")
+# A loop that was ended gently goes on to evaluate, and a whole validation set may take hours.
+_MOST_RUNS_AFTER_STOP = 500
+_COLLECTIVE = "HcomStandIn"
+
+
+def create(options: dict[str, Any]) -> Probe:
+    objectives.install()
+    return _Tracing(options.get("on_device", False))
+
+
+class _Tracing(Probe):
+    def __init__(self, on_device: bool) -> None:
+        self._on_device = on_device
+        self._runs_after_stop = 0
+        self._graphs: dict[Reach, int] = {}
+
+    def before_run(self, run: Run) -> None:
+        if not run.foreground:
+            return
+        self._runs_after_stop += stopping.has_begun()
+        if self._runs_after_stop == _MOST_RUNS_AFTER_STOP:
+            stopping.exit_script()
+        # On a device, fetching a batch would keep the input from being offloaded.
+        run.wanted += [] if self._on_device else _batches(run.reach)
+        if run.training:
+            run.wanted += objective_of(run.reach).losses
+            if run.step == 1:
+                plan.record("weights", step=0, **_variables(run))
+
+    def after_run(self, run: Run) -> None:
+        if not run.foreground:
+            return
+        losses = objective_of(run.reach).losses if run.training else []
+        computed = _computes(run.reach) and not _is_keras_housekeeping(run.reach)
+        fetched = [tensor for tensor in run.reach.fetches if computed and tensor.name in run.values]
+        named = {tensor.name: tensor for tensor in (*losses, *fetched) if _is_numeric(run.values.get(tensor.name))}
+        if run.training or named:
+            plan.record(
+                "run",
+                step=run.step,
+                training=run.training,
+                graph=self._graph_number(run),
+                seconds=run.ended - run.started,
+                inputs=_inputs(run),
+                values=[_value(tensor, run, tensor in losses) for tensor in named.values()],
+            )
+        if run.training:
+            plan.record("weights", step=run.step, **_variables(run))
+
+    def _graph_number(self, run: Run) -> int:
+        """A device compiles one graph for each set of fetches and feeds."""
+        if run.reach not in self._graphs:
+            self._graphs[run.reach] = len(self._graphs)
+            plan.record(
+                "graph",
+                graph=self._graphs[run.reach],
+                step=run.step,
+                training=run.training,
+                fetches=sorted(fetch.name for fetch in run.reach.fetches),
+                updates=zlib.crc32(" ".join(sorted(op.name for op in run.reach.updates)).encode()),
+                collective=any(_COLLECTIVE in op.name for op in run.reach.ops),
+                where=caller(),
+            )
+        return self._graphs[run.reach]
+
+
+@functools.lru_cache(maxsize=64)
+def _batches(reach: Reach) -> list[Any]:
+    ops = in_order(op for op in reach.ops if op.type in _BATCH_OPS and op.graph.is_fetchable(op))
+    outputs = [tensor for op in ops for tensor in op.outputs]
+    return [tensor for tensor in outputs if tensor.dtype.is_numpy_compatible and tensor.name not in reach.fed]
+
+
+@functools.lru_cache(maxsize=64)
+def _computes(reach: Reach) -> bool:
+    """False for a framework's housekeeping, such as asking which variables are initialised."""
+    if reach.training or _batches(reach):
+        return True
+    if reach.fed:
+        # Averaging a fed number over the ranks only repeats a metric.
+        collective = any(_COLLECTIVE in op.name for op in reach.ops)
+        return not collective or any(op.type in objectives.VARIABLE_OPS for op in reach.ops)
+    return not any(op.type in ("IsVariableInitialized", "VarIsInitializedOp") for op in reach.ops)
+
+
+def _is_keras_housekeeping(reach: Reach) -> bool:
+    """Keras reads a dataset's length to plan an epoch, and variables to save a model, and it resets its metrics."""
+    frames = [] if reach.training or _batches(reach) else keras_frames()
+    names = [frame.f_code.co_name for frame in frames]
+    # A model computes through a backend function, and a script may ask the backend for a value itself.
+    computes = any(frame.f_code.co_name == "__call__" and ".backend" in frame.f_globals["__name__"] for frame in frames)
+    return bool(frames) and not computes and names[-1] not in ("eval", "get_value", "batch_get_value")
+
+
+def _is_numeric(value: Any) -> bool:
+    return getattr(getattr(value, "dtype", None), "kind", "") in ("b", "i", "u", "f", "c")
+
+
+def _digest(array: Any) -> int:
+    return zlib.crc32(array.tobytes(), zlib.crc32(str(array.shape).encode()))
+
+
+def _value(tensor: Any, run: Run, is_loss: bool) -> dict[str, Any]:
+    value = run.values[tensor.name]
+    # A matrix of one number is a prediction for one sample, and no metric.
+    is_number = value.dtype.kind == "f" and ((value.size == 1 and value.ndim < 2) or (is_loss and value.size > 0))
+    return {
+        "name": tensor.name,
+        "label": run.keys.get(tensor.name) or label_of(tensor),
+        "loss": is_loss,
+        "number": float(value.mean()) if is_number else None,
+        "digest": _digest(value),
+        "races": run.training and _races(tensor, run.reach),
+    }
+
+
+@functools.lru_cache(maxsize=256)
+def _races(tensor: Any, reach: Reach) -> bool:
+    """Whether it reads a variable that the step writes, and the update does not wait for that read."""
+    unordered = upstream([tensor], reach.fed) - _before_updates(reach)
+    read = {variable_behind(source) for op in unordered for source in op.inputs} | {variable_behind(tensor)}
+    return not read.isdisjoint(_written(reach))
+
+
+@functools.lru_cache(maxsize=64)
+def _before_updates(reach: Reach) -> set[Any]:
+    return upstream(reach.updates, reach.fed)
+
+
+@functools.lru_cache(maxsize=64)
+def _written(reach: Reach) -> set[Any]:
+    writers = (op for op in reach.ops if op in reach.updates or op.type.startswith("Assign"))
+    return {variable_behind(op.inputs[0]) for op in writers} - {None}
+
+
+@functools.lru_cache(maxsize=1024)
+def _where(graph: Any, name: str) -> Any:
+    return origin(graph.as_graph_element(name).op)
+
+
+def _inputs(run: Run) -> list[dict[str, Any]]:
+    import numpy as np
+
+    batches = {tensor.name: run.values[tensor.name] for tensor in _batches(run.reach) if tensor.name in run.values}
+    arrays = {name: np.asarray(value) for name, value in {**run.feeds, **batches}.items()}
+    return [
+        {
+            "name": name,
+            "shape": array.shape,
+            "digest": _digest(array) if _is_numeric(array) else 0,
+            "fed": name in run.feeds,
+            "where": _where(run.session.graph, name),
+        }
+        for name, array in arrays.items()
+    ]
+
+
+def _variables(run: Run) -> dict[str, Any]:
+    """For each variable, a checksum and the mean of its magnitudes."""
+    import numpy as np
+
+    objective = objective_of(run.reach)
+    groups = {"weights": objective.weights, "state": objective.state}
+    values = fetch_unobserved(run.session, groups)
+    return {
+        group: {
+            variable.op.name: (_digest(value), float(np.abs(value).mean(dtype=np.float64)))
+            for variable, value in zip(variables, values[group])
+            if _is_numeric(value) and value.size
+        }
+        for group, variables in groups.items()
+    }

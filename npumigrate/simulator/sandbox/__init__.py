@@ -1,0 +1,1 @@
+"""Keeps a script from changing the user's files."""

@@ -1,0 +1,1 @@
+"""What a job reads and writes, and the format of the block that copies it."""

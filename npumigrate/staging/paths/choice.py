@@ -1,0 +1,260 @@
+"""Picks the data folder and the output folders among all that a script reads and writes."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from npumigrate.staging.paths.accesses import Access, Role, Shape
+from npumigrate.staging.paths.folders import Folder, common_parent, folder_of, patterns_of, spelled
+from npumigrate.staging.paths.trace import Trace
+from npumigrate.staging.paths.values import Mark, Option
+
+_DATA = re.compile(r"data|corp(us|ora)|input|record", re.IGNORECASE)
+_DATA_OPTION = re.compile(r"--(?!.*url).*(data\w*[_-](dir|path|file|root|folder)|lmdb|tfrecord)", re.IGNORECASE)
+_SPLIT = re.compile(r"train|test|val(?!ue)|eval|(?<![a-z])dev(?![a-z])", re.IGNORECASE)
+_NOT_DATA = re.compile(
+    r"vocab|conf|cfg|param|setting|glove|embed|word2vec|pre_?-?train|weight|vgg|model|ckpt|checkpoint|anchor|class|"
+    r"stop_?word|font|log|result|output|\.(ya?ml|ini|py|md|ttf|pb|pbtxt|names)$",
+    re.IGNORECASE,
+)
+_MEDIA = re.compile(r"\.(jpe?g|png|bmp|gif|wav|mp[34]|avi)$", re.IGNORECASE)
+_NOT_FILES = re.compile(r"/(proc|sys|dev|etc)/|.*://")
+_SAVES = (Role.SAVE, Role.RESUME)
+_SIDE_FILE, _PLAIN_FILE, _KERAS_CACHE, _LOADED, _NAMED_SPLIT, _NAMED_DATA, _OPTION_FOR_DATA = range(7)
+
+
+class Pick(NamedTuple):
+    folders: tuple[Folder, ...]  # several only if they are patterns
+    access: Access
+
+    @property
+    def folder(self) -> Folder:
+        return self.folders[0]
+
+
+class Choice(NamedTuple):
+    picked: Pick | None = None
+    others: tuple[Pick, ...] = ()  # with nothing picked, the candidates
+    unclear: Access | None = None  # why nothing was picked, if there is something to pick
+    untraced_option: str | None = None  # it seems to name data, but was not seen to reach a read
+
+
+def _accesses(trace: Trace, roles: Collection[Role]) -> list[Access]:
+    return [item for item in trace.accesses if item.role in roles and not _NOT_FILES.match(spelled(item))]
+
+
+def _outermost(picks: list[Pick]) -> list[Pick]:
+    """One for each place, in the order of the first use of anything there."""
+    by_place: dict[str, Pick] = {}
+    for pick in picks:
+        known = by_place.setdefault(pick.folder.usual, pick)
+        if pick.folder.option and not known.folder.option:
+            by_place[pick.folder.usual] = pick
+    found: dict[str, Pick] = {}
+    for place, pick in by_place.items():
+        names = place.split("/")
+        above = ("/".join(names[:count]) for count in range(1, len(names) + 1))
+        outer = next((by_place[path] for path in above if path in by_place), pick)
+        found.setdefault(outer.folder.usual, outer)
+    return list(found.values())
+
+
+def only_restores(trace: Trace) -> bool:
+    return bool(_accesses(trace, (Role.RESTORE,))) and not _accesses(trace, _SAVES)
+
+
+def choose(trace: Trace, trains: bool) -> tuple[Choice, Choice]:
+    """The data and the output."""
+    output = _choose_output(trace, trains, ())
+    learns = trains and not only_restores(trace)
+    option = output.picked and output.picked.folder.option
+    if output.picked and option:
+        # One option may name the folder that holds both.
+        inner = _choose_output(trace, trains, (option,))
+        data = _choose_data(trace, learns, inner, (option,))
+        if inner.picked and inner != output and data.picked and output.picked.folder.holds(data.picked.folder):
+            return data, inner
+    return _choose_data(trace, learns, output, ()), output
+
+
+# Data
+
+
+def _choose_data(trace: Trace, trains: bool, output: Choice, below: Collection[Option]) -> Choice:
+    ranked, unclear = _ranked_reads(trace, output, below)
+    best = max((rank for rank, _ in ranked), default=_SIDE_FILE)
+    leaders = [pick for rank, pick in ranked if rank == best]
+    doubt = min(unclear, key=lambda item: (Mark.ARGUMENT not in item.path, item.role is not Role.DATASET), default=None)
+    if best == _SIDE_FILE or (not trains and any(map(_is_one_sample, leaders))):
+        options = (name for name in sorted(trace.option_names) if _DATA_OPTION.match(name))
+        return Choice(unclear=doubt, untraced_option=next(options, None))
+    if doubt and _outweighs(doubt, leaders, best):
+        return Choice(unclear=doubt)
+    given = [pick for pick in leaders if not pick.folder.is_unset]
+    leaders = given or [pick for pick in leaders if "train" in pick.folder.usual][:1] or leaders
+    root = common_parent([pick.folder for pick in leaders])
+    if root is None:
+        return Choice(None, tuple(_outermost(leaders)), leaders[0].access)
+    for rank, pick in ranked:
+        root = _widened(root, pick.folder, rank)
+    rest = _outermost([pick for rank, pick in ranked if rank > _PLAIN_FILE])
+    others = [pick for pick in rest if not root.holds(pick.folder) and not pick.folder.is_shared]
+    return Choice(Pick((root,), leaders[0].access), tuple(others))
+
+
+def _ranked_reads(
+    trace: Trace, output: Choice, below: Collection[Option]
+) -> tuple[list[tuple[int, Pick]], list[Access]]:
+    """The reads whose folder is known, each with how much it looks like the dataset, and those whose folder is not."""
+    written = {item.path for item in _accesses(trace, (Role.WRITE,))}
+    checkpoints = output.picked.folder if output.picked and output.picked.access.role in _SAVES else None
+    ranked: list[tuple[int, Pick]] = []
+    among_checkpoints: list[tuple[int, Pick]] = []
+    unclear: list[Access] = []
+    for access in _accesses(trace, (Role.DATASET, Role.READ, Role.CACHE)):
+        folder, name = folder_of(access, below), spelled(access).rpartition("/")[2]
+        is_nameless = folder and folder.is_shared and "*" in name and not re.search(r"\w", name)
+        if folder is None or folder.is_pattern or folder.usual == "/" or is_nameless:
+            unclear += [access] * (not _NOT_DATA.search(name))
+            continue
+        rank = min(_rank(access, folder), _PLAIN_FILE if access.path in written else _OPTION_FOR_DATA)
+        if rank >= _NAMED_DATA or not (checkpoints and checkpoints.holds(folder)):
+            ranked.append((rank, Pick((folder,), access)))
+        elif rank > _PLAIN_FILE and (_DATA.search(name) or _SPLIT.search(name)):
+            among_checkpoints.append((rank, Pick((folder,), access)))
+    has_other = unclear or any(rank > _SIDE_FILE for rank, _ in ranked)
+    return (ranked if has_other else among_checkpoints), unclear
+
+
+def _is_one_sample(pick: Pick) -> bool:
+    """What a script opens to predict is often one picture or file, where a whole dataset has no place."""
+    path = spelled(pick.access)
+    if pick.access.role is not Role.READ or re.search("data|corp", path, re.IGNORECASE):
+        return False
+    return path.startswith("<") or pick.folder.is_shared or bool(_MEDIA.search(path))
+
+
+def _outweighs(doubt: Access, leaders: list[Pick], rank: int) -> bool:
+    """Whether a read that cannot be traced is the dataset, rather than the files that a traced list names."""
+    if rank == _OPTION_FOR_DATA:
+        return False
+    if rank == _PLAIN_FILE or Mark.ARGUMENT in doubt.path:
+        return True
+    if rank == _KERAS_CACHE:
+        return doubt.role is Role.DATASET
+    reads = [pick.access for pick in leaders]
+    if any(read.role is not Role.READ or read.shape is Shape.FOLDER for read in reads):
+        return False
+    has_split = any(_SPLIT.search(spelled(read)) for read in reads)
+    return leaders[0].folder.is_shared or (doubt.role is Role.DATASET and not has_split)
+
+
+def _rank(access: Access, folder: Folder) -> int:
+    if access.role is Role.CACHE or folder.usual.startswith("~/.keras"):
+        return _KERAS_CACHE
+    option = folder.option.names[0] if folder.option else ""
+    *above, last = folder.usual.split("/")[-3:]
+    place = " ".join([option, *above, last])
+    name = f"{option} {spelled(access).rstrip('/').rpartition('/')[2]}"
+    is_side_folder = _NOT_DATA.search(last) and not _DATA.search(" ".join([option, *above]))
+    is_side_file = (
+        _NOT_DATA.search(name)
+        and not _SPLIT.match(name.strip())
+        and not (access.role is Role.DATASET and _DATA.search(place))
+    )
+    if (is_side_folder or is_side_file) and access.title != "read_data_sets":
+        return _PLAIN_FILE if _DATA.search(place) and not (is_side_folder or _NOT_DATA.search(option)) else _SIDE_FILE
+    if _DATA.search(option) and folder.option and not folder.option.is_parent and not _SPLIT.search(option):
+        return _OPTION_FOR_DATA
+    if _DATA.search(place) or access.title == "read_data_sets" or (Mark.ROOT in access.path and not folder.is_shared):
+        return _NAMED_DATA
+    if _SPLIT.search(place):
+        return _NAMED_SPLIT
+    return _LOADED if access.role is Role.DATASET or _DATA.search(name) or _SPLIT.search(name) else _PLAIN_FILE
+
+
+def _widened(root: Folder, other: Folder, rank: int) -> Folder:
+    """data/train and data/labels are one dataset."""
+    outer = None if root.option or root.holds(other) else common_parent([root, other])
+    if outer is None or outer.is_shared:
+        return root
+    is_next_door = rank > _SIDE_FILE and outer.usual == posixpath.dirname(root.usual)
+    return outer if is_next_door or _DATA.search(posixpath.basename(outer.usual)) else root
+
+
+# Output
+
+
+def _choose_output(trace: Trace, trains: bool, below: Collection[Option]) -> Choice:
+    """The checkpoints come first, then the summaries, then whatever else a training script writes."""
+    saves, logs = _accesses(trace, _SAVES), _accesses(trace, (Role.LOG,))
+    read = {item.path for item in _accesses(trace, (Role.DATASET, Role.READ))}
+    writes = [item for item in _accesses(trace, (Role.WRITE,)) if trains and item.path not in read]
+    picks = [pick for access in (*saves, *logs, *writes) if (pick := _output(access, below))]
+    first_class = _SAVES if saves else (Role.LOG if logs else Role.WRITE,)
+    # An option with no default may be the first of two ways to name the folder.
+    leaders = sorted((pick for pick in picks if pick.access.role in first_class), key=lambda pick: pick.folder.is_unset)
+    if not leaders:
+        return Choice(unclear=next(iter(saves or logs), None))
+    places = _outermost([leaders[0], *(pick for pick in picks if _may_follow(pick, leaders[0]))])
+    return Choice(_overridden(places[0]._replace(access=leaders[0].access), leaders), tuple(places[1:]))
+
+
+def _overridden(main: Pick, picks: list[Pick]) -> Pick:
+    """One call may save to an option if that is given, and otherwise to the folder that was picked."""
+    for pick in picks if not main.folder.is_unset and not main.folder.is_pattern else ():
+        option = pick.folder.option
+        is_same_call = (pick.access.title, pick.access.at) == (main.access.title, main.access.at)
+        if is_same_call and option and pick.folder.parts == (option,) and not (option.default or option.is_parent):
+            # Where it also names a run below that folder, it is not a folder of its own.
+            below = (spelled(other.access) for other in picks if main.folder.holds(other.folder))
+            if any(f"<{option.names[0]}>" in path for path in below):
+                continue
+            return main._replace(folders=(Folder((option._replace(default=main.folder.parts),)),))
+    return main
+
+
+def _output(access: Access, below: Collection[Option]) -> Pick | None:
+    folder = folder_of(access, below)
+    if folder and not folder.is_shared:
+        return Pick((folder,), access)
+    patterns = patterns_of(access) if access.role is not Role.WRITE else []
+    return Pick(tuple(patterns), access) if patterns else None
+
+
+def _may_follow(pick: Pick, leader: Pick) -> bool:
+    """Loose files do not take the data, or a whole project, along with them."""
+    if pick.folder.is_unset:
+        return False
+    if pick.access.role is not Role.WRITE:
+        return True
+    is_above = pick.folder.holds(leader.folder) and not pick.folder.option and pick.folder.usual.startswith("/")
+    return not is_above and not _DATA.search(pick.folder.usual)
+
+
+def choose_checkpoint(trace: Trace) -> Pick | None:
+    """Where a script that saves nothing restores from."""
+    found = ((folder_of(access), access) for access in _accesses(trace, (Role.RESTORE,)))
+    picks = [
+        Pick((folder,), access) for folder, access in found if folder and not (folder.is_pattern or folder.is_unset)
+    ]
+    if not picks:
+        return None
+    # Models side by side, such as logdir/text and logdir/audio, were uploaded as one folder.
+    parent = posixpath.dirname(picks[0].folder.usual)
+    siblings = [pick.folder for pick in picks if posixpath.dirname(pick.folder.usual) == parent]
+    shared = None if any(folder.option for folder in siblings) else common_parent(siblings)
+    return picks[0]._replace(folders=(shared,)) if shared else picks[0]
+
+
+def restores_from(trace: Trace, output: Folder) -> bool:
+    """Whether the script may look for checkpoints in a folder."""
+    place = output.usual.rpartition("/")[0] or "." if output.is_pattern else output.usual
+    for access in _accesses(trace, (Role.RESTORE, Role.RESUME)):
+        folder = folder_of(access)
+        if folder is None or folder.is_unset or Folder((place,)).holds(folder) or folder.holds(output):
+            return True
+    return False

@@ -1,0 +1,85 @@
+"""Reads the values of --obs-data and --obs-output."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from npumigrate.errors import NpumigrateError
+from npumigrate.settings import Settings
+
+# In place of a URL: the one that the job passes as --data_url or --train_url.
+JOB = "job"
+_SCHEMES = ("obs://", "s3://")
+
+
+class Request(NamedTuple):
+    local: str | None  # None for the folder that tracing finds
+    url: str
+
+
+Requests = tuple[Request, ...]
+
+
+def data_requests(settings: Settings) -> Requests:
+    return _requests("--obs-data", settings.obs_data)
+
+
+def output_requests(settings: Settings) -> Requests:
+    requests = _requests("--obs-output", settings.obs_output)
+    for local, url in requests:
+        if local and _is_too_wide(local):
+            raise NpumigrateError(
+                f"--obs-output would upload all of {local}, which holds more than this job's output. "
+                "Name the folder that the checkpoints are in."
+            )
+        if sum(other.url.rstrip("/") == url.rstrip("/") for other in requests) > 1:
+            raise NpumigrateError(f"--obs-output sends two folders to {url}, where they would overwrite each other.")
+    return requests
+
+
+def _requests(flag: str, values: Sequence[str]) -> Requests:
+    requests = tuple(dict.fromkeys(_request(flag, value) for value in values))
+    if sum(request.local is None for request in requests) > 1:
+        raise NpumigrateError(f"{flag} has several URLs for one folder. Give each its own, as {flag} LOCAL=URL.")
+    if len(requests) > 1 and any(request.url == JOB for request in requests):
+        raise NpumigrateError(f"{flag} takes one folder for the job's URL, or any number with written-in URLs.")
+    return requests
+
+
+def _request(flag: str, value: str) -> Request:
+    # Folders and keys may both hold "=": the one that divides them is followed by a URL.
+    pair = None if value.startswith(_SCHEMES) else re.fullmatch(r"(.*?)=((?:\w+:/|/).*|job)", value, re.DOTALL)
+    local, url = pair.groups() if pair else (None, value)
+    if local is not None and (not local.strip() or "://" in local or not local.isprintable()):
+        raise NpumigrateError(f"{flag} {value!r}: before the = comes a local folder, as in data=obs://bucket/data.")
+    if local and os.name == "nt":
+        local = local.replace("\\", "/")
+    return Request(local, url if url == JOB else _url(flag, url))
+
+
+def _url(flag: str, given: str) -> str:
+    url = "obs:/" + given if given.startswith("/") else given
+    bucket, _, key = url.partition("://")[2].partition("/")
+    if not url.startswith(_SCHEMES):
+        problem = "is not an OBS URL"
+    elif not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?", bucket):
+        problem = "needs a bucket name of lower-case letters, digits, hyphens and dots"
+    elif not key.replace("\u3000", " ").isprintable() or {".", ".."} & set(key.split("/")):
+        problem = "has a control character, . or .. in its path"
+    else:
+        return url
+    raise NpumigrateError(
+        f"{flag} {given!r} {problem}. Write obs://bucket/folder, or /bucket/folder as the console does."
+    )
+
+
+def _is_too_wide(local: str) -> bool:
+    from npumigrate.staging.paths.folders import is_shared
+
+    folder = local.rstrip("*") or "."
+    real = os.path.join(os.path.realpath(os.path.expanduser(folder)), "")
+    places = (os.path.join(os.path.realpath(path), "") for path in (".", os.path.expanduser("~")))
+    return is_shared(folder) or (os.path.isabs(folder) and any(place.startswith(real) for place in places))

@@ -1,0 +1,1 @@
+"""Each module judges one side of a run, and returns findings."""

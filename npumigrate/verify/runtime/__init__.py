@@ -1,7 +1,0 @@
-"""Finds or installs the Python that has TensorFlow, in which users' scripts run."""
-
-from npumigrate.verify.runtime.model import Runtime, RuntimeRequest
-from npumigrate.verify.runtime.provide import get_runtime
-from npumigrate.verify.runtime.requirements import package_for_module
-
-__all__ = ["Runtime", "RuntimeRequest", "get_runtime", "package_for_module"]

@@ -1,0 +1,125 @@
+"""Copy the data from OBS before training, and the checkpoints to OBS however the script ends.
+
+A ModelArts job starts with its data in OBS, and its disk is wiped when it ends. This rule traces the paths that a
+script reads and writes, and adds one marked block to it. With no flags the block takes `--data_url` and `--train_url`
+from the job, and does nothing without them. `--obs-data` and `--obs-output` write the URLs in instead.
+
+A script that already uses npu_bridge or moxing is staged only through those flags, and so is a notebook. A block that
+you have edited is never rewritten. `--no-obs` adds no block, and removes one that is unedited. See docs/modelarts.md.
+"""
+
+# Source: https://github.com/huaweicloud/ModelArts-Lab, docs/moxing_api_doc/MoXing_API_File.md
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from npumigrate.errors import NpumigrateError
+from npumigrate.frameworks.imports import npu_imports
+from npumigrate.rule_api import Finding, Module, Phase, Settings
+from npumigrate.semantics.entry import is_entry_script
+from npumigrate.staging.block import DATA_ONLY, OUTPUT_ONLY, Block, find_block
+from npumigrate.staging.requests import JOB, Request, Requests, data_requests, output_requests
+
+from . import edits
+
+if TYPE_CHECKING:
+    from npumigrate.staging.plan import Plan
+
+PHASE = Phase.STAGING
+EXAMPLE = """\
+import numpy as np
+import tensorflow as tf
+
+table = np.loadtxt("dataset/table.txt")
+weight = tf.Variable(table.mean())
+with tf.Session() as sess:
+    sess.run(weight.initializer)
+    tf.train.Saver().save(sess, "checkpoint/weights")
+"""
+EXAMPLE_SETTINGS = Settings(obs_data=("obs://bucket/dataset/",), obs_output=("obs://bucket/output/",))
+
+_FROM_JOB = (Request(None, JOB),)
+
+
+def validate(settings: Settings) -> list[str]:
+    asked = data_requests(settings) + output_requests(settings)
+    if asked and settings.no_obs:
+        raise NpumigrateError("--no-obs turns staging off, so it cannot go with --obs-data or --obs-output.")
+    if asked and not settings.wants("obs-staging"):
+        return ["--obs-data and --obs-output do nothing, because the rule obs-staging is left out."]
+    return []
+
+
+def check(module: Module, settings: Settings) -> Iterator[Finding]:
+    block = find_block(module)
+    data, output = data_requests(settings), output_requests(settings)
+    if block and block.is_edited:
+        if data or output or settings.profiling:
+            yield Finding(
+                block.first_line,
+                "This staging block was edited, so it is left as it is. Make the change in it yourself, or delete it "
+                "with its two marker lines and run again with --obs-data and --obs-output.",
+                advice=not (data or output),
+            )
+    elif settings.no_obs:
+        if block:
+            yield Finding(block.first_line, "The staging block is removed.", edits.removal(module, block), shown=True)
+    elif block:
+        yield from _stage(module, settings, block, _updated(block.data, data), _updated(block.output, output))
+    elif is_entry_script(module.original):
+        default = () if module.source.is_notebook or _is_migrated(module.original) else _FROM_JOB
+        if data or output or default:
+            yield from _stage(module, settings, None, data or default, output or default)
+
+
+def _is_migrated(original: Module) -> bool:
+    """Imported modules may have npu_bridge from an earlier run, which must not change this file's result."""
+    if npu_imports(original) or "moxing" in original.imported_packages:
+        return True
+    imported = (other for _, other in original.project.reachable(original))
+    return any("moxing" in other.imported_packages and not find_block(other) for other in imported)
+
+
+def _updated(earlier: Requests, asked: Requests) -> Requests:
+    """A new URL alone keeps the one folder that was named before."""
+    if len(earlier) == len(asked) == 1 and not asked[0].local:
+        return (asked[0]._replace(local=earlier[0].local),)
+    return asked or earlier
+
+
+def _stage(
+    module: Module, settings: Settings, block: Block | None, data: Requests, output: Requests
+) -> Iterator[Finding]:
+    from npumigrate.staging.paths.scripts import is_job
+    from npumigrate.staging.paths.walker import trace_of
+    from npumigrate.staging.plan import plan_for
+
+    from .code import block_lines
+    from .messages import doubts, summary
+
+    trace = trace_of(module, block.statements if block else ())
+    if not (block or is_job(module, trace)):
+        return
+    plan = plan_for(module, trace, data, output, settings.profiling)
+    line = block.first_line if block else (trace.first_use or module.tree.body[0]).lineno
+    yield from doubts(plan, data, output, line)
+    if not plan.transfers or (block and (data, output) == (block.data, block.output) and _loses_a_folder(block, plan)):
+        return
+    scope = OUTPUT_ONLY * (not data) + DATA_ONLY * (not output)
+    name = getattr(block.statements[0], "name", "stage_obs") if block else module.free_name("stage_obs")
+    lines = block_lines(module, plan, name, scope)
+    if block is None:
+        fix = edits.insertion(module, lines, trace.first_use)
+    elif block.fingerprint not in lines[-1]:
+        fix = edits.replacement(module, block, lines)
+    else:
+        return
+    yield Finding(plan.at or line, summary(plan, module.source.is_notebook), fix, shown=True)
+
+
+def _loses_a_folder(block: Block, plan: Plan) -> bool:
+    """A folder that can no longer be traced keeps its place in the block, and so its URL."""
+    picks = (("data_url", plan.data), ("train_url", plan.output))
+    return any(name in block.names and found.unclear for name, found in picks)

@@ -1,0 +1,39 @@
+"""Report Python functions inside the model's graph.
+
+The NPU cannot call back into Python. `tf.py_func` and its like are harmless in `Dataset.map` and in front of a queue,
+which run on the host anyway, and are not reported there. One finding stands for all the others in a file.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from npumigrate.frameworks.configs import is_for_another_device
+from npumigrate.frameworks.datasets import in_pipeline, mixes_computing, queue_calls
+from npumigrate.rule_api import Finding, Module, Phase, Settings
+
+PHASE = Phase.CHECK
+EXAMPLE = """\
+import tensorflow as tf
+
+boxes = tf.py_func(choose_boxes, [scores], tf.float32)
+"""
+
+_CALLBACKS = frozenset(
+    f"tensorflow.{name}" for name in ("py_func", "py_function", "numpy_function", "contrib.framework.py_func")
+)
+
+
+def check(module: Module, settings: Settings) -> Iterator[Finding]:
+    if queue_calls(module):
+        return
+    for call in module.calls_to(_CALLBACKS):
+        if not in_pipeline(module, call) and not is_for_another_device(module, call):
+            if not mixes_computing(module):
+                yield Finding(
+                    call,
+                    "The NPU cannot run a Python function inside a graph. Write it with TensorFlow ops, move it into "
+                    "Dataset.map, or keep it on the host with --npu-option mix_compile_mode=true.",
+                    advice=True,
+                )
+            return

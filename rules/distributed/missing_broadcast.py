@@ -1,0 +1,76 @@
+"""Report an optimizer that averages gradients over the ranks, in a program that never broadcasts its variables.
+
+Each rank draws its own initial weights. Averaged gradients move them alike, but never make them equal, so the ranks
+train different models and nothing fails. One device is not affected, so this is advice, and only for programs that
+ask for their rank or the number of ranks.
+
+A broadcast in any file that runs with this one counts, and so does NPUEstimator, which has its own.
+"""
+
+# Source: https://github.com/Ascend/tensorflow, tf_adapter/python/npu_bridge/estimator/npu/npu_hook.py
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from npumigrate.frameworks.ranks import averaging_optimizers
+from npumigrate.rule_api import Finding, Module, Phase, Settings, per_module
+from npumigrate.semantics.entry import is_entry_script
+from npumigrate.semantics.mentions import all_importers
+from npumigrate.semantics.signatures import last_name
+from npumigrate.staging.block import find_block
+
+PHASE = Phase.CHECK
+EXAMPLE = """\
+import tensorflow as tf
+from npu_bridge.npu_init import *
+
+train_op = npu_distributed_optimizer_wrapper(tf.train.AdamOptimizer(0.001 * get_rank_size())).minimize(loss)
+with tf.Session(config=npu_config_proto()) as sess:
+    sess.run(tf.global_variables_initializer())
+    sess.run(train_op)
+"""
+
+_RANK_WORDS = ("RANK_ID", "RANK_SIZE", "rank_id", "rank_size")
+_WITH_A_BROADCAST = ("NPUEstimator", "model_to_npu_estimator", "npu_hooks_append", "npu_callbacks_append")
+
+
+def check(module: Module, settings: Settings) -> Iterator[Finding]:
+    optimizers = averaging_optimizers(module)
+    if not optimizers:
+        return
+    scripts = [script for script in (module, *all_importers(module)) if is_entry_script(script)]
+    files = [file for script in scripts for file in (script, *(item for _, item in script.project.reachable(script)))]
+    if any(map(_asks_for_its_rank, files)) and not any(map(_makes_ranks_equal, files)):
+        yield Finding(
+            optimizers[0],
+            "Gradients are averaged over the ranks, but nothing broadcasts the variables, so on several devices each "
+            "rank trains its own model. Broadcast from rank 0 after initialising: see docs/several-devices.md.",
+            advice=True,
+        )
+
+
+def _asks_for_its_rank(module: Module) -> bool:
+    """Huawei's converter wraps every optimizer, so the wrapper alone does not show a job of several devices."""
+    source, block = module.source, find_block(module)
+    text = source.text
+    if block:
+        text = text[: source.line_start(block.first_line)] + text[source.line_start(block.last_line) :]
+    return any(word in text for word in _RANK_WORDS)
+
+
+@per_module
+def _makes_ranks_equal(module: Module) -> bool:
+    """By a broadcast, or by one graph seed for all."""
+    for call in module.nodes(ast.Call):
+        name = last_name(call.func) or ""
+        is_broadcast = "broadcast" in name.lower() and not _is_about_shapes(module, call)
+        is_fixed_seed = name == "set_random_seed" and all(isinstance(item, ast.Constant) for item in call.args)
+        if is_broadcast or is_fixed_seed or name in _WITH_A_BROADCAST:
+            return True
+    return any(last_name(base) == "NPUEstimator" for cls in module.nodes(ast.ClassDef) for base in cls.bases)
+
+
+def _is_about_shapes(module: Module, call: ast.Call) -> bool:
+    return any(name.startswith(("tensorflow.", "numpy.")) for name in module.names(call.func))

@@ -1,0 +1,1 @@
+"""Rules for mistakes in a migration by hand."""

@@ -1,0 +1,1 @@
+"""Rules that give every kind of session an NPU config."""

@@ -1,0 +1,30 @@
+"""Give slim's training and evaluation loops an NPU config.
+
+This covers `slim.learning.train`, `slim.evaluation.evaluate_once` and `evaluation_loop`, and their
+counterparts in `tf.contrib.training`.
+"""
+
+# Source: https://github.com/Ascend/tensorflow, tf_adapter/python/npu_bridge/npu_init.py
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from npumigrate.rule_api import Finding, Module, Phase, Settings
+
+from ._configure import configure, references, sites_of
+
+PHASE = Phase.MAIN
+OPENS_SESSIONS = True
+EXAMPLE = """\
+import tensorflow as tf
+
+slim = tf.contrib.slim
+slim.learning.train(train_op, logdir)
+"""
+
+
+def check(module: Module, settings: Settings) -> Iterator[Finding]:
+    for site in sites_of(module, "slim"):
+        yield from configure(module, site)
+    yield from references(module, "slim")
