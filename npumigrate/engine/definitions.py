@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 
 from npumigrate.engine.fix import Fix
 from npumigrate.engine.placement import top_place
-from npumigrate.engine.statements import index_in
 from npumigrate.semantics.module import Module
+from npumigrate.semantics.scopes import index_in
 
 
 def tensorflow_for_function(module: Module, fix: Fix, at: ast.AST) -> tuple[str, list[str]]:

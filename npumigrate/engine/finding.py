@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import ast
+from enum import Enum, auto
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from npumigrate.engine.fix import Fix
 
 FixKind = Literal["applied", "opt-in", "manual"]
+
+
+class Code(Enum):
+    """Names a kind of finding that other parts of npumigrate act on, so that they need not read its message."""
+
+    DROPS_EVALUATION_SAMPLES = auto()
 
 
 class Finding(NamedTuple):
@@ -24,6 +31,7 @@ class Finding(NamedTuple):
     shown: bool = False
     # No later phase looks at this file.
     leave_file: bool = False
+    code: Code | None = None
 
     @property
     def line(self) -> int:
@@ -45,3 +53,4 @@ class Note(NamedTuple):
     # The flag that applies an opt-in fix.
     flag: str | None = None
     shown: bool = False
+    code: Code | None = None

@@ -14,7 +14,7 @@ from npumigrate.frameworks.names import NPU_INIT, NPU_PACKAGES, TENSORFLOW_PACKA
 from npumigrate.semantics.bindings import always_precedes, top_level
 from npumigrate.semantics.entry import is_main_guard
 from npumigrate.semantics.module import Module
-from npumigrate.semantics.scopes import end_of, start_of
+from npumigrate.semantics.scopes import end_of, index_in, start_of
 from npumigrate.semantics.values import Value
 
 
@@ -140,7 +140,7 @@ def import_edits(module: Module, needed: Iterable[Import]) -> Iterator[tuple[Edi
 def _extendable(module: Module, place: Place, package: str) -> ast.alias | None:
     """The last name of an import from the same package, among the imports that end at a place."""
     block = module.block_of(place.statement)
-    for statement in reversed(block[: statements.index_in(block, place.statement) + place.after]):
+    for statement in reversed(block[: index_in(block, place.statement) + place.after]):
         if not isinstance(statement, ast.Import | ast.ImportFrom):
             break
         last = statement.names[-1]

@@ -6,13 +6,12 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from npumigrate.engine.statements import index_in
 from npumigrate.frameworks.imports import npu_imports, tensorflow_imports
 from npumigrate.frameworks.names import NPU_INIT, NPU_INIT_NAMES, TENSORFLOW_PACKAGES, canonical, package_of
 from npumigrate.semantics.bindings import always_precedes, top_level
 from npumigrate.semantics.entry import ends_the_run, is_entry_script, is_imported
 from npumigrate.semantics.module import Module, per_module
-from npumigrate.semantics.scopes import FUNCTIONS, Binding, end_of, start_of
+from npumigrate.semantics.scopes import FUNCTIONS, Binding, end_of, index_in, start_of
 from npumigrate.semantics.signatures import last_name
 
 _IMPORTS = (ast.Import, ast.ImportFrom)

@@ -24,13 +24,14 @@ _SNIPPETS = "snippets"
 class Phase(IntEnum):
     """Rules see the file as the earlier phases left it."""
 
-    SCREEN = 0  # whether the file is ours to migrate
-    IMPORTS = 1  # old names become the ones that later rules know
-    REPAIR = 2  # mistakes in a migration by hand
-    MAIN = 3  # every session gets its config
-    OPTIONS = 4  # settings go into those configs
-    CHECK = 5  # findings about the migrated code
-    STAGING = 6  # last, so that no rule has to read its block
+    SCREEN = 0  # decide whether the file is one to migrate
+    CONVERT = 1  # replace a whole library, such as Horovod
+    NORMALISE = 2  # turn old or wrong spellings into the ones that later rules know
+    REPAIR = 3  # correct mistakes in a migration by hand
+    MAIN = 4  # give every session its config, and make the edits that depend on no other
+    FOLLOW_UP = 5  # make the edits that need those configs to be there
+    CHECK = 6  # report on the migrated code
+    STAGING = 7  # add the OBS block last, so that no other rule has to read it
 
 
 class Rule(NamedTuple):

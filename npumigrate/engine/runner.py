@@ -158,4 +158,5 @@ class _Run:
             migrated_line=self._module.source.position(offset)[0],
             flag=finding.opt_in if seen.kind == "opt-in" else None,
             shown=finding.shown,
+            code=finding.code,
         )

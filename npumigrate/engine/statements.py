@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import ast
 import re
-from bisect import bisect_left
 from collections.abc import Sequence
 
 from npumigrate.engine.edits import Edit, Order, Unfixable
 from npumigrate.semantics.module import Module
-from npumigrate.semantics.scopes import start_of
 from npumigrate.source.text import Source
 
 _SUPPRESSION_LINE = re.compile(r"\s*#\s*npumigrate:\s*ignore(?!-)")
@@ -81,10 +79,6 @@ def removal_of_name(module: Module, alias: ast.alias) -> Edit:
     previous = source.span(names[index - 1])[1] if index else start
     # A comment in between means brackets, where the comma may stay.
     return Edit(start if "#" in source.text[previous:start] else previous, end, "")
-
-
-def index_in(block: list[ast.stmt], statement: ast.stmt) -> int:
-    return bisect_left(block, start_of(statement), key=start_of)
 
 
 def _is_elif(source: Source, statement: ast.stmt) -> bool:

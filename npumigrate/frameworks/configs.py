@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from npumigrate.frameworks.imports import npu_imports
 from npumigrate.semantics.mentions import words_in
 from npumigrate.semantics.module import Module, per_module
-from npumigrate.semantics.signatures import argument, dotted, last_name
+from npumigrate.semantics.signatures import argument, last_name
 from npumigrate.semantics.values import Value
 
 OPTIMIZER_NAME = "NpuOptimizer"
@@ -151,47 +150,6 @@ def _mentions_npu(module: Module) -> bool:
 
 def has_npu_code(module: Module) -> bool:
     return bool(npu_imports(module)) or bool(_marks(module))
-
-
-def is_for_another_device(module: Module, node: ast.AST) -> bool:
-    """Whether a migrated file reaches a node only when it is told to use a GPU or CPU instead of the NPU."""
-    if not has_npu_code(module):
-        return False
-    for branch, side in module.branches(node):
-        words = _words(branch.test)
-        holds = side != _is_negated(branch.test)
-        if words & _NPU_WORDS:
-            if not holds:
-                return True
-        elif words & _DEVICE_WORDS:
-            other = branch.orelse if side else branch.body
-            if _holds_npu_code(module, other if isinstance(other, list) else [other]):
-                return True
-            if holds and words & _OTHER_DEVICE_WORDS and _chooses_npu_elsewhere(module, branch.test):
-                return True
-    return False
-
-
-def _holds_npu_code(module: Module, nodes: list[ast.stmt] | list[ast.expr]) -> bool:
-    return any(re.search(r"(?i)(?<![a-z])npu", module.source.code(node)) for node in nodes)
-
-
-def _chooses_npu_elsewhere(module: Module, test: ast.expr) -> bool:
-    """`if chip == "gpu"`, in a file that also asks `if chip == "npu"`."""
-    subject = dotted(test.left) if isinstance(test, ast.Compare) else None
-    return subject is not None and any(
-        dotted(other.left) == subject and _words(other) & _NPU_WORDS for other in module.nodes(ast.Compare)
-    )
-
-
-def _is_negated(test: ast.expr) -> bool:
-    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        return not _is_negated(test.operand)
-    if not isinstance(test, ast.Compare):
-        return False
-    right = test.comparators[0]
-    is_false = isinstance(right, ast.Constant) and right.value in (False, None, "False", "false", "0")
-    return isinstance(test.ops[0], ast.NotEq | ast.NotIn | ast.IsNot) != is_false
 
 
 def _words(test: ast.expr) -> set[str]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import State, config_state, identity, is_for_another_device, npu_entries
+from npumigrate.frameworks.configs import State, config_state, identity, npu_entries
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.semantics.module import Module, per_module
 from npumigrate.semantics.signatures import argument, may_hide
 from npumigrate.semantics.values import Value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_left
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -142,3 +143,7 @@ def start_of(node: Any) -> tuple[int, int]:
 
 def end_of(node: Any) -> tuple[int, int]:
     return node.end_lineno, node.end_col_offset
+
+
+def index_in(block: list[ast.stmt], statement: ast.stmt) -> int:
+    return bisect_left(block, start_of(statement), key=start_of)

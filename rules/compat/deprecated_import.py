@@ -17,7 +17,7 @@ from npumigrate.tables import table
 
 from ._old_names import PACKAGES, OldName, is_guarded, look_up, short
 
-PHASE = Phase.IMPORTS
+PHASE = Phase.NORMALISE
 ANY_FILE = True
 EXAMPLE = """\
 import cPickle

@@ -17,7 +17,7 @@ from npumigrate.semantics.signatures import argument, dotted, may_hide
 
 from ._old_names import PACKAGES, OldName, is_guarded, old_names, short
 
-PHASE = Phase.IMPORTS
+PHASE = Phase.NORMALISE
 ANY_FILE = True
 EXAMPLE = """\
 import tensorflow as tf

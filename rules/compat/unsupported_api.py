@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from npumigrate.frameworks.configs import is_for_another_device
 from npumigrate.frameworks.datasets import in_pipeline
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.entry import is_entry_script
 from npumigrate.semantics.mentions import is_conditional, mentions

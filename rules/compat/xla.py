@@ -13,7 +13,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import has_npu_code, is_for_another_device
+from npumigrate.frameworks.configs import has_npu_code
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.devices import device_scopes
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.mentions import is_conditional, mentions, words_in

@@ -13,8 +13,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import is_for_another_device
 from npumigrate.frameworks.datasets import in_pipeline, is_dataset, mixes_computing
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.mentions import readers, reads_of
 from npumigrate.semantics.signatures import last_name

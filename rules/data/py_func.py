@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import is_for_another_device
 from npumigrate.frameworks.datasets import in_pipeline, mixes_computing, queue_calls
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 
 PHASE = Phase.CHECK

@@ -10,7 +10,7 @@ from itertools import pairwise
 from npumigrate.engine import placement, statements
 from npumigrate.engine.edits import Order
 from npumigrate.rule_api import Fix, Module
-from npumigrate.semantics.scopes import FUNCTIONS, start_of
+from npumigrate.semantics.scopes import FUNCTIONS, index_in, start_of
 from npumigrate.tables import table
 
 _PLACEHOLDER = r"\$(\w+)"
@@ -65,7 +65,7 @@ class Helpers:
             and place.statement is not module.tree.body[-1]
             and (is_import or place.position <= start_of(chain[0]))
         ):
-            following = module.tree.body[statements.index_in(module.tree.body, place.statement) + 1]
+            following = module.tree.body[index_in(module.tree.body, place.statement) + 1]
             return module.tree, following
         for outer, inner in pairwise(chain):
             if isinstance(outer, FUNCTIONS):

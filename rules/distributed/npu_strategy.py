@@ -14,15 +14,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.engine.arguments import Slot
-from npumigrate.frameworks.configs import is_for_another_device
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.keras.calls import training_calls
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
+from npumigrate.semantics.arguments import Slot
 from npumigrate.semantics.mentions import mentions
 from npumigrate.semantics.scopes import FUNCTIONS
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
-PHASE = Phase.IMPORTS
+PHASE = Phase.NORMALISE
 EXAMPLE = """\
 import tensorflow as tf
 

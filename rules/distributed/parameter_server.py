@@ -14,7 +14,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import is_for_another_device
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.entry import is_main_guard
 from npumigrate.semantics.mentions import is_conditional

@@ -17,7 +17,7 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
-from npumigrate.frameworks.configs import is_for_another_device
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.npu_settings import Stored, all_stores, constant, entry_stores
 from npumigrate.frameworks.sessions import session_sites
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, per_module

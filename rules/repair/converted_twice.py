@@ -11,9 +11,9 @@ import ast
 from collections.abc import Iterator
 from itertools import pairwise
 
-from npumigrate.engine.statements import index_in
 from npumigrate.frameworks.names import NPU_INIT
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
+from npumigrate.semantics.scopes import index_in
 
 PHASE = Phase.REPAIR
 EXAMPLE = """\

@@ -22,7 +22,7 @@ from npumigrate.semantics.signatures import argument
 
 from ..tuning._npu_ops import rate_to_keep_prob
 
-PHASE = Phase.IMPORTS
+PHASE = Phase.NORMALISE
 EXAMPLE = """\
 from npu_bridge.npu_init import *
 

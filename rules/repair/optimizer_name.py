@@ -22,7 +22,7 @@ from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, per_modul
 from npumigrate.semantics.mentions import readers
 
 # Before the rules that look for the entry by its name.
-PHASE = Phase.IMPORTS
+PHASE = Phase.NORMALISE
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

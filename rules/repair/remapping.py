@@ -12,18 +12,18 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.engine.statements import index_in
-from npumigrate.frameworks.configs import Entry, config_origins, identity, is_for_another_device
+from npumigrate.frameworks.configs import Entry, config_origins, identity
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.sessions import session_sites
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, per_module
 from npumigrate.semantics.mentions import relatives
-from npumigrate.semantics.scopes import end_of, start_of
+from npumigrate.semantics.scopes import end_of, index_in, start_of
 from npumigrate.semantics.signatures import argument, dotted
 
 from ._hand_configs import is_kept_on_host, is_surely_on, may_leave_file, rewrite_options_of, switches_of, used_entries
 
 # After the session rules, which may pass the config through a helper.
-PHASE = Phase.OPTIONS
+PHASE = Phase.FOLLOW_UP
 EXAMPLE = """\
 import tensorflow as tf
 from npu_bridge.npu_init import *

@@ -9,7 +9,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import CONFIG_HELPER, is_for_another_device, npu_entries
+from npumigrate.frameworks.configs import CONFIG_HELPER, npu_entries
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.sessions import Site, session_sites
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, per_module
 from npumigrate.semantics.bindings import always_precedes

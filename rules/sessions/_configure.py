@@ -5,17 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.engine.arguments import Slot, hidden_arguments, through, visible_argument, wrap_argument
-from npumigrate.frameworks.configs import (
-    State,
-    config_origins,
-    config_state,
-    identity,
-    is_for_another_device,
-    npu_entries,
-)
+from npumigrate.engine.arguments import through, wrap_argument
+from npumigrate.frameworks.configs import State, config_origins, config_state, identity, npu_entries
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.sessions import OPENERS, Site, session_sites
 from npumigrate.rule_api import Finding, Module, per_module
+from npumigrate.semantics.arguments import Slot, hidden_arguments, visible_argument
 from npumigrate.semantics.signatures import argument, last_name
 
 _TITLES = frozenset(opener.title for opener in OPENERS.values())

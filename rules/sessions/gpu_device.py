@@ -12,21 +12,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import (
-    CONFIG_HELPER,
-    Entry,
-    config_origins,
-    identity,
-    is_for_another_device,
-    npu_entries,
-)
+from npumigrate.frameworks.configs import CONFIG_HELPER, Entry, config_origins, identity, npu_entries
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.devices import DeviceScope, device_scopes
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.entry import ends_the_run, is_entry_script
 from npumigrate.semantics.mentions import all_importers, relatives
 from npumigrate.semantics.signatures import argument, dotted, last_name
 
-PHASE = Phase.OPTIONS
+PHASE = Phase.FOLLOW_UP
 EXAMPLE = """\
 import tensorflow as tf
 

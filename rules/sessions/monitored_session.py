@@ -11,9 +11,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.engine.arguments import Wrapping, hidden_arguments, visible_argument, wrap_argument
+from npumigrate.engine.arguments import Wrapping, wrap_argument
 from npumigrate.frameworks.sessions import Site
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
+from npumigrate.semantics.arguments import hidden_arguments, visible_argument
 from npumigrate.semantics.signatures import dotted
 
 from ._configure import configure, references, sites_of, slot_of

@@ -22,7 +22,7 @@ from npumigrate.frameworks.sessions import session_sites
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.entry import is_entry_script
 
-PHASE = Phase.OPTIONS
+PHASE = Phase.FOLLOW_UP
 EXAMPLE = """\
 import tensorflow as tf
 

@@ -15,10 +15,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.engine.arguments import visible_argument
 from npumigrate.engine.statements import has_room_before
 from npumigrate.frameworks.sessions import Site
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, per_module
+from npumigrate.semantics.arguments import visible_argument
 from npumigrate.semantics.entry import is_imported
 from npumigrate.semantics.scopes import FUNCTIONS
 from npumigrate.semantics.signatures import dotted, may_hide

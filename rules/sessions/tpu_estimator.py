@@ -10,7 +10,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import is_for_another_device
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.estimators import estimator_sites
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, Value
 from npumigrate.semantics.mentions import relatives

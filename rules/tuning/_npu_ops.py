@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 
 from npumigrate.frameworks import eager
-from npumigrate.frameworks.configs import is_for_another_device
 from npumigrate.frameworks.datasets import in_pipeline
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.rule_api import Fix, Module, per_module
 from npumigrate.semantics.mentions import relatives
 

@@ -9,8 +9,8 @@ import pytest
 from migrating import ROOT, command, write_project
 from running import run_script
 
+from npumigrate import migrate_source
 from npumigrate.engine.registry import rules
-from npumigrate.report.rule_pages import worked_example
 
 FIXTURES = ROOT / "fixtures" / "rules"
 CASES = sorted(FIXTURES.glob("*/*.before.py"))
@@ -29,9 +29,15 @@ def after_of(before):
     return before.with_name(before.name.replace(".before.", ".after."))
 
 
+def kind_of(finding):
+    if finding["fix"] != "manual":
+        return finding["fix"]
+    return "blocker" if finding["blocking"] else "advice"
+
+
 def migrate_copy(before, folder):
     write_project(folder, {"main.py": before.read_bytes()})
-    arguments = ["main.py", "--inplace", "--format=json", *shlex.split(directive(before, "options", "--no-obs"))]
+    arguments = ["main.py", "--inplace", "--format=json", *shlex.split(directive(before, "options"))]
     printed = command(*arguments, cwd=folder)
     assert printed.status == 0, printed.errors
     assert json.loads(command(*arguments, cwd=folder).output)["files"][0]["status"] == "unchanged"
@@ -48,7 +54,7 @@ def test_text_and_findings(before, tmp_path):
     lines = enumerate(before.read_text("utf-8").split("\n"), 1)
     expected = {(number, mark[1]) for number, line in lines if (mark := re.search(r"# expect: ([\w-]+)", line))}
     own = [finding for finding in findings if finding["rule"] == before.parent.name]
-    assert {(finding["line"], finding["fix"]) for finding in own if finding["fix"] != "applied"} == expected
+    assert {(finding["line"], kind_of(finding)) for finding in own if finding["fix"] != "applied"} == expected
 
 
 @pytest.mark.parametrize("before", [case for case in CASES if not directive(case, "run").startswith("no")], ids=name_of)
@@ -69,5 +75,5 @@ def test_fixture_folders_are_named_after_rules():
 
 @pytest.mark.parametrize("rule", [rule for rule in rules() if rule.example], ids=lambda rule: rule.name)
 def test_example_shows_its_rule(rule):
-    after, messages = worked_example(rule)
-    assert after != rule.example or messages
+    findings = migrate_source(rule.example, rule.example_settings).findings
+    assert rule.name in {finding.rule for finding in findings}

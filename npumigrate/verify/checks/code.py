@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from npumigrate.engine.finding import Code
 from npumigrate.execution.findings import RunFinding
 from npumigrate.execution.records import Location, Session
 from npumigrate.verify.checks.batches import KEEP_EVALUATION_WHOLE
 from npumigrate.verify.versions import Versions
-
-_DROPS_SAMPLES = "drops its last samples"
 
 
 def left_by_the_rewriter(versions: Versions) -> Iterator[RunFinding]:
@@ -21,8 +20,8 @@ def left_by_the_rewriter(versions: Versions) -> Iterator[RunFinding]:
             where = Location(str(file.path), note.line)
             if note.fix == "manual" and note.blocking:
                 yield RunFinding(note.rule, "warning", note.message, where=where)
-            elif note.rule == "static-batch" and _DROPS_SAMPLES in note.message:
-                message = f"This evaluation or prediction input {_DROPS_SAMPLES}."
+            elif note.code is Code.DROPS_EVALUATION_SAMPLES:
+                message = "This evaluation or prediction input drops its last samples."
                 yield RunFinding(note.rule, "warning", message, KEEP_EVALUATION_WHOLE, where)
 
 

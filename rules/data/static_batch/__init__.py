@@ -19,9 +19,9 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from npumigrate.frameworks.configs import is_for_another_device
 from npumigrate.frameworks.datasets import in_pipeline, is_dataset, is_endless
-from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
+from npumigrate.frameworks.device_choice import is_for_another_device
+from npumigrate.rule_api import Code, Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.mentions import words_in
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
@@ -107,7 +107,7 @@ def _findings(module: Module, batching: _Batching, settings: Settings) -> Iterat
     if isinstance(given, ast.Constant) and given.value:
         if purposes == {Purpose.EVALUATION} and not endless:
             message = f"This evaluation or prediction input drops its last samples. To count them all, {_PAD}."
-            yield Finding(call, message, advice=True)
+            yield Finding(call, message, advice=True, code=Code.DROPS_EVALUATION_SAMPLES)
         return
     is_open = not batching.is_hidden and (given is None or isinstance(given, ast.Constant))
     if is_open and any(route.is_fed for route in routes):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from npumigrate.engine.registry import rules
 from npumigrate.engine.runner import findings_of
 from npumigrate.engine.suppression import is_file_suppressed, is_suppressed
-from npumigrate.frameworks.configs import is_for_another_device
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.horovod import horovod_imports, own_uses, same_job
 from npumigrate.frameworks.imports import npu_imports
 from npumigrate.frameworks.ranks import hccl_calls

@@ -19,11 +19,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.engine.arguments import Slot, Wrapping, hidden_arguments, visible_argument, wrap_argument
-from npumigrate.frameworks.configs import State, identity, is_for_another_device, npu_entries
+from npumigrate.engine.arguments import Wrapping, wrap_argument
+from npumigrate.frameworks.configs import State, identity, npu_entries
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.estimators import TITLES, EstimatorSite, Kind, estimator_sites, kind_named
 from npumigrate.frameworks.run_configs import NPU_RUN_CONFIG, has_session_config, is_run_config, run_config_state
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, Value
+from npumigrate.semantics.arguments import Slot, hidden_arguments, visible_argument
 from npumigrate.semantics.mentions import words_in
 from npumigrate.semantics.scopes import FUNCTIONS, start_of
 from npumigrate.semantics.signatures import argument, dotted, last_name

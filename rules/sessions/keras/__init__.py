@@ -17,7 +17,7 @@ import ast
 from collections.abc import Iterator
 from itertools import chain
 
-from npumigrate.frameworks.configs import is_for_another_device
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.keras.calls import Effect, keras_effects
 from npumigrate.frameworks.keras.events import events_by_scope
 from npumigrate.frameworks.keras.flow import Flow

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 
-PHASE = Phase.OPTIONS
+PHASE = Phase.FOLLOW_UP
 EXAMPLE = """\
 import tensorflow as tf
 

@@ -6,11 +6,11 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from npumigrate.engine.statements import index_in
 from npumigrate.frameworks.configs import Entry, entry_names, npu_entries
 from npumigrate.frameworks.npu_options import Setting
 from npumigrate.frameworks.npu_settings import Stored, constant, entry_stores, without_encoding
 from npumigrate.rule_api import Module, per_module
+from npumigrate.semantics.scopes import index_in
 from npumigrate.semantics.signatures import dotted
 
 from .writer import OptionWriter, folder_call

@@ -6,14 +6,15 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from npumigrate.engine.arguments import Slot, hidden_arguments, visible_argument
-from npumigrate.engine.statements import index_in
-from npumigrate.frameworks.configs import CONFIG_HELPER, State, config_origins, config_state, is_for_another_device
+from npumigrate.frameworks.configs import CONFIG_HELPER, State, config_origins, config_state
+from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.estimators import estimator_sites
 from npumigrate.frameworks.npu_settings import RUN_CONFIG, run_configs
 from npumigrate.frameworks.run_configs import RUN_CONFIG_HELPER, run_config_state
 from npumigrate.frameworks.sessions import session_sites
 from npumigrate.rule_api import Finding, Fix, Module, Value, per_module
+from npumigrate.semantics.arguments import Slot, hidden_arguments, visible_argument
+from npumigrate.semantics.scopes import index_in
 from npumigrate.semantics.signatures import argument, dotted
 from npumigrate.source.display import shown
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable
 
-from npumigrate.engine.statements import index_in
 from npumigrate.frameworks.npu_options import Setting
 from npumigrate.frameworks.npu_settings import Stored, all_stores, constant, profiling_options
 from npumigrate.rule_api import Fix, Module, per_module
+from npumigrate.semantics.scopes import index_in
 from npumigrate.semantics.signatures import last_name
 
 from .switches import Switches, folder_of, metrics_warning

@@ -58,7 +58,7 @@ def test_an_install_writes_only_inside_the_cache(tmp_path, monkeypatch, cache, p
     for name, value in settings.items():
         monkeypatch.setenv(f"PIP_{name.upper()}", value)
     monkeypatch.chdir(tmp_path)
-    watched = (tmp_path, users_python.parents[2])
+    watched = (tmp_path, users_python.parents[1])
     before = files_under(*watched)
 
     runtime = adding(users_python, "greeter", "./built-1.0.tar.gz")
