@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-from bisect import bisect_left
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,7 +13,7 @@ from npumigrate.semantics.project import Project
 from npumigrate.settings import Settings
 from npumigrate.source.document import Document, read_bytes
 from npumigrate.source.parsing import TOO_DEEP
-from npumigrate.source.text import split_lines
+from npumigrate.source.text import Source, cell_index, split_cells
 
 # With this set, a fault in npumigrate itself shows its traceback.
 DEBUG_VARIABLE = "NPUMIGRATE_DEBUG"
@@ -75,37 +73,28 @@ def _finished(result: FileResult, document: Document, rewritten: Rewrite) -> Fil
         findings=tuple(rewritten.notes),
         edited_lines=tuple(rewritten.edited_lines),
     )
-    if not (document.notebook and document.notebook.cells):
-        return result
-    from npumigrate.source.cells import CELL_BREAK
+    if document.notebook and document.notebook.cells:
+        return _by_cell(result, document.source, rewritten.text, [cell.number for cell in document.notebook.cells])
+    return result
 
-    cells = document.notebook.cells
-    codes = rewritten.text.split(CELL_BREAK)
-    was, becomes = _cell_finder(document.source.text), _cell_finder(rewritten.text)
-    return result._replace(
-        findings=tuple(
+
+def _by_cell(result: FileResult, source: Source, new_text: str, cell_numbers: list[int]) -> FileResult:
+    """The result for a notebook, with lines counted within each cell."""
+    old_cells, new_cells = source.cells, split_cells(new_text)
+    findings = []
+    for note in result.findings:
+        index = cell_index(old_cells, note.line)
+        new_cell = new_cells[cell_index(new_cells, note.migrated_line)]
+        findings.append(
             note._replace(
-                cell=cells[was(note.line)[0]].number,
-                line=was(note.line)[1],
-                migrated_line=becomes(note.migrated_line)[1],
+                cell=cell_numbers[index],
+                line=note.line - old_cells[index].first_line + 1,
+                migrated_line=note.migrated_line - new_cell.first_line + 1,
             )
-            for note in result.findings
-        ),
-        edited_lines=(),
-        changed_cells=tuple(
-            CellChange(cell.number, cell.code, code)
-            for cell, code in zip(cells, codes, strict=True)
-            if code != cell.code
-        ),
-    )
-
-
-def _cell_finder(text: str) -> Callable[[int], tuple[int, int]]:
-    """From a line of a notebook's joined code to the index of its cell, and the line within it."""
-    breaks = [0, *(number for number, line in enumerate(split_lines(text), 1) if line == "\ufdd0\n")]
-
-    def find(line: int) -> tuple[int, int]:
-        index = bisect_left(breaks, line) - 1
-        return index, line - breaks[index]
-
-    return find
+        )
+    changed_cells = [
+        CellChange(number, old.text, new.text)
+        for number, old, new in zip(cell_numbers, old_cells, new_cells, strict=True)
+        if old.text != new.text
+    ]
+    return result._replace(findings=tuple(findings), edited_lines=(), changed_cells=tuple(changed_cells))

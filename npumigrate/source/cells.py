@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.source.lexer import logical_lines
 from npumigrate.source.parsing import Dialect, parse
-
-# A line of its own between cells. Unicode reserves the character for a program's internal use.
-CELL_BREAK = "\n\ufdd0\n"
 
 _RUNS_PYTHON = re.compile(r"%%(?:time|timeit|capture|prun)\b")
 _CELL_MAGIC = re.compile(r"\s*(%%.*)")
@@ -25,21 +23,21 @@ _IPYTHON_LINE = re.compile(
 )
 
 
-def parse_cells(text: str) -> tuple[ast.Module, str, Dialect, dict[int, str]]:
-    """Like `parse`, and also the cells left out because they are not Python: first line, and cause."""
-    shadows, skipped = [], {}
-    oldest, line = Dialect.CURRENT, 1
-    for cell in text.split(CELL_BREAK):
+def parse_cells(cells: Iterable[tuple[int, str]]) -> tuple[ast.Module, str, Dialect, dict[int, str]]:
+    """Like `parse`, for cells with their first lines. Also returns why each unreadable cell was left out, by line."""
+    shadows = []
+    skipped = {}
+    oldest = Dialect.CURRENT
+    for first_line, text in cells:
         # A CR at the end of a cell pairs up with the break's LF.
-        code = (cell + "\n").replace("\r\n", "\n").replace("\r", "\n")[:-1]
+        code = (text + "\n").replace("\r\n", "\n").replace("\r", "\n")[:-1]
         try:
             _, shadow, dialect = parse(_without_magics(code) + "\n")
             shadows.append(shadow[:-1])
             oldest = min(oldest, dialect)
         except NpumigrateError as error:
             shadows.append(_blank(code))
-            skipped[line] = str(error)
-        line += code.count("\n") + 2
+            skipped[first_line] = str(error)
     tree, shadow, _ = parse("\n \n".join(shadows))
     return tree, shadow, oldest, skipped
 

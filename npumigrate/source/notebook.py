@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from npumigrate.errors import NpumigrateError
-from npumigrate.source.cells import CELL_BREAK
+from npumigrate.source.text import CELL_BREAK
 
 Span = tuple[int, int]
 

@@ -6,7 +6,7 @@ import ast
 import re
 from bisect import bisect_right
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from npumigrate.source.encoding import Encoding
 from npumigrate.source.parsing import Dialect, first_error_line, parse
@@ -16,10 +16,33 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _INDENT = re.compile(r"[ \t\f]*")
 
+# Joins a notebook's cells with a line of its own. Unicode reserves the character for a program's internal use.
+CELL_BREAK = "\n\ufdd0\n"
+
 
 def split_lines(text: str) -> list[str]:
     """Lines with their endings."""
     return _LINE.findall(text)
+
+
+class CellText(NamedTuple):
+    first_line: int
+    text: str
+
+
+def split_cells(text: str) -> list[CellText]:
+    """The cells in a notebook's joined code."""
+    cells = []
+    line = 1
+    for code in text.split(CELL_BREAK):
+        cells.append(CellText(line, code))
+        line += len(_LINE_END.findall(code + CELL_BREAK))
+    return cells
+
+
+def cell_index(cells: list[CellText], line: int) -> int:
+    """The index of the cell that holds a line."""
+    return bisect_right(cells, line, key=lambda cell: cell.first_line) - 1
 
 
 class Source:
@@ -32,14 +55,35 @@ class Source:
         # Notebook cells that are not valid Python, by their first line, with the cause.
         self.skipped_cells: dict[int, str] = {}
         if is_notebook:
+            # Scripts do not pay for compiling the patterns of IPython's syntax.
             from npumigrate.source.cells import parse_cells
 
-            self.tree, self._parsed, self.dialect, self.skipped_cells = parse_cells(text)
+            self.tree, self._parsed, self.dialect, self.skipped_cells = parse_cells(self.cells)
         else:
             self.tree, self._parsed, self.dialect = parse(text)
 
     def with_text(self, text: str) -> Source:
         return Source(text, self.encoding, self.is_notebook)
+
+    @cached_property
+    def cells(self) -> list[CellText]:
+        """A notebook's code cells. A script is one cell."""
+        return split_cells(self.text) if self.is_notebook else [CellText(1, self.text)]
+
+    def starts_cell(self, line: int) -> bool:
+        """Whether the line before this one is a break between two cells."""
+        return self._is_cell_break(line - 1)
+
+    def ends_cell(self, line: int) -> bool:
+        """Whether the line after this one is a break between two cells."""
+        return self._is_cell_break(line + 1)
+
+    def _is_cell_break(self, line: int) -> bool:
+        return self.is_notebook and line >= 1 and self.line(line) == CELL_BREAK.strip()
+
+    def same_cell(self, first: ast.stmt | ast.expr, second: ast.stmt | ast.expr) -> bool:
+        """Whether two nodes start in the same cell. In a script they always do."""
+        return cell_index(self.cells, first.lineno) == cell_index(self.cells, second.lineno)
 
     @cached_property
     def _line_starts(self) -> list[int]:
