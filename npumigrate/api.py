@@ -12,7 +12,7 @@ from npumigrate.engine.files import migrate_bytes
 from npumigrate.engine.finding import Note
 from npumigrate.engine.validation import validate
 from npumigrate.errors import NpumigrateError
-from npumigrate.semantics.project import Project
+from npumigrate.frameworks.names import new_project
 from npumigrate.settings import Settings as Settings
 from npumigrate.source.encoding import encode_text
 
@@ -41,7 +41,7 @@ def migrate_source(
         warnings.warn(warning, stacklevel=2)
     data, decode = (source, bytes) if isinstance(source, bytes) else encode_text(source)
     name = Path(path or "<source>")
-    result = migrate_bytes(data, name, settings, Project({os.path.realpath(name)}), on_disk=path is not None)
+    result = migrate_bytes(data, name, settings, new_project({os.path.realpath(name)}), on_disk=path is not None)
     if result.error:
         raise NpumigrateError(f"{name}: {result.error}")
     code: Any = decode(result.migrated)

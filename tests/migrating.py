@@ -10,7 +10,7 @@ from typing import NamedTuple
 from npumigrate.cli.main import main
 from npumigrate.engine.files import DEBUG_VARIABLE, migrate_file
 from npumigrate.engine.validation import validate
-from npumigrate.semantics.project import Project
+from npumigrate.frameworks.names import new_project
 from npumigrate.settings import Settings
 
 os.environ[DEBUG_VARIABLE] = "1"
@@ -45,7 +45,7 @@ def migrate_project(folder, files, **options):
     paths = [folder / name for name in files if name.endswith((".py", ".ipynb"))]
 
     def run():
-        project = Project({os.path.realpath(path) for path in paths})
+        project = new_project({os.path.realpath(path) for path in paths})
         results = [migrate_file(path, settings, project) for path in paths]
         assert [result.error for result in results if result.error] == []
         return results

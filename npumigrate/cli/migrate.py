@@ -13,10 +13,10 @@ from npumigrate.cli.configured import ConfiguredCommand
 from npumigrate.cli.rewrite_options import rewrite_options, settings_from
 from npumigrate.engine.batch import migrate_all
 from npumigrate.engine.files import FileResult, migrate_bytes
+from npumigrate.frameworks.names import new_project
 from npumigrate.report.progress import with_progress
 from npumigrate.report.summary import Summary, summarise
 from npumigrate.report.text import say, show_errors, show_report
-from npumigrate.semantics.project import Project
 from npumigrate.settings import Settings
 from npumigrate.source.discovery import discover
 
@@ -86,7 +86,7 @@ def _migrate_stdin(settings: Settings) -> FileResult:
     data = sys.stdin.buffer.read()
     # A notebook is also a valid Python expression, which would pass as needing nothing.
     is_notebook = data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") and b'"cell_type"' in data
-    result = migrate_bytes(data, Path("-.ipynb" if is_notebook else "-"), settings, Project(), on_disk=False)
+    result = migrate_bytes(data, Path("-.ipynb" if is_notebook else "-"), settings, new_project(), on_disk=False)
     return result._replace(path=Path("-"))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from npumigrate.engine.files import FileResult, migrate_file
 from npumigrate.errors import NpumigrateError
-from npumigrate.semantics.project import Project
+from npumigrate.frameworks.names import new_project
 from npumigrate.settings import Settings
 from npumigrate.source.discovery import Found
 
@@ -21,7 +21,7 @@ _FILES_WORTH_A_WORKER = 60
 class _Worker:
     def __init__(self, settings: Settings, selected: frozenset[str]) -> None:
         self._settings = settings
-        self._project = Project(selected)
+        self._project = new_project(selected)
 
     def migrate(self, found: Found) -> FileResult:
         if found.error:

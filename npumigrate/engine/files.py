@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from npumigrate.engine.finding import Note
 from npumigrate.engine.runner import Rewrite, rewrite
 from npumigrate.errors import NpumigrateError
+from npumigrate.frameworks.names import new_project
 from npumigrate.semantics.project import Project
 from npumigrate.settings import Settings
 from npumigrate.source.document import Document, read_bytes
@@ -44,7 +45,7 @@ def migrate_file(path: Path, settings: Settings, project: Project | None = None)
         data = read_bytes(path)
     except NpumigrateError as error:
         return FileResult(path, "failed", error=str(error))
-    return migrate_bytes(data, path, settings, project or Project({os.path.realpath(path)}))
+    return migrate_bytes(data, path, settings, project or new_project({os.path.realpath(path)}))
 
 
 def migrate_bytes(data: bytes, path: Path, settings: Settings, project: Project, on_disk: bool = True) -> FileResult:

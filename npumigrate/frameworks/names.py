@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 import re
+import sys
+from collections.abc import Collection
 from functools import lru_cache
+
+from npumigrate.semantics.libraries import Libraries
+from npumigrate.semantics.project import Project
+from npumigrate.semantics.signatures import package_of as package_of
 
 NPU_INIT = "npu_bridge.npu_init"
 TENSORFLOW_PACKAGES = frozenset(
@@ -73,5 +79,19 @@ def canonical(name: str) -> str:
     return name
 
 
-def package_of(name: str) -> str:
-    return name.partition(".")[0]
+_LIBRARIES = Libraries(
+    canonical=canonical,
+    packages=TENSORFLOW_PACKAGES,
+    never_local=TENSORFLOW_PACKAGES.union(
+        sys.stdlib_module_names, ("numpy", "torch", "mxnet", "moxing", "hccl", "npu_device", "sklearn", "scipy")
+    ),
+    general=sys.stdlib_module_names | {"numpy", "scipy", "pylab", "matplotlib", "pandas", "sklearn"},
+    star_names={NPU_INIT: NPU_INIT_NAMES},
+    unmistakable_names={name: f"npu_bridge.{name}" for name in NPU_INIT_NAMES if "npu_" in name},
+    runners={"tensorflow.app.run": "main", "tensorflow.python.platform.app.run": "main", "absl.app.run": "main"},
+)
+
+
+def new_project(selected: Collection[str] = ()) -> Project:
+    """A project that knows TensorFlow's names. `selected` holds the real paths of the files being migrated."""
+    return Project(_LIBRARIES, selected)

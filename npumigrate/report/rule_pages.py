@@ -7,8 +7,8 @@ from pathlib import Path
 
 from npumigrate.engine.files import migrate_bytes
 from npumigrate.engine.registry import Rule, rules
+from npumigrate.frameworks.names import new_project
 from npumigrate.report.alignment import changes
-from npumigrate.semantics.project import Project
 from npumigrate.source.display import shell_word
 
 
@@ -25,7 +25,7 @@ def example_flags(rule: Rule) -> str:
 def worked_example(rule: Rule) -> tuple[str, list[str]]:
     """The example after the rule, and what the rule says about it and leaves to a person."""
     settings = replace(rule.example_settings, select=(*rule.example_settings.select, rule.name))
-    result = migrate_bytes(rule.example.encode(), Path("example.py"), settings, Project(), on_disk=False)
+    result = migrate_bytes(rule.example.encode(), Path("example.py"), settings, new_project(), on_disk=False)
     notes = [note for note in result.findings if note.rule == rule.name and note.fix != "applied"]
     return result.migrated.decode(), [f"Line {note.line}: {note.message}" for note in notes]
 

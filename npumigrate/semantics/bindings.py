@@ -6,7 +6,6 @@ import ast
 from bisect import bisect_right
 from typing import TYPE_CHECKING
 
-from npumigrate.frameworks.names import NPU_INIT, NPU_INIT_NAMES
 from npumigrate.semantics.scopes import FUNCTIONS, Binding, Scope, end_of, start_of
 
 if TYPE_CHECKING:
@@ -62,8 +61,7 @@ def star_names(module: Module, star: ast.alias) -> frozenset[str]:
     pending, seen = [(module, star)], {module.path}
     while pending:
         importer, alias = pending.pop()
-        if importer.import_target(alias) == f"{NPU_INIT}.*":
-            names.update(NPU_INIT_NAMES)
+        names.update(module.project.libraries.star_names.get(importer.import_target(alias).removesuffix(".*"), ()))
         source = importer.star_source(alias)
         if source is None or source.path in seen:
             continue

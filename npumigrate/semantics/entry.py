@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import ast
+from typing import TYPE_CHECKING
 
-from npumigrate.semantics.module import Module, per_module
+from npumigrate.semantics.caching import per_module
 from npumigrate.semantics.scopes import FUNCTIONS
 from npumigrate.semantics.signatures import last_name
+
+if TYPE_CHECKING:
+    from npumigrate.semantics.module import Module
 
 _NOT_WORK = (*FUNCTIONS, ast.ClassDef, ast.Import, ast.ImportFrom)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import sys
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
@@ -11,10 +10,11 @@ from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from npumigrate.frameworks.names import NPU_INIT, TENSORFLOW_PACKAGES, package_of
 from npumigrate.semantics import bindings
+from npumigrate.semantics.caching import per_module
+from npumigrate.semantics.program import Program
 from npumigrate.semantics.scopes import FUNCTIONS, Binding, Function, Index, end_of, start_of
-from npumigrate.semantics.signatures import dotted, last_name
+from npumigrate.semantics.signatures import dotted, last_name, package_of
 from npumigrate.semantics.values import Tracer, Value, Values
 from npumigrate.source.text import Source
 
@@ -22,23 +22,8 @@ if TYPE_CHECKING:
     from npumigrate.semantics.project import Project
 
 Node = TypeVar("Node", bound=ast.AST)
-Result = TypeVar("Result")
 
-# A star import of one of these is never where a TensorFlow name comes from.
-_GENERAL_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pylab", "matplotlib", "pandas", "sklearn"}
-
-
-def per_module(function: Callable[[Module], Result]) -> Callable[[Module], Result]:
-    """Work something out once for each module."""
-
-    def cached(module: Module) -> Result:
-        if function not in module.memo:
-            module.memo[function] = function(module)
-        result: Result = module.memo[function]
-        return result
-
-    cached.__doc__ = function.__doc__
-    return cached
+__all__ = ["Module", "per_module"]
 
 
 class Module:
@@ -48,6 +33,9 @@ class Module:
         self.path = path  # absolute; None for code that has no file, and so no neighbours
         self.project = project
         self.original = self  # the file as it was before this run's edits
+        # Takes an offset in this text to the one in the original's, or to None for text that an edit added.
+        self.to_original: Callable[[int], int | None] = lambda offset: offset
+        self.program = Program(self)
         self.known_values: dict[ast.AST, Values] = {}
         self.memo: dict[object, Any] = {}
 
@@ -147,7 +135,7 @@ class Module:
         """Whether an expression is one of these library names on every path (where it is not None)."""
         values = [value for value in self.values(node) if not value.is_none]
         return any(value.name in names for value in values) and all(
-            value.name in names or (value.is_guess and package_of(value.name or "") in TENSORFLOW_PACKAGES)
+            value.name in names or (value.is_guess and package_of(value.name or "") in self.project.libraries.packages)
             for value in values
         )
 
@@ -265,8 +253,8 @@ class Module:
                     libraries.append(module.import_target(star).removesuffix(".*"))
                 elif all(source.path != seen.path for seen in modules):
                     modules.append(source)
-        libraries = [name for name in dict.fromkeys(libraries) if name != NPU_INIT]
-        return [name for name in libraries if package_of(name) not in _GENERAL_LIBRARIES] or libraries
+        libraries = [name for name in dict.fromkeys(libraries) if name not in self.project.libraries.star_names]
+        return [name for name in libraries if package_of(name) not in self.project.libraries.general] or libraries
 
     # Tables for the tracer
 

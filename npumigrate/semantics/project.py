@@ -9,29 +9,17 @@ from __future__ import annotations
 import ast
 import os
 import re
-import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from npumigrate.errors import NpumigrateError
-from npumigrate.frameworks.names import TENSORFLOW_PACKAGES, package_of
+from npumigrate.semantics.libraries import Libraries
 from npumigrate.semantics.module import Module, per_module
 from npumigrate.semantics.scopes import start_of
-from npumigrate.semantics.signatures import dotted
+from npumigrate.semantics.signatures import dotted, package_of
 from npumigrate.source.document import Document, is_notebook, read_bytes
 from npumigrate.source.text import Source
 
-# A folder of one of these names beside a script is a checkout or a set of examples, and means the library.
-_LIBRARIES = TENSORFLOW_PACKAGES | {
-    "numpy",
-    "torch",
-    "mxnet",
-    "moxing",
-    "hccl",
-    "npu_device",
-    "sklearn",
-    "scipy",
-}
 _ROOT_MARKS = (".git", ".hg", "pyproject.toml", "setup.py")
 _LEVELS_UP = 4
 # A character of source takes some 80 bytes once it is parsed and indexed.
@@ -43,7 +31,8 @@ _IMPORT_LINE = re.compile(rb"(?:^|[\r;:])[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?impo
 class Project:
     """Reads neighbouring modules on demand. `selected` holds the real paths of the files being migrated."""
 
-    def __init__(self, selected: Collection[str] = ()) -> None:
+    def __init__(self, libraries: Libraries, selected: Collection[str] = ()) -> None:
+        self.libraries = libraries
         self.selected = selected
         self._modules: dict[Path, Module | None] = {}
         self._opened: dict[Path, tuple[Document, Module]] = {}
@@ -82,6 +71,8 @@ class Project:
 
     def load(self, path: Path) -> Module | None:
         """A file or package folder, or None if it cannot be read or parsed."""
+        if path in self._opened:
+            return self._opened[path][1]
         if path not in self._modules:
             try:
                 is_folder = os.path.isdir(path)
@@ -206,7 +197,7 @@ class Project:
         if level:
             parents = importer.path.parents
             return self._below(parents[level - 1], parts) if level <= len(parents) else None
-        if package_of(name) in _LIBRARIES or package_of(name) in sys.stdlib_module_names:
+        if package_of(name) in self.libraries.never_local:
             return None
         if "roots" not in importer.memo:
             above = self._folders_above(importer.path)

@@ -57,3 +57,8 @@ def dotted(node: ast.AST) -> str | None:
         parts.append(node.attr)
         node = node.value
     return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
+
+
+def package_of(name: str) -> str:
+    """`a` for the dotted name `a.b.c`."""
+    return name.partition(".")[0]

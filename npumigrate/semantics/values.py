@@ -7,8 +7,8 @@ import builtins
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from npumigrate.frameworks.names import NPU_INIT, NPU_INIT_NAMES, canonical
 from npumigrate.semantics import bindings
+from npumigrate.semantics.identity import original_node
 from npumigrate.semantics.scopes import FUNCTIONS, Binding, Function
 from npumigrate.semantics.signatures import argument, default_of, is_decorated, last_name, may_hide, position_of
 
@@ -40,6 +40,11 @@ class Value(NamedTuple):
     @property
     def is_none(self) -> bool:
         return isinstance(self.node, ast.Constant) and self.node.value is None
+
+    @property
+    def identity(self) -> ast.AST:
+        """A key that is the same for this value in a file's edited copy and in the copy that its importers see."""
+        return original_node(self.module, self.node)
 
     def called_names(self) -> list[str]:
         """The library names that calling this stands for: its own, or the classes whose `__init__` it inherits."""
@@ -110,10 +115,13 @@ class Tracer:
             return self.bound(module, found)
         if name in _BUILTINS:
             return [Value(module, at, f"builtins.{name}")]
-        if name in NPU_INIT_NAMES and "npu_" in name:
-            return [Value(module, at, canonical(f"{NPU_INIT}.{name}"))]
+        if name in module.project.libraries.unmistakable_names:
+            return [Value(module, at, module.project.libraries.unmistakable_names[name])]
         libraries = module.starred_libraries
-        guesses = [Value(module, at, canonical(f"{star}.{name}"), None, len(libraries) > 1) for star in libraries]
+        guesses = [
+            Value(module, at, module.project.libraries.canonical(f"{star}.{name}"), None, len(libraries) > 1)
+            for star in libraries
+        ]
         return guesses or [Value(module, at)]
 
     def bound(self, module: Module, found: list[Binding]) -> list[Value]:
@@ -128,7 +136,13 @@ class Tracer:
     def _starred(self, module: Module, star: ast.alias, name: str) -> list[Value]:
         source = module.star_source(star)
         if source is None:
-            return [Value(module, star, canonical(f"{NPU_INIT}.{name}"))]
+            return [
+                Value(
+                    module,
+                    star,
+                    module.project.libraries.canonical(module.import_target(star).removesuffix("*") + name),
+                )
+            ]
         if star in self._open:
             self._cuts += 1
             return []
@@ -145,10 +159,18 @@ class Tracer:
                 found = [value for value in self.member(Value(source, source.tree), name) if value.node is not alias]
                 child = None if found else module.project.submodule(source, name)
                 return [Value(child, child.tree)] if child else found or [Value(module, alias)]
-            return [Value(module, alias, None if statement.level else canonical(module.import_target(alias)))]
+            return [
+                Value(
+                    module,
+                    alias,
+                    None if statement.level else module.project.libraries.canonical(module.import_target(alias)),
+                )
+            ]
         target = name if alias.asname else name.partition(".")[0]
         source = module.project.find(module, target)
-        return [Value(source, source.tree) if source else Value(module, alias, canonical(target))]
+        return [
+            Value(source, source.tree) if source else Value(module, alias, module.project.libraries.canonical(target))
+        ]
 
     def _attribute(self, module: Module, node: ast.Attribute) -> Iterator[Value]:
         stored = module.stores_reaching(node)
@@ -158,7 +180,11 @@ class Tracer:
         yield from self._all(module, stored)
         for owner in self.values(module, node.value):
             if owner.name:
-                name = canonical(f"{owner.name}.{node.attr}") if len(owner.name) < _LONGEST_NAME else None
+                name = (
+                    module.project.libraries.canonical(f"{owner.name}.{node.attr}")
+                    if len(owner.name) < _LONGEST_NAME
+                    else None
+                )
                 yield Value(module, node, name, None, owner.is_guess)
             elif not owner.is_none:
                 yield from self.member(owner, node.attr) or ([] if stored else [Value(module, node)])
@@ -219,7 +245,11 @@ class Tracer:
             return []
         owners = [owner.name for owner in self.values(module, call.args[0])]
         names = [f"{owner}.{call.args[1].value!s}" for owner in owners if owner]
-        return [Value(module, call, canonical(name)) for name in names] if len(names) == len(owners) else []
+        return (
+            [Value(module, call, module.project.libraries.canonical(name)) for name in names]
+            if len(names) == len(owners)
+            else []
+        )
 
     def _super(self, module: Module, call: ast.Call) -> Iterator[Value]:
         cls = next((node for node in module.ancestors(call) if isinstance(node, ast.ClassDef)), None)

@@ -12,7 +12,7 @@ from typing import Literal
 from npumigrate.engine.files import FileResult, migrate_bytes
 from npumigrate.engine.registry import rules
 from npumigrate.errors import NpumigrateError
-from npumigrate.semantics.project import Project
+from npumigrate.frameworks.names import new_project
 from npumigrate.settings import Settings
 from npumigrate.verify.history import newest_unmigrated
 
@@ -69,13 +69,13 @@ def find_versions(script: Path, original: Path | None, settings: Settings, switc
 
 def _session_work(files: Files, settings: Settings) -> list[FileResult]:
     names = tuple(rule.name for rule in rules() if rule.opens_sessions and settings.wants(rule.name))
-    project = Project({str(file) for file in files})
+    project = new_project({str(file) for file in files})
     return [migrate_bytes(code, file, Settings(select=names), project) for file, code in files.items() if names]
 
 
 def rewrite_all(files: Files, settings: Settings) -> list[FileResult]:
     """The first file is the script. A module that cannot be migrated runs as it is, and is judged by that."""
-    project = Project({str(file) for file in files})
+    project = new_project({str(file) for file in files})
     results = [migrate_bytes(content, file, settings, project) for file, content in files.items()]
     if results[0].status == "failed" and settings != IMPORT_FIXES:
         raise NpumigrateError(f"{results[0].path}: {results[0].error}")
@@ -97,7 +97,7 @@ def _results(rewrites: Iterable[FileResult]) -> Files:
 
 
 def _program_files(script: Path) -> Files:
-    return {file: file.read_bytes() for file in (script, *Project().imported_files(script))}
+    return {file: file.read_bytes() for file in (script, *new_project().imported_files(script))}
 
 
 def _from_file(original: Path, script: Path) -> Original:

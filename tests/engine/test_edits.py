@@ -4,13 +4,13 @@ import pytest
 
 from npumigrate.engine.edits import Splice, Unfixable
 from npumigrate.engine.fix import Fix
+from npumigrate.frameworks.names import new_project
 from npumigrate.report.alignment import changes
-from npumigrate.semantics.project import Project
 from npumigrate.source.text import Source
 
 
 def edited(code, change):
-    module = Project().module_of(Source(code), None)
+    module = new_project().module_of(Source(code), None)
     return Splice(code, change(Fix(module), module).edits()).text
 
 

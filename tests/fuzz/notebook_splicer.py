@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from npumigrate.engine.files import DEBUG_VARIABLE, migrate_bytes
-from npumigrate.semantics.project import Project
+from npumigrate.frameworks.names import new_project
 from npumigrate.settings import Settings
 
 LINES = (
@@ -53,7 +53,7 @@ def notebook(chance):
 
 
 def migrated(data):
-    return migrate_bytes(data, Path("fuzz.ipynb"), Settings(), Project(), on_disk=False)
+    return migrate_bytes(data, Path("fuzz.ipynb"), Settings(), new_project(), on_disk=False)
 
 
 def without_sources(data):

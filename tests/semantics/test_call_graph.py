@@ -3,8 +3,8 @@ from textwrap import dedent
 
 import pytest
 
+from npumigrate.frameworks.names import new_project
 from npumigrate.semantics import call_graph
-from npumigrate.semantics.project import Project
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def load(tmp_path):
         (tmp_path / ".git").mkdir(exist_ok=True)
         for name, text in {"main": main, **others}.items():
             (tmp_path / f"{name}.py").write_text(dedent(text))
-        return Project().load((tmp_path / "main.py").resolve())
+        return new_project().load((tmp_path / "main.py").resolve())
 
     return load
 

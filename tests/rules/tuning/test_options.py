@@ -8,8 +8,8 @@ import pytest
 from migrating import ROOT, command, migrate, migrate_project, write_project
 from running import run_script
 
+from npumigrate.frameworks.names import new_project
 from npumigrate.frameworks.npu_settings import profiling_folders
-from npumigrate.semantics.project import Project
 
 SWITCHES = {
     "precision": "allow_mix_precision",
@@ -163,7 +163,7 @@ def test_a_new_profiling_folder_keeps_the_other_settings(tmp_path):
     recorded = json.loads(session.options["profiling_options"])
     assert (recorded["output"], recorded["aic_metrics"], recorded["l2"]) == ("b/c", "Memory", "on")
     assert "Only --aic-metrics PipeUtilization" in result.of("npu-option")[0].message
-    assert list(profiling_folders(Project().load(result.path))) == ["b/c"]
+    assert list(profiling_folders(new_project().load(result.path))) == ["b/c"]
 
 
 @pytest.mark.parametrize(
