@@ -1,10 +1,36 @@
 """What a rule needs from the engine. Rules import the engine through this module only."""
 
-from npumigrate.engine.finding import Code, Finding
+from npumigrate.engine.arguments import Wrapping, through
+from npumigrate.engine.arguments import new_wrap_argument as wrap_argument
+from npumigrate.engine.finding import Code, Finding, JointFix, LeftOutFile, Obstacle
 from npumigrate.engine.fix import Fix
-from npumigrate.engine.registry import Phase
+from npumigrate.engine.registry import Phase, rule_named
+from npumigrate.engine.snippets import Snippet
+from npumigrate.engine.statements import has_room_before
+from npumigrate.engine.suppression import is_file_suppressed, is_suppressed, suppressions
 from npumigrate.semantics.module import Module, per_module
 from npumigrate.semantics.values import Value
 from npumigrate.settings import Settings
 
-__all__ = ["Code", "Finding", "Fix", "Module", "Phase", "Settings", "Value", "per_module"]
+__all__ = [
+    "Code",
+    "Finding",
+    "Fix",
+    "JointFix",
+    "LeftOutFile",
+    "Module",
+    "Obstacle",
+    "Phase",
+    "Settings",
+    "Snippet",
+    "Value",
+    "Wrapping",
+    "has_room_before",
+    "is_file_suppressed",
+    "is_suppressed",
+    "per_module",
+    "rule_named",
+    "suppressions",
+    "through",
+    "wrap_argument",
+]

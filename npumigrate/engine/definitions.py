@@ -1,22 +1,153 @@
-"""Adds a top-level function to a file, below its imports and above the first use."""
+"""Writes the snippets that fixes ask for into a file: each once, above the code that needs it."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from npumigrate.engine.fix import Fix
-from npumigrate.engine.placement import top_place
+from npumigrate.engine import imports, placement, statements
+from npumigrate.engine.edits import Edit, Order
+from npumigrate.engine.snippets import Definition, LibraryName, Snippet, has_same_code, with_dependencies
+from npumigrate.frameworks.names import NPU_INIT
 from npumigrate.semantics.module import Module
-from npumigrate.semantics.scopes import index_in
+from npumigrate.semantics.scopes import FUNCTIONS, end_of, index_in, start_of
 
 
-def tensorflow_for_function(module: Module, fix: Fix, at: ast.AST) -> tuple[str, list[str]]:
+class Use(NamedTuple):
+    """A place in the user's file that needs a snippet."""
+
+    snippet: Snippet
+    at: ast.AST
+
+
+def local_name(module: Module, snippet: Snippet) -> str:
+    """The name that an earlier run gave a snippet in this file, or else one that the file does not use."""
+    existing = _existing(module, Definition(snippet))
+    return existing.name if existing else module.free_name(snippet.name)
+
+
+def _existing(module: Module, definition: Definition) -> ast.FunctionDef | ast.ClassDef | None:
+    for statement in module.tree.body:
+        if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            continue
+        if statement.name.startswith(definition.snippet.name) and has_same_code(statement, definition.node):
+            return statement
+    return None
+
+
+class Definitions:
+    """The edits and imports that some uses need. Raises `Unfixable`.
+
+    Definitions go below the file's imports. Where the file loads TensorFlow late, they must not load it earlier: a
+    function then does its own imports, and a class goes into the function that uses it.
+    """
+
+    def __init__(self, module: Module, uses: Iterable[Use], last_lines: Sequence[str] = ()) -> None:
+        self._module = module
+        self.edits: list[Edit] = []
+        self.imports: list[imports.Import] = []
+        # The top-level statement that the definitions follow, if there is one.
+        self.anchor: ast.stmt | None = None
+        at_top: list[Use] = []
+        nested: dict[ast.AST, list[Use]] = {}
+        for use in sorted(uses, key=lambda use: start_of(use.at)):
+            missing = self._missing([use])
+            if self._is_loaded(use) or all(isinstance(item.node, ast.FunctionDef) for item in missing):
+                at_top.append(use)
+            else:
+                nested.setdefault(module.parent(self._statement_in_function(use.at)), []).append(use)
+        if self._missing(at_top) or (at_top and last_lines):
+            self._write_at_top(at_top, last_lines)
+        for group in nested.values():
+            statement = self._statement_in_function(group[0].at)
+            lines = [line for item in self._missing(group) for line in (*self._lines(item, statement), "")]
+            self.edits.append(statements.before(module, statement, lines, Order.DEFINITION))
+
+    def _missing(self, uses: list[Use]) -> list[Definition]:
+        """The definitions that the file does not have by the time that these uses run."""
+        module = self._module
+        missing: dict[str, Definition] = {}
+        for use in uses:
+            for name, definition in with_dependencies(use.snippet).items():
+                existing = _existing(module, definition)
+                if not existing or not (module.function(use.at) or start_of(existing) < start_of(use.at)):
+                    missing.setdefault(name, definition)
+        return sorted(missing.values(), key=lambda definition: definition.position)
+
+    def _is_loaded(self, use: Use) -> bool:
+        """Whether the file loads TensorFlow with its imports, in time for a use."""
+        module = self._module
+        top = placement.top_place(module)
+        is_import = isinstance(use.at, ast.alias) and module.function(use.at) is None
+        return top is not None and (is_import or placement.place_for_tensorflow(module, use.at) == top)
+
+    def _statement_in_function(self, node: ast.AST) -> ast.stmt:
+        """The statement around a node in the body of the outermost function, or else of the file."""
+        around = [item for item in (node, *self._module.ancestors(node)) if isinstance(item, ast.stmt)]
+        for outer, inner in pairwise(reversed(around)):
+            if isinstance(outer, FUNCTIONS):
+                return inner
+        return around[-1]
+
+    def _write_at_top(self, uses: list[Use], last_lines: Sequence[str]) -> None:
+        module, body = self._module, self._module.tree.body
+        user = module.top_statement(uses[0].at)
+        is_loaded = all(self._is_loaded(use) for use in uses)
+        earlier = [item for item in body[: index_in(body, user)] if isinstance(item, ast.Import | ast.ImportFrom)]
+        candidates: list[ast.stmt] = [*earlier[-1:]]
+        top = placement.top_place(module)
+        if top and any(self._is_loaded(use) for use in uses):
+            candidates.append(top.statement)
+        self.anchor = max(candidates, key=end_of, default=None)
+        following = body[min(index_in(body, self.anchor) + 1, len(body) - 1)] if self.anchor else user
+        blocks = []
+        for definition in self._missing(uses):
+            imports_itself = not is_loaded and isinstance(definition.node, ast.FunctionDef)
+            blocks.append(self._lines(definition, None if imports_itself else following))
+        if last_lines:
+            blocks.append(list(last_lines))
+        lines = [line for block in blocks for line in ("", "", *block)][2:]
+        self.edits.append(statements.block_after(module, self.anchor, lines, Order.DEFINITION, or_before=user))
+
+    def _lines(self, definition: Definition, at: ast.AST | None) -> list[str]:
+        """Libraries are spelt as the file does at a node. With no node, the function imports them itself."""
+        snippets = (definition.snippet, *definition.needed_snippets())
+        names = {snippet.name: local_name(self._module, snippet) for snippet in snippets}
+        own_imports = []
+        for library in definition.needed_libraries():
+            if at:
+                names[library.bound] = self._spelling(library, at)
+            elif library.package:
+                own_imports.append(f"from {library.package} import {library.clause}")
+            else:
+                own_imports.append(f"import {library.clause}")
+        return definition.lines(lambda name: names.get(name, name), own_imports)
+
+    def _spelling(self, library: LibraryName, at: ast.AST) -> str:
+        module = self._module
+        if library.package == NPU_INIT:
+            spelling, needed = imports.npu_name(module, library.name, at)
+        elif library.package == "tensorflow":
+            spelling, needed = imports.tensorflow_name(module, at)
+            spelling = f"{spelling}.{library.name}"
+        elif library.name == "tensorflow":
+            spelling, needed = imports.tensorflow_name(module, at)
+        else:
+            spelling, needed = imports.library_name(module, library.package, library.name, at)
+        if needed:
+            self.imports.append(needed)
+        return spelling
+
+
+# To be deleted: use Fix.define.
+def tensorflow_for_function(module: Module, fix: Any, at: ast.AST) -> tuple[str, list[str]]:
     """The name of TensorFlow in a new function, and the import that it needs in a file that loads TensorFlow late."""
-    return (fix.tensorflow(at), []) if top_place(module) else ("tf", ["    import tensorflow as tf"])
+    return (fix.tensorflow(at), []) if placement.top_place(module) else ("tf", ["    import tensorflow as tf"])
 
 
-def define_function(module: Module, fix: Fix, first_use: ast.AST, lines: Callable[[ast.AST], Iterable[str]]) -> None:
+def define_function(module: Module, fix: Any, first_use: ast.AST, lines: Any) -> None:
     """`lines` is given the node at which to ask for the spellings of names."""
     source, body = module.source, module.tree.body
     user = module.top_statement(first_use)

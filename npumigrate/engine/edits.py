@@ -15,9 +15,10 @@ class Order(IntEnum):
     ARGUMENT = 1
     AFTER_STATEMENT = 2
     IMPORT = 3
-    BEFORE_STATEMENT = 4
-    OPENER = 5
-    REPLACEMENT = 6
+    DEFINITION = 4
+    BEFORE_STATEMENT = 5
+    OPENER = 6
+    REPLACEMENT = 7
 
 
 class Edit(NamedTuple):
@@ -81,8 +82,14 @@ class Splice:
     def back(self, offset: int) -> int:
         return _carried(offset, self._new, self._old)
 
+    def is_new(self, offset: int) -> bool:
+        """Whether an edit wrote the character at an offset of the new text."""
+        index = bisect_right(self._new, offset, key=lambda span: span[0]) - 1
+        return index >= 0 and offset < self._new[index][1]
+
 
 def _carried(offset: int, here: list[tuple[int, int]], there: list[tuple[int, int]]) -> int:
+    """An offset in the other version of a text, given the edited spans in each. One inside a span goes to its start."""
     index = bisect_right(here, offset, key=lambda span: span[0]) - 1
     if index < 0:
         return offset

@@ -8,14 +8,12 @@ import pkgutil
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from npumigrate.engine.finding import Finding, LeftOutFile
 from npumigrate.errors import NpumigrateError
 from npumigrate.semantics.module import Module
 from npumigrate.settings import Settings
-
-if TYPE_CHECKING:
-    from npumigrate.engine.finding import Finding
 
 _PACKAGE = "npumigrate.rules"
 _SNIPPETS = "snippets"
@@ -41,12 +39,14 @@ class Rule(NamedTuple):
     summary: str
     details: str
     phase: Phase
-    check: Callable[[Module, Settings], Iterable[Finding]]
+    check: Callable[[Module, Settings], Iterable[Finding]] | None
+    check_left_out: Callable[[LeftOutFile, Settings], Iterable[Finding]] | None
     validate: Callable[[Settings], Iterable[str]] | None
     example: str
     example_settings: Settings
     any_file: bool
     opens_sessions: bool
+    skips_other_devices: bool
 
 
 @cache
@@ -70,20 +70,27 @@ def rules() -> list[Rule]:
 
 
 @cache
+def rules_in(phase: Phase) -> list[Rule]:
+    return [rule for rule in rules() if rule.phase is phase]
+
+
+@cache
 def _rule(name: str) -> Rule:
     module = importlib.import_module(_module_names()[name])
     summary, _, details = (module.__doc__ or "").strip().partition("\n")
     return Rule(
-        name,
-        summary,
-        details.strip(),
-        module.PHASE,
-        module.check,
-        getattr(module, "validate", None),
-        getattr(module, "EXAMPLE", ""),
-        getattr(module, "EXAMPLE_SETTINGS", Settings()),
-        getattr(module, "ANY_FILE", False),
-        getattr(module, "OPENS_SESSIONS", False),
+        name=name,
+        summary=summary,
+        details=details.strip(),
+        phase=module.PHASE,
+        check=getattr(module, "check", None),
+        check_left_out=getattr(module, "check_left_out", None),
+        validate=getattr(module, "validate", None),
+        example=getattr(module, "EXAMPLE", ""),
+        example_settings=getattr(module, "EXAMPLE_SETTINGS", Settings()),
+        any_file=getattr(module, "ANY_FILE", False),
+        opens_sessions=getattr(module, "OPENS_SESSIONS", False),
+        skips_other_devices=getattr(module, "SKIPS_OTHER_DEVICES", False),
     )
 
 

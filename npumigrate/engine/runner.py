@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
+from npumigrate.engine import joint
+from npumigrate.engine.checking import findings_of
+from npumigrate.engine.definitions import Definitions
 from npumigrate.engine.edits import Edit, Reservations, Splice, Unfixable
-from npumigrate.engine.finding import Finding, FixKind, Note
+from npumigrate.engine.finding import Finding, FixKind, JointFix, Note
+from npumigrate.engine.fix import Fix
 from npumigrate.engine.imports import Import, import_edits
-from npumigrate.engine.registry import Phase, Rule, rules
-from npumigrate.engine.suppression import is_file_suppressed, is_suppressed
+from npumigrate.engine.registry import Phase, Rule, rules_in
 from npumigrate.errors import NpumigrateError
-from npumigrate.frameworks.imports import uses_tensorflow
 from npumigrate.semantics.module import Module
 from npumigrate.settings import Settings
 
+# The import of npu_bridge that a fix brings is reported under this rule's name.
 _IMPORT_RULE = "npu-import"
-# Fixes that overlap wait for another pass. More passes than this mean that a rule does not settle.
+# Fixes that overlap wait for another pass. More passes than this mean that a rule keeps editing its own output.
 _MOST_PASSES = 50
 
 
@@ -26,8 +30,8 @@ class Rewrite(NamedTuple):
     edited_lines: list[tuple[int, str]]  # each line of the original that an edit touched, with the rule
 
 
-class _Seen(NamedTuple):
-    """A finding, at an offset in the text after `passes` splices."""
+class _Recorded(NamedTuple):
+    """A finding, at an offset in the text as it was after `passes` rounds of edits."""
 
     rule: str
     finding: Finding
@@ -36,13 +40,9 @@ class _Seen(NamedTuple):
     passes: int
 
 
-def findings_of(rule: Rule, module: Module, settings: Settings) -> Iterator[Finding]:
-    """What a rule finds in a file, less what comments silence."""
-    if is_file_suppressed(module, rule.name) or not (rule.any_file or uses_tensorflow(module)):
-        return
-    for finding in rule.check(module, settings):
-        if not is_suppressed(module, rule.name, finding.at):
-            yield finding
+class _RuleEdit(NamedTuple):
+    rule: str  # empty for an import that several rules may need
+    edit: Edit
 
 
 def rewrite(module: Module, settings: Settings) -> Rewrite:
@@ -55,55 +55,74 @@ class _Run:
         self._module = module
         self._settings = settings
         self._splices: list[Splice] = []
-        self._seen: list[_Seen] = []
-        self._edited: list[tuple[int, str]] = []
+        self._recorded: list[_Recorded] = []
+        self._edited_lines: list[tuple[int, str]] = []
 
     def finish(self) -> Rewrite:
         for phase in Phase:
-            self._run_phase([rule for rule in rules() if rule.phase is phase and self._settings.wants(rule.name)])
-            if any(seen.finding.leave_file for seen in self._seen):
+            self._run_phase([rule for rule in rules_in(phase) if self._settings.wants(rule.name)])
+            if any(recorded.finding.leave_file for recorded in self._recorded):
                 break
-        notes = sorted(dict.fromkeys(map(self._note, self._seen)), key=lambda note: (note.line, note.column))
-        return Rewrite(self._module.source.text, notes, self._edited)
+        notes = sorted(dict.fromkeys(map(self._note, self._recorded)), key=lambda note: (note.line, note.column))
+        return Rewrite(self._module.source.text, notes, self._edited_lines)
 
     def _run_phase(self, waiting: list[Rule]) -> None:
         for number in range(_MOST_PASSES):
             if not waiting:
                 return
-            found = [(rule, item) for rule in waiting for item in findings_of(rule, self._module, self._settings)]
-            if any(item.leave_file for _, item in found):
-                found = [(rule, item) for rule, item in found if item.leave_file]
-            waiting = self._apply([(rule, item) for rule, item in found if item.fix or not number])
-        raise RuntimeError(f"the rule {waiting[0].name} does not settle")
+            found = [(rule, finding) for rule in waiting for finding in self._findings(rule)]
+            if any(finding.leave_file for _, finding in found):
+                found = [(rule, finding) for rule, finding in found if finding.leave_file]
+            if number:  # the first pass has reported the others
+                found = [(rule, finding) for rule, finding in found if finding.fix]
+            waiting = self._apply(found)
+        raise RuntimeError(f"the rule {waiting[0].name} keeps editing its own output")
+
+    def _findings(self, rule: Rule) -> list[Finding]:
+        findings = []
+        for finding in findings_of(rule, self._module, self._settings):
+            if isinstance(finding.fix, JointFix):
+                findings += joint.decide(rule, finding, finding.fix, self._module, self._settings)
+            else:
+                findings.append(finding)
+        return findings
 
     def _apply(self, found: list[tuple[Rule, Finding]]) -> list[Rule]:
         """Make the fixes that do not overlap, and return the rules whose fixes must wait."""
         reservations = Reservations()
-        edits: list[tuple[str, Edit]] = []
-        needed: list[Import] = []
+        edits: list[_RuleEdit] = []
+        accepted: list[tuple[Rule, Fix]] = []
         waiting: dict[str, Rule] = {}
         for rule, finding in found:
-            if finding.fix is None:
-                self._see(rule.name, finding, "opt-in" if finding.opt_in else "manual")
+            if not isinstance(finding.fix, Fix):
+                self._record(rule, finding, "opt-in" if finding.opt_in else "manual")
                 continue
             try:
                 own = finding.fix.edits()
             except Unfixable as error:
                 message = f"Make this edit by hand, because {error}: {finding.message}"
-                self._see(rule.name, finding._replace(message=message), "manual")
+                self._record(rule, finding._replace(message=message), "manual")
                 continue
             if reservations.take(own, finding.fix.claims()):
-                edits += [(rule.name, edit) for edit in own]
-                needed += finding.fix.imports
-                self._see(rule.name, finding, "applied")
+                edits += [_RuleEdit(rule.name, edit) for edit in own]
+                accepted.append((rule, finding.fix))
+                self._record(rule, finding, "applied")
             else:
                 waiting[rule.name] = rule
-        edits += self._import_edits(needed, edits)
-        if edits:
-            self._splice(edits)
+        if accepted:
+            self._splice(edits + self._shared_edits(accepted, edits))
         return list(waiting.values())
 
-    def _import_edits(self, needed: list[Import], edits: list[tuple[str, Edit]]) -> list[tuple[str, Edit]]:
+    def _shared_edits(self, accepted: list[tuple[Rule, Fix]], edits: list[_RuleEdit]) -> list[_RuleEdit]:
+        """The definitions and imports that the fixes need, each once."""
+        uses = [use for _, fix in accepted for use in fix.snippet_uses]
+        last_lines = [line for _, fix in accepted for line in fix.lines_after_definitions]
+        definitions = Definitions(self._module, uses, last_lines)
+        defining_rule = next((rule.name for rule, fix in accepted if fix.snippet_uses), "")
+        needed = [item for _, fix in accepted for item in fix.imports] + definitions.imports
+        return [_RuleEdit(defining_rule, edit) for edit in definitions.edits] + self._import_edits(needed, edits)
+
+    def _import_edits(self, needed: list[Import], edits: list[_RuleEdit]) -> list[_RuleEdit]:
         added = []
         for edit, is_npu in import_edits(self._module, needed):
             # Where a fix removes the statement that an import was to follow, the import takes its place.
@@ -111,17 +130,21 @@ class _Run:
                 if other.start < edit.start < other.end:
                     newline = self._module.source.newline(other.start)
                     edit = Edit(other.start, other.start, edit.text.lstrip("\r\n") + newline, edit.order)
-            added.append((_IMPORT_RULE if is_npu else "", edit))
+            added.append(_RuleEdit(_IMPORT_RULE if is_npu else "", edit))
             if is_npu and self._settings.wants(_IMPORT_RULE) and edits:
                 finding = Finding(0, "Imports npu_bridge, which adds the NPU to TensorFlow.")
-                self._seen.append(_Seen(_IMPORT_RULE, finding, "applied", edit.start, len(self._splices)))
+                self._recorded.append(_Recorded(_IMPORT_RULE, finding, "applied", edit.start, len(self._splices)))
         return added
 
-    def _splice(self, edits: list[tuple[str, Edit]]) -> None:
+    def _splice(self, edits: list[_RuleEdit]) -> None:
+        """Make the edits, and go on with the edited file as the module that rules see."""
+        if not edits:
+            return
         module = self._module
         for rule, edit in edits:
-            self._edited.append((self._original.position(self._back(edit.start, len(self._splices)))[0], rule))
-        splice = Splice(module.source.text, (edit for _, edit in edits))
+            line, _ = self._original.position(_back(self._splices, edit.start))
+            self._edited_lines.append((line, rule))
+        splice = Splice(module.source.text, [edit for _, edit in edits])
         try:
             source = module.source.with_text(splice.text)
         except NpumigrateError as error:
@@ -131,32 +154,46 @@ class _Run:
         self._splices.append(splice)
         self._module = module.project.module_of(source, module.path)
         self._module.original = module.original
+        self._module.to_original = partial(_original_offset, tuple(self._splices))
 
-    def _see(self, rule: str, finding: Finding, kind: FixKind) -> None:
+    def _record(self, rule: Rule, finding: Finding, kind: FixKind) -> None:
         source = self._module.source
         offset = source.line_start(finding.at) if isinstance(finding.at, int) else source.span(finding.at)[0]
-        self._seen.append(_Seen(rule, finding._replace(at=0, fix=None), kind, offset, len(self._splices)))
+        # Without its node and fix, the finding does not keep this version of the file in memory.
+        bare = finding._replace(at=0, fix=None)
+        self._recorded.append(_Recorded(rule.name, bare, kind, offset, len(self._splices)))
 
-    def _back(self, offset: int, passes: int) -> int:
-        for splice in reversed(self._splices[:passes]):
-            offset = splice.back(offset)
-        return offset
-
-    def _note(self, seen: _Seen) -> Note:
-        line, column = self._original.position(self._back(seen.offset, seen.passes))
-        offset = seen.offset
-        for splice in self._splices[seen.passes :]:
+    def _note(self, recorded: _Recorded) -> Note:
+        line, column = self._original.position(_back(self._splices[: recorded.passes], recorded.offset))
+        offset = recorded.offset
+        for splice in self._splices[recorded.passes :]:
             offset = splice.forward(offset)
-        finding = seen.finding
+        finding = recorded.finding
         return Note(
-            seen.rule,
+            recorded.rule,
             line,
             column,
             finding.message,
-            seen.kind,
-            blocking=seen.kind == "manual" and not finding.advice,
+            recorded.kind,
+            blocking=recorded.kind == "manual" and not finding.advice,
             migrated_line=self._module.source.position(offset)[0],
-            flag=finding.opt_in if seen.kind == "opt-in" else None,
+            flag=finding.opt_in if recorded.kind == "opt-in" else None,
             shown=finding.shown,
             code=finding.code,
         )
+
+
+def _back(splices: Sequence[Splice], offset: int) -> int:
+    """Where an offset was before these edits. One in inserted text goes to the place of the insertion."""
+    for splice in reversed(splices):
+        offset = splice.back(offset)
+    return offset
+
+
+def _original_offset(splices: Sequence[Splice], offset: int) -> int | None:
+    """Like `_back`, but None for inserted text."""
+    for splice in reversed(splices):
+        if splice.is_new(offset):
+            return None
+        offset = splice.back(offset)
+    return offset
