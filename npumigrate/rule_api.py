@@ -8,7 +8,8 @@ from npumigrate.engine.registry import Phase, rule_named
 from npumigrate.engine.snippets import Snippet
 from npumigrate.engine.statements import has_room_before
 from npumigrate.engine.suppression import is_file_suppressed, is_suppressed, suppressions
-from npumigrate.semantics.module import Module, per_module
+from npumigrate.semantics.caching import per_module
+from npumigrate.semantics.module import Module
 from npumigrate.semantics.values import Value
 from npumigrate.settings import Settings
 

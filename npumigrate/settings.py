@@ -24,11 +24,6 @@ class Settings:
     aoe: str | None = None
     npu_option: tuple[str, ...] = ()
 
-    @property
-    def has_switches(self) -> bool:
-        """Whether anything is asked for beyond a choice of rules."""
-        return self != Settings(self.select, self.ignore)
-
     def wants(self, rule: str) -> bool:
         return rule not in self.ignore and (not self.select or rule in self.select)
 

@@ -25,9 +25,11 @@ Whitespace = cst.BaseParenthesizableWhitespace
 
 
 class _Skeleton(NamedTuple):
+    """A call in which the callee and each argument are a numbered name, which we call a hole."""
+
     module: cst.Module
     call: cst.Call
-    holes: list[tuple[int, int]]
+    holes: list[tuple[int, int]]  # the span of the user's code that each stands for
     arguments: list[ast.expr]
 
 
@@ -41,20 +43,19 @@ def edit_arguments(
     """Add (keyword, code) pairs, remove arguments by their value, and give others a keyword."""
     skeleton = _skeleton(source, call)
     node = skeleton.call
-    arguments = [
-        argument.with_changes(keyword=cst.Name(renamed[value]), equal=_equal_of(argument))
-        if value in renamed
-        else argument
-        for argument, value in zip(node.args, skeleton.arguments, strict=True)
-    ]
+    arguments = list(node.args)
+    for value, keyword in renamed.items():
+        index = skeleton.arguments.index(value)
+        arguments[index] = arguments[index].with_changes(keyword=cst.Name(keyword), equal=_equal_of(arguments[index]))
     node = node.with_changes(args=arguments)
     for index in sorted((skeleton.arguments.index(value) for value in removed), reverse=True):
-        node = _without(node, index)
+        node = _without_argument(node, index)
     fillings = [source.text[start:end] for start, end in skeleton.holes]
-    for keyword, code in added:
-        name = cst.Name(_HOLE.format(len(fillings)))
+    for new_keyword, code in added:
+        hole = cst.Name(_HOLE.format(len(fillings)))
         fillings.append(code)
-        node = _with(node, cst.Arg(name, cst.Name(keyword), _TIGHT_EQUAL) if keyword else cst.Arg(name))
+        new = cst.Arg(hole, cst.Name(new_keyword), _TIGHT_EQUAL) if new_keyword else cst.Arg(hole)
+        node = _with_argument(node, new)
     return list(_edits(source, source.span(call), skeleton.holes, fillings, skeleton.module.code_for_node(node)))
 
 
@@ -125,53 +126,59 @@ def _separator(call: cst.Call, index: int) -> Whitespace:
     return cst.SimpleWhitespace(" ")
 
 
-def _with(call: cst.Call, new: cst.Arg) -> cst.Call:
+def _with_argument(call: cst.Call, new: cst.Arg) -> cst.Call:
     arguments = list(call.args)
-    # Python 2 wants `**kwargs` last.
-    later = (at for at, item in enumerate(arguments) if item.star == "**" or (item.keyword and not new.keyword))
-    index = next(later, len(arguments))
-    if index < len(arguments):
-        arguments.insert(index, _followed_by(new, _separator(call, index), comma=True))
-    elif arguments:
-        last = arguments[-1]
-        tail, separator = _space_after(last), _separator(call, index - 1)
-        if _has_comment(tail):
-            own_line = isinstance(separator, cst.ParenthesizedWhitespace)
-            separator = tail.with_changes(last_line=getattr(separator, "last_line", None)) if own_line else tail
-        arguments[-1:] = [
-            _followed_by(last, separator, comma=True),
-            _followed_by(new, _without_comments(tail), comma=isinstance(last.comma, cst.Comma)),
-        ]
-    else:
-        arguments = [new]
+    for index, other in enumerate(arguments):
+        # Python 2 wants `**kwargs` last.
+        if other.star == "**" or (other.keyword and not new.keyword):
+            arguments.insert(index, _followed_by(new, _separator(call, index), comma=True))
+            return call.with_changes(args=arguments)
+    if not arguments:
+        return call.with_changes(args=[new])
+    last = arguments.pop()
+    tail, separator = _space_after(last), _separator(call, len(arguments))
+    # A comment stays behind the argument that it was about.
+    if _has_comment(tail) and isinstance(separator, cst.ParenthesizedWhitespace):
+        separator = tail.with_changes(last_line=separator.last_line)
+    elif _has_comment(tail):
+        separator = tail
+    arguments.append(_followed_by(last, separator, comma=True))
+    arguments.append(_followed_by(new, _without_comments(tail), comma=isinstance(last.comma, cst.Comma)))
     return call.with_changes(args=arguments)
 
 
-def _without(call: cst.Call, index: int) -> cst.Call:
+def _without_argument(call: cst.Call, index: int) -> cst.Call:
     arguments = list(call.args)
-    gone = arguments.pop(index)
-    before, after = _space_before(call, index), _space_after(gone)
+    removed = arguments.pop(index)
     is_last = index == len(arguments)
-    space = after if is_last or isinstance(after, cst.ParenthesizedWhitespace) else before
-    if isinstance(before, cst.ParenthesizedWhitespace) and _has_comment(before):
-        space = before
-        if isinstance(after, cst.ParenthesizedWhitespace):
-            own_line = [cst.EmptyLine(whitespace=before.last_line, comment=after.first_line.comment)]
-            lines = [*before.empty_lines, *(own_line if after.first_line.comment else ()), *after.empty_lines]
-            space = before.with_changes(empty_lines=lines, last_line=after.last_line)
-    elif not index and not is_last and not _has_comment(after):
-        space = before
-    if not index:
+    space = _merged_space(_space_before(call, index), _space_after(removed), is_first=index == 0, is_last=is_last)
+    if index == 0:
         return call.with_changes(args=arguments, whitespace_before_args=space)
-    comma = not is_last or isinstance(gone.comma, cst.Comma)
+    comma = not is_last or isinstance(removed.comma, cst.Comma)
     arguments[index - 1] = _followed_by(arguments[index - 1], space, comma)
     return call.with_changes(args=arguments)
+
+
+def _merged_space(before: Whitespace, after: Whitespace, is_first: bool, is_last: bool) -> Whitespace:
+    """What is left of the spaces on both sides of a removed argument. Comments in either stay."""
+    if isinstance(before, cst.ParenthesizedWhitespace) and _has_comment(before):
+        if not isinstance(after, cst.ParenthesizedWhitespace):
+            return before
+        lines = list(before.empty_lines)
+        if after.first_line.comment:
+            lines.append(cst.EmptyLine(whitespace=before.last_line, comment=after.first_line.comment))
+        return before.with_changes(empty_lines=[*lines, *after.empty_lines], last_line=after.last_line)
+    if is_last or _has_comment(after):
+        return after
+    if isinstance(after, cst.ParenthesizedWhitespace) and not is_first:
+        return after
+    return before
 
 
 def _edits(
     source: Source, span: tuple[int, int], holes: list[tuple[int, int]], fillings: list[str], code: str
 ) -> Iterator[Edit]:
-    """What changed between the holes."""
+    """Compare the text between the holes of the new code with the text between the user's own arguments."""
     start, text = span[0], ""
     for index, part in enumerate(_HOLES.split(code)):
         if index % 2 == 0:
@@ -185,6 +192,7 @@ def _edits(
 
 
 def _trimmed(source: Source, start: int, end: int, new: str) -> Iterator[Edit]:
+    """An edit of only the characters that differ, so that it overlaps as few others as it can."""
     old = source.text[start:end]
     if old != new:
         head = _shared_length(old, new)
@@ -193,5 +201,8 @@ def _trimmed(source: Source, start: int, end: int, new: str) -> Iterator[Edit]:
 
 
 def _shared_length(first: str, second: str) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (ours, theirs) in pairs if ours != theirs), min(len(first), len(second)))
+    """How many characters two texts start with in common."""
+    length = 0
+    while length < min(len(first), len(second)) and first[length] == second[length]:
+        length += 1
+    return length

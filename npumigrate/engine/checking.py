@@ -10,6 +10,7 @@ from npumigrate.engine.registry import Rule, rules
 from npumigrate.engine.suppression import is_file_suppressed, is_suppressed
 from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.imports import uses_tensorflow
+from npumigrate.semantics.caching import per_module
 from npumigrate.semantics.module import Module
 from npumigrate.settings import Settings
 from npumigrate.source.display import shown
@@ -33,19 +34,16 @@ def _is_reported(rule: Rule, module: Module, finding: Finding) -> bool:
 
 
 def _left_out_files(module: Module, settings: Settings) -> Iterator[LeftOutFile]:
-    for alias, imported in module.project.reachable(module):
-        if imported.path and str(imported.path) not in module.project.selected:
+    for alias, imported in module.program.imported_through:
+        if imported.path and module.program.is_left_out(imported):
             yield LeftOutFile(alias, imported, shown(imported.path), _unmigrated_session(imported, settings))
 
 
+@per_module
 def _unmigrated_session(module: Module, settings: Settings) -> int | None:
-    key = (_unmigrated_session, settings)
-    if key not in module.memo:
-        lines = []
-        for rule in rules():
-            if rule.opens_sessions and rule.name not in settings.ignore:
-                findings = findings_of(rule, module, settings)
-                lines += [finding.line for finding in findings if not finding.advice and not finding.opt_in]
-        module.memo[key] = min(lines, default=None)
-    line: int | None = module.memo[key]
-    return line
+    lines = []
+    for rule in rules():
+        if rule.opens_sessions and rule.name not in settings.ignore:
+            findings = findings_of(rule, module, settings)
+            lines += [finding.line for finding in findings if not finding.advice and not finding.opt_in]
+    return min(lines, default=None)

@@ -12,9 +12,9 @@ from npumigrate.engine.placement import Place
 from npumigrate.frameworks.imports import npu_imports
 from npumigrate.frameworks.names import NPU_INIT, NPU_PACKAGES, TENSORFLOW_PACKAGES, canonical, package_of
 from npumigrate.semantics.bindings import always_precedes, top_level
-from npumigrate.semantics.entry import is_main_guard
+from npumigrate.semantics.call_graph import is_conditional
 from npumigrate.semantics.module import Module
-from npumigrate.semantics.scopes import end_of, index_in, start_of
+from npumigrate.semantics.scopes import FUNCTIONS, end_of, index_in, start_of
 from npumigrate.semantics.values import Value
 
 
@@ -29,6 +29,7 @@ Spelling = tuple[str, Import | None]
 
 
 def npu_name(module: Module, name: str, at: ast.AST) -> Spelling:
+    """A name of `npu_bridge.npu_init`. An entry script gets the star import, and other files the name alone."""
     target = canonical(f"{NPU_INIT}.{name}")
     own = npu_imports(module)
     loaded = [alias for alias in own if _has_run(module, alias, at)]
@@ -41,11 +42,17 @@ def npu_name(module: Module, name: str, at: ast.AST) -> Spelling:
     else:
         place = placement.place_for_tensorflow(module, at)
     star = placement.star_place(module) if place == placement.top_place(module) else None
-    if star and not any(value.name != target for value in _meanings(module, name, at)):
+    if star and all(value.name == target for value in _meanings(module, name, at)):
         return name, Import(star, NPU_INIT, "*")
-    # Code on npu_device's version 1 layer has no npu_bridge to import.
-    package = next(filter(_is_npu_init, (_package(module, alias) for alias in own)), NPU_INIT)
-    return _named(module, place, package, name, target, at)
+    return _new_import(module, Import(place, _npu_package(module), name), target, at)
+
+
+def _npu_package(module: Module) -> str:
+    """Code that runs on npu_device's version 1 layer has its own npu_init, and no npu_bridge to import."""
+    for alias in npu_imports(module):
+        if _package(module, alias).endswith(".npu_init"):
+            return _package(module, alias)
+    return NPU_INIT
 
 
 def tensorflow_name(module: Module, at: ast.AST) -> Spelling:
@@ -58,32 +65,40 @@ def tensorflow_name(module: Module, at: ast.AST) -> Spelling:
 
 
 def library_name(module: Module, package: str | None, name: str, at: ast.AST) -> Spelling:
+    """The name that `from package import name` gives, or `import name` with no package."""
     target = canonical(f"{package}.{name}" if package else name)
     if spelling := _bound_spelling(module, target, name, at):
         return spelling, None
-    loads_tensorflow = package_of(package or name) in TENSORFLOW_PACKAGES | NPU_PACKAGES | {"hccl"}
-    place = (placement.place_for_tensorflow if loads_tensorflow else placement.place_for_library)(module, at)
-    return _named(module, place, package, name, target, at)
+    if package_of(package or name) in TENSORFLOW_PACKAGES | NPU_PACKAGES | {"hccl"}:
+        place = placement.place_for_tensorflow(module, at)
+    else:
+        place = placement.place_for_library(module, at)
+    return _new_import(module, Import(place, package, name), target, at)
 
 
-def _named(module: Module, place: Place, package: str | None, name: str, target: str, at: ast.AST) -> Spelling:
+def _new_import(module: Module, wanted: Import, target: str, at: ast.AST) -> Spelling:
+    """The import gets an alias if its name means something else in the file."""
+    name = wanted.name
     meanings = _meanings(module, name, at)
     # An import inside a function makes the name local, also for the lines above it.
-    hides_global = bool(meanings) and module.function(place.statement) is not None
+    hides_global = bool(meanings) and module.function(wanted.place.statement) is not None
     if not hides_global and all(value.name == target for value in meanings):
-        return name, Import(place, package, name)
+        return name, wanted
     alias = module.free_name(f"{name}_" if name.lower().startswith("npu") else f"npu_{name}")
-    return alias, Import(place, package, name, alias)
+    return alias, wanted._replace(alias=alias)
 
 
 def _meanings(module: Module, name: str, at: ast.AST) -> list[Value]:
-    """All that a name is given, as a global or where a node can see it."""
+    """Every value that a name has as a global, or where a node can see it."""
     values = list(module.meaning(name, at)) if module.bindings(name, at) else []
     return values + module.bound_values(top_level(module, name))
 
 
 def _bound_spelling(module: Module, target: str, usual: str, at: ast.AST, own_only: bool = True) -> str | None:
-    """A name that already means the target. Other files' imports do not count: they may change in this run."""
+    """A name that already means the target at a node.
+
+    With `own_only`, names from a star import of the user's other files do not count, since this run may change those.
+    """
     renamed = (alias.asname for alias in module.nodes(ast.alias) if alias.asname)
     for name in dict.fromkeys([usual, target.rpartition(".")[2], *renamed]):
         bindings = module.bindings(name, at)
@@ -104,15 +119,16 @@ def _has_run(module: Module, binding: ast.AST, use: ast.AST) -> bool:
 
 
 def _is_optional(module: Module, alias: ast.alias) -> bool:
-    return any(isinstance(node, ast.Try | ast.If) and not is_main_guard(node) for node in module.ancestors(alias))
+    """Whether an import runs only under a condition, or is allowed to fail."""
+    around = list(module.ancestors(alias))
+    scopes = [node for node in around if isinstance(node, FUNCTIONS)]
+    return any(isinstance(node, ast.Try) for node in around) or any(
+        is_conditional(module, node) for node in (alias, *scopes)
+    )
 
 
 def _package(module: Module, alias: ast.alias) -> str:
     return module.import_target(alias).rpartition(".")[0]
-
-
-def _is_npu_init(package: str) -> bool:
-    return package.endswith(".npu_init")
 
 
 def import_edits(module: Module, needed: Iterable[Import]) -> Iterator[tuple[Edit, bool]]:
@@ -133,14 +149,22 @@ def import_edits(module: Module, needed: Iterable[Import]) -> Iterator[tuple[Edi
         elif named:
             lines.append(f"from {package} import {', '.join(named)}")
         if lines:
-            insert = statements.after if place.after else statements.before
-            yield insert(module, place.statement, lines, Order.IMPORT), is_npu
+            yield _insertion(module, place, lines), is_npu
+
+
+def _insertion(module: Module, place: Place, lines: list[str]) -> Edit:
+    if place.after:
+        return statements.after(module, place.statement, lines, Order.IMPORT)
+    return statements.before(module, place.statement, lines, Order.IMPORT)
 
 
 def _extendable(module: Module, place: Place, package: str) -> ast.alias | None:
     """The last name of an import from the same package, among the imports that end at a place."""
     block = module.block_of(place.statement)
-    for statement in reversed(block[: index_in(block, place.statement) + place.after]):
+    end = index_in(block, place.statement)
+    if place.after:
+        end += 1
+    for statement in reversed(block[:end]):
         if not isinstance(statement, ast.Import | ast.ImportFrom):
             break
         last = statement.names[-1]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from npumigrate.engine.checking import findings_of
 from npumigrate.engine.edits import Unfixable
 from npumigrate.engine.finding import Finding, JointFix, Obstacle
 from npumigrate.engine.registry import Phase, Rule, rules_in
 from npumigrate.engine.suppression import is_file_suppressed
+from npumigrate.semantics.caching import per_module
 from npumigrate.semantics.module import Module
 from npumigrate.settings import Settings
 from npumigrate.source.display import shell_word, shown
@@ -22,19 +25,25 @@ def decide(rule: Rule, finding: Finding, joint: JointFix, module: Module, settin
         if obstacle := _obstacle_in(file, rule, joint, settings):
             return [_left_whole(finding, joint, module, obstacle)]
     findings = [finding._replace(fix=joint.fix_for(module))]
-    left_out = sorted(_name(other) for other in others if str(other.path) not in module.project.selected)
+    left_out = sorted(_name(other) for other in others if module.program.is_left_out(other))
     if left_out:
         command = f"npumigrate {' '.join(map(shell_word, left_out))} --inplace"
         findings.append(Finding(finding.at, f"Other files of this job need the same change. Run: {command}"))
     return findings
 
 
+@per_module
+def _known_obstacles(file: Module, rule: str, settings: Settings) -> dict[frozenset[Path | None], Obstacle | None]:
+    """By group. Every file of a group asks about all the others."""
+    return {}
+
+
 def _obstacle_in(file: Module, rule: Rule, joint: JointFix, settings: Settings) -> Obstacle | None:
-    key = (_obstacle_in, rule.name, settings, frozenset(other.path for other in joint.files))
-    if key not in file.memo:
-        file.memo[key] = _find_obstacle(file, rule, joint, settings)
-    obstacle: Obstacle | None = file.memo[key]
-    return obstacle
+    known = _known_obstacles(file, rule.name, settings)
+    group = frozenset(other.path for other in joint.files)
+    if group not in known:
+        known[group] = _find_obstacle(file, rule, joint, settings)
+    return known[group]
 
 
 def _find_obstacle(file: Module, rule: Rule, joint: JointFix, settings: Settings) -> Obstacle | None:

@@ -6,10 +6,11 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from npumigrate.engine.statements import is_elif
 from npumigrate.frameworks.imports import npu_imports, tensorflow_imports
 from npumigrate.frameworks.names import NPU_INIT, NPU_INIT_NAMES, TENSORFLOW_PACKAGES, canonical, package_of
 from npumigrate.semantics.bindings import always_precedes, top_level
-from npumigrate.semantics.entry import ends_the_run, is_entry_script, is_imported
+from npumigrate.semantics.entry import ends_the_run, is_entry_script
 from npumigrate.semantics.module import Module, per_module
 from npumigrate.semantics.scopes import FUNCTIONS, Binding, end_of, index_in, start_of
 from npumigrate.semantics.signatures import last_name
@@ -31,12 +32,14 @@ class Place(NamedTuple):
 def place_for_tensorflow(module: Module, use: ast.AST) -> Place:
     """For an import that loads TensorFlow: with the file's imports, unless the file loads it late or optionally."""
     function = module.function(use)
-    for alias in _lazy_imports(module).get(function, []) if function else []:
+    for alias in _lazy_imports(module).get(function, []):
         if end_of(alias) <= start_of(use) and always_precedes(module, alias, use):
             return Place(module.statement(alias))
     place = top_place(module)
     is_lazy = any(outer in _lazy_imports(module) for outer in module.ancestors(use))
-    return place if place and place.position <= start_of(use) and not is_lazy else _just_before(module, use)
+    if place and place.position <= start_of(use) and not is_lazy:
+        return place
+    return _just_before(module, use)
 
 
 def place_for_library(module: Module, use: ast.AST) -> Place:
@@ -50,18 +53,17 @@ def place_for_library(module: Module, use: ast.AST) -> Place:
 
 
 def _just_before(module: Module, use: ast.AST) -> Place:
+    """Above the statement of a node, but not in a class body, where the name would become an attribute."""
     statement = module.statement(use)
-    while isinstance(owner := module.parent(statement), ast.stmt) and (
-        isinstance(owner, ast.ClassDef) or module.source.code(statement).startswith("elif")
-    ):
-        statement = owner
+    while isinstance(module.parent(statement), ast.ClassDef) or is_elif(module.source, statement):
+        statement = module.statement(module.parent(statement))
     return Place(statement, after=False)
 
 
 @per_module
-def _lazy_imports(module: Module) -> dict[ast.AST, list[ast.alias]]:
+def _lazy_imports(module: Module) -> dict[ast.AST | None, list[ast.alias]]:
     """Imports of TensorFlow inside functions, in a file that does not load it at the top before them."""
-    lazy: dict[ast.AST, list[ast.alias]] = {}
+    lazy: dict[ast.AST | None, list[ast.alias]] = {}
     first = _first_load(module)
     for alias in tensorflow_imports(module):
         function = module.function(alias)
@@ -90,13 +92,11 @@ def _first_load(module: Module) -> int | None:
 
 
 def _end_of_imports(module: Module, index: int) -> int:
-    """The last of the imports that follow one another from a statement, within one notebook cell."""
-    body, source = module.tree.body, module.source
-    while index + 1 < len(body) and isinstance(body[index + 1], _IMPORTS):
-        if (
-            source.is_notebook
-            and "\ufdd0" in source.text[source.span(body[index])[1] : source.span(body[index + 1])[0]]
-        ):
+    """The index of the last of the imports that follow a top-level statement, within its notebook cell."""
+    body = module.tree.body
+    while index + 1 < len(body):
+        following = body[index + 1]
+        if not isinstance(following, _IMPORTS) or not module.source.same_cell(body[index], following):
             break
         index += 1
     return index
@@ -116,6 +116,7 @@ def _last_set_up(module: Module) -> int:
 
 
 def _run_at_once(statement: ast.stmt) -> Iterator[ast.AST]:
+    """The nodes of a statement, without its imports and the functions that it only defines."""
     pending: list[ast.AST] = [statement]
     while pending:
         node = pending.pop()
@@ -129,15 +130,18 @@ def _has_calls(statement: ast.stmt) -> bool:
 
 
 def _is_work(module: Module, call: ast.Call) -> bool:
-    return any(
-        package_of(value.name) in TENSORFLOW_PACKAGES and not value.name.startswith(_HARMLESS_TENSORFLOW)
-        if value.name
-        else isinstance(value.node, (*FUNCTIONS, ast.ClassDef, ast.Lambda)) and value.module is module
-        for value in module.values(call.func)
-    )
+    """Whether a call uses TensorFlow, or runs one of the file's own functions, which might."""
+    for value in module.values(call.func):
+        if value.name:
+            if package_of(value.name) in TENSORFLOW_PACKAGES and not value.name.startswith(_HARMLESS_TENSORFLOW):
+                return True
+        elif value.module is module and isinstance(value.node, (*FUNCTIONS, ast.ClassDef, ast.Lambda)):
+            return True
+    return False
 
 
 def _is_set_up(module: Module, node: ast.AST) -> bool:
+    """True for `os.environ["X"] = "1"`, `sys.path.append(folder)` and the like."""
     if isinstance(node, ast.Call) and last_name(node.func) not in ("get", "copy", "keys", "items"):
         return any(name.startswith(_SET_UP) for name in module.names(node.func))
     if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
@@ -148,6 +152,7 @@ def _is_set_up(module: Module, node: ast.AST) -> bool:
 
 @per_module
 def top_place(module: Module) -> Place | None:
+    """After the top-level imports that load TensorFlow, and the set-up among them. None if it is loaded later."""
     first = _first_load(module)
     if first is None:
         return None
@@ -160,7 +165,7 @@ def star_place(module: Module) -> Place | None:
     usual, first = top_place(module), _first_load(module)
     if usual is None or first is None or npu_imports(module):
         return None
-    if not is_entry_script(module) or is_imported(module) or _probes_for_star_names(module):
+    if not is_entry_script(module) or module.program.may_be_imported or _probes_for_star_names(module):
         return None
     candidates = [usual]
     if _last_set_up(module) < first:

@@ -97,7 +97,7 @@ def _rule(name: str) -> Rule:
 def rule_named(name: str) -> Rule:
     if name in _module_names():
         return _rule(name)
-    from difflib import get_close_matches
+    from difflib import get_close_matches  # only a misspelt name needs it
 
     hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, _module_names(), 1))
     raise NpumigrateError(f"there is no rule {name!r}.{hint} `npumigrate rules` lists them.")

@@ -18,12 +18,12 @@ _NOT_INLINE = re.compile(r"(?:if|for|while|try|with|def|class)\b|[\s@]|.*#")
 
 def has_room_before(source: Source, statement: ast.stmt) -> bool:
     """Whether whole lines can go above a statement."""
-    return source.starts_its_line(statement) and not _is_elif(source, statement)
+    return source.starts_its_line(statement) and not is_elif(source, statement)
 
 
 def before(module: Module, statement: ast.stmt, lines: Sequence[str], order: Order) -> Edit:
     source = module.source
-    if _is_elif(source, statement):
+    if is_elif(source, statement):
         raise Unfixable("no statement can stand before an `elif`")
     if not source.starts_its_line(statement):
         start = source.span(statement)[0]
@@ -40,7 +40,7 @@ def before(module: Module, statement: ast.stmt, lines: Sequence[str], order: Ord
 
 def after(module: Module, statement: ast.stmt, lines: Sequence[str], order: Order) -> Edit:
     source = module.source
-    while _is_elif(source, statement):
+    while is_elif(source, statement):
         statement = module.statement(module.parent(statement))
     end = source.span(statement)[1]
     if not (source.starts_its_line(statement) and source.ends_its_line(statement)):
@@ -49,7 +49,8 @@ def after(module: Module, statement: ast.stmt, lines: Sequence[str], order: Orde
     end = _line_end(source, last)
     indent, newline = source.indent(statement.lineno), source.newline(end)
     text = "".join(newline + _indented(source, indent, line) for line in lines)
-    return Edit(end, end, text, order, -len(indent))
+    # Where a block ends with its parent, lines for the inner one come first.
+    return Edit(end, end, text, order, nesting=-len(indent))
 
 
 def above_comments(module: Module, statement: ast.stmt, lines: Sequence[str]) -> Edit:
@@ -142,7 +143,7 @@ def addition_of_parameter(source: Source, function: Function, parameter: str) ->
 
 
 def removal(module: Module, statement: ast.stmt, removed: set[ast.stmt]) -> Edit:
-    """Its comment stays, and `pass` takes the place of the last statement of a block that empties."""
+    """The statement's comment stays. If its block would be empty, or it shares its line, it becomes `pass`."""
     source = module.source
     start, end = source.span(statement)
     block = module.block_of(statement)
@@ -171,7 +172,7 @@ def removal_of_name(module: Module, alias: ast.alias) -> Edit:
     return Edit(start if "#" in source.text[previous:start] else previous, end, "")
 
 
-def _is_elif(source: Source, statement: ast.stmt) -> bool:
+def is_elif(source: Source, statement: ast.stmt) -> bool:
     return isinstance(statement, ast.If) and source.text.startswith("elif", source.span(statement)[0])
 
 

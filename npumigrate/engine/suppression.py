@@ -7,6 +7,7 @@ import re
 from typing import NamedTuple
 
 from npumigrate.semantics.module import Module, per_module
+from npumigrate.source.lexer import tokens
 
 _COMMENT = re.compile(r"#\s*npumigrate\s*:\s*ignore(-file)?(?:\s*\[([^\]]*)\]?)?(?![\w-])")
 
@@ -28,13 +29,14 @@ def suppressions(module: Module) -> dict[int, list[Suppression]]:
     found: dict[int, list[Suppression]] = {}
     if not _COMMENT.search(source.text):
         return found
-    from npumigrate.source.lexer import tokens
-
     for token in tokens(source.text):
-        for match in _COMMENT.finditer(token.text) if token.kind == "comment" else ():
+        if token.kind != "comment":
+            continue
+        for match in _COMMENT.finditer(token.text):
             line, column = source.position(token.start)
             rules = tuple(re.findall(r"[^\s,]+", match[2] or ""))
-            item = Suppression(line, rules, bool(match[1]), not source.line(line)[: column - 1].strip())
+            code_before = source.line(line)[: column - 1].strip()
+            item = Suppression(line, rules, whole_file=bool(match[1]), own_line=not code_before)
             found.setdefault(0 if item.whole_file else line, []).append(item)
     return found
 
@@ -59,7 +61,9 @@ def _header_lines(module: Module, statement: ast.stmt) -> tuple[int, int]:
     body = getattr(statement, "body", None)
     if not body:
         return statement.lineno, statement.end_lineno or statement.lineno
-    last = source.first_line(body[0]) - source.starts_its_line(body[0])
+    last = source.first_line(body[0])
+    if source.starts_its_line(body[0]):
+        last -= 1
     while last > statement.lineno and source.line(last).strip()[:1] in ("", "#"):
         last -= 1
     return source.first_line(statement), last

@@ -10,6 +10,8 @@ def validate(settings: Settings) -> list[str]:
     """Raise `NpumigrateError` for what is illegal, and return warnings about what is doubtful."""
     for name in (*settings.select, *settings.ignore):
         rule_named(name)
-    validating = rules() if settings.has_switches else []
-    warnings = [warning for rule in validating if rule.validate for warning in rule.validate(settings)]
+    warnings: list[str] = []
+    for rule in rules():
+        if rule.validate:
+            warnings += rule.validate(settings)
     return list(dict.fromkeys(warnings))

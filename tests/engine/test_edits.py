@@ -89,3 +89,88 @@ def test_wraps_nest_around_an_added_argument():
 def test_a_replaced_line_is_not_taken_for_a_moved_block():
     block = ["b", "c", "d"]
     assert list(changes(["a", *block, "a", *block], ["new", *block, "a", *block])) == [(0, 1, 0, 1)]
+
+
+def first_call(module):
+    return module.nodes(ast.Call)[0]
+
+
+@pytest.mark.parametrize(
+    ("before", "opening", "closing", "after"),
+    [
+        ("f(a)", "1.0 - ", "", "f(1.0 - a)"),
+        ("f(a * b)", "1.0 - ", "", "f(1.0 - a * b)"),
+        ("f(a - b)", "1.0 - ", "", "f(1.0 - (a - b))"),
+        ("f(a if b else c)", "", " or d", "f((a if b else c) or d)"),
+        ("f(a or b)", "", "[0]", "f((a or b)[0])"),
+        ("f((yield))", "g(", ")", "f((g((yield))))"),
+        ("f((a := b))", "g(", ")", "f((g((a := b))))"),
+        ("f(a for a in b)", "g(", ")", "f(g((a for a in b)))"),
+        ("f(0777 <> `a`)", "not ", "", "f(not 0777 <> `a`)"),
+        ("f(a)", "g('kept_0', ", ")", "f(g('kept_0', a))"),
+    ],
+)
+def test_wrapping_brackets_by_precedence(before, opening, closing, after):
+    assert edited(before, lambda fix, module: fix.wrap(first_call(module).args[0], opening, closing)) == after
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("y = f(a + b)", "y = a + b"),
+        ("y = f(a + b) * 2", "y = (a + b) * 2"),
+        ("y = (f(a + b)) * 2", "y = (a + b) * 2"),
+        ("y = f(a if b else c).d", "y = (a if b else c).d"),
+        ("y = f(a +\r\n      b)", "y = (a +\r\n      b)"),
+        ("y = f(g(a,\n        b))", "y = g(a,\n        b)"),
+        ("if c:\n\ty = f(a,  # why\n\t      2)", "if c:\n\t# why\n\ty = a"),
+    ],
+)
+def test_unwrapping_keeps_the_meaning_and_the_comments(before, after):
+    assert edited(before, lambda fix, module: fix.unwrap(first_call(module), first_call(module).args[0])) == after
+
+
+OPERATIONS = [
+    "{} if p else q", "p if {} else q", "p if q else {}", "lambda: {}", "{} or p", "p or {}", "{} and p", "not {}",
+    "{} < p", "p in {}", "{} | p", "p ^ {}", "{} & p", "p << {}", "{} - p", "p - {}", "{} * p", "p % {}", "-{}",
+    "{} ** p", "p ** {}", "{}.p", "{}[p]", "p[{}]", "{}(p)", "p({})", "p(*{})", "[*{}]", "{{**{}}}", "{}, p",
+    "[p for p in {}]", "[p for p in q if {}]",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("outer", OPERATIONS)
+def test_every_pair_of_operations_keeps_its_tree(outer):
+    for inner in (operation.format("r") for operation in OPERATIONS):
+        expected = ast.dump(ast.parse(f"y = {outer.format(f'({inner})')}"))
+        opening, closing = outer.format("@").split("@")
+        wrapped = edited(f"y = {inner}", lambda fix, module: fix.wrap(module.tree.body[0].value, opening, closing))  # noqa: B023
+        assert ast.dump(ast.parse(wrapped)) == expected, wrapped
+        replaced = edited(f"y = {outer.format('x')}", lambda fix, module: fix.replace(named(module, "x"), inner))  # noqa: B023
+        assert ast.dump(ast.parse(replaced)) == expected, replaced
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("f((a, b))", "f([a, b])"),
+        ("f((a,))", "f([a])"),
+        ("f(a for a in b)", "f([a for a in b])"),
+        ("f((a for a in b), c)", "f([a for a in b], c)"),
+        ("f(zip(a, b))", "f(list(zip(a, b)))"),
+    ],
+)
+def test_as_list(before, after):
+    assert edited(before, lambda fix, module: fix.as_list(first_call(module).args[0])) == after
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("def f(): pass", "def f(k=1): pass"),
+        ("def f(**b): pass", "def f(k=1, **b): pass"),
+        ("def f(a=(2), **b): pass", "def f(a=(2), k=1, **b): pass"),
+        ("def f(a=g(2)  # why\n): pass", "def f(a=g(2), k=1  # why\n): pass"),
+    ],
+)
+def test_add_parameter(before, after):
+    assert edited(before, lambda fix, module: fix.add_parameter(module.tree.body[0], "k", "1")) == after
