@@ -138,15 +138,24 @@ OPERATIONS = [
 ]  # fmt: skip
 
 
+def tree_of(code):
+    """`(a or b) or c` and `a or b or c` count as the same."""
+    tree = ast.parse(code)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.BoolOp) and type(getattr(node.values[0], "op", None)) is type(node.op):
+            node.values[:1] = node.values[0].values
+    return ast.dump(tree)
+
+
 @pytest.mark.parametrize("outer", OPERATIONS)
 def test_every_pair_of_operations_keeps_its_tree(outer):
     for inner in (operation.format("r") for operation in OPERATIONS):
-        expected = ast.dump(ast.parse(f"y = {outer.format(f'({inner})')}"))
+        expected = tree_of(f"y = {outer.format(f'({inner})')}")
         opening, closing = outer.format("@").split("@")
         wrapped = edited(f"y = {inner}", lambda fix, module: fix.wrap(module.tree.body[0].value, opening, closing))  # noqa: B023
-        assert ast.dump(ast.parse(wrapped)) == expected, wrapped
+        assert tree_of(wrapped) == expected, wrapped
         replaced = edited(f"y = {outer.format('x')}", lambda fix, module: fix.replace(named(module, "x"), inner))  # noqa: B023
-        assert ast.dump(ast.parse(replaced)) == expected, replaced
+        assert tree_of(replaced) == expected, replaced
 
 
 @pytest.mark.parametrize(
