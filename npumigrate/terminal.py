@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ def printable(text: str) -> str:
 
 def console(stderr: bool = False) -> Console:
     """A rich console that never reads text as markup. Style with `rich.text.Text`."""
+    # rich is slow to import, and a run that is not on a terminal does not need it.
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
@@ -25,3 +27,11 @@ def console(stderr: bool = False) -> Console:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """The first names and a count of the rest: "a, b, c and 2 more"."""
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import click
 
+from npumigrate.cli.main import all_commands
+from npumigrate.cli.parameters import is_on_command_line
 from npumigrate.errors import NpumigrateError
+from npumigrate.source.encoding import decode_text
 from npumigrate.tables import parse_toml
 
-# Where one of these is on the command line, the settings file's choice among them gives way.
+# Options that exclude each other. With one of a set on the command line, the settings file's are all ignored.
 _ALTERNATIVES = (
     {"inplace", "output", "check"},
     {"no-obs", "obs-data"},
@@ -21,7 +25,7 @@ _ALTERNATIVES = (
 
 
 class ConfiguredCommand(click.Command):
-    """Fills in, from the nearest settings above the first path given, what the command line left out.
+    """Takes the options that the command line left out from the nearest settings file above the first path.
 
     The context's `meta["settings_folder"]` is the folder of that file, if there is one.
     """
@@ -35,24 +39,21 @@ class ConfiguredCommand(click.Command):
         return super().invoke(ctx)
 
     def _first_path(self, ctx: click.Context) -> Path:
-        first = next((param for param in self.params if isinstance(param, click.Argument)), None)
-        value = ctx.params.get(first.name or "") if first else None
-        if isinstance(value, tuple):
-            value = value[0] if value else None
-        return Path(os.path.abspath(value)) if value and value != "-" else Path.cwd()
+        """Each of these commands has one argument, which takes any number of words."""
+        (argument,) = (param for param in self.params if isinstance(param, click.Argument))
+        words = ctx.params[argument.name or ""]
+        if words and words[0] != "-":
+            return Path(os.path.abspath(words[0]))
+        return Path.cwd()
 
     def _apply(self, ctx: click.Context, file: Path, table: dict[str, Any]) -> None:
         options = dict(_options(self))
-        given = {
-            key
-            for key, option in options.items()
-            if ctx.get_parameter_source(option.name or "") is not click.core.ParameterSource.DEFAULT
-        }
+        given = {key for key, option in options.items() if is_on_command_line(ctx, option.name)}
         overridden = given.union(*(group for group in _ALTERNATIVES if group & given))
         for spelling, value in table.items():
             key = spelling.replace("_", "-")
             if key not in options:
-                _refuse_if_unknown(file, spelling, key)
+                _refuse_if_unknown(file, spelling)
             elif key not in overridden:
                 try:
                     ctx.params[options[key].name or ""] = _convert(ctx, options[key], value, file.parent)
@@ -72,7 +73,7 @@ def _convert(ctx: click.Context, option: click.Option, value: Any, folder: Path)
             raise click.BadParameter(f"must be true or false, not {value!r}")
         return value
     if isinstance(value, dict) and option.multiple:
-        value = [f"{key}={str(item).lower() if isinstance(item, bool) else item}" for key, item in value.items()]
+        value = [_key_and_value(key, item) for key, item in value.items()]
     items = value if isinstance(value, list) and option.multiple else [value]
     if not all(isinstance(item, str | int | float) and not isinstance(item, bool) for item in items):
         expected = "text or a list of texts" if option.multiple else "one text or number"
@@ -83,15 +84,22 @@ def _convert(ctx: click.Context, option: click.Option, value: Any, folder: Path)
     return option.process_value(ctx, texts if option.multiple else texts[0])
 
 
-def _refuse_if_unknown(file: Path, spelling: str, key: str) -> None:
-    from difflib import get_close_matches
+def _key_and_value(key: str, value: Any) -> str:
+    if isinstance(value, bool):
+        value = str(value).lower()
+    return f"{key}={value}"
 
-    from npumigrate.cli.main import SUBCOMMANDS, load_command
 
-    known = {name for command in ("migrate", *SUBCOMMANDS) for name, _ in _options(load_command(command))}
-    if key not in known:
-        hint = "".join(f" Did you mean {name}?" for name in get_close_matches(key, sorted(known), 1))
-        raise NpumigrateError(f"{file}: [tool.npumigrate] has no setting {spelling!r}.{hint}")
+def _refuse_if_unknown(file: Path, spelling: str) -> None:
+    """Raise an error unless some other command has this setting."""
+    key = spelling.replace("_", "-")
+    known = sorted({name for command in all_commands() for name, _ in _options(command)})
+    if key in known:
+        return
+    message = f"{file}: [tool.npumigrate] has no setting {spelling!r}."
+    if similar := get_close_matches(key, known, 1):
+        message += f" Did you mean {similar[0]}?"
+    raise NpumigrateError(message)
 
 
 def _find_settings(start: Path) -> tuple[Path, dict[str, Any]] | None:
@@ -105,8 +113,6 @@ def _find_settings(start: Path) -> tuple[Path, dict[str, Any]] | None:
 
 
 def _read_table(file: Path) -> dict[str, Any] | None:
-    from npumigrate.source.encoding import decode_text
-
     try:
         text = decode_text(file.read_bytes())
     except NpumigrateError as error:

@@ -10,15 +10,20 @@ import click
 
 from npumigrate import __version__
 from npumigrate.cli.configured import ConfiguredCommand
+from npumigrate.cli.parameters import is_on_command_line
 from npumigrate.cli.rewrite_options import rewrite_options, settings_from
+from npumigrate.cli.streams import read_stdin
+from npumigrate.engine import saving
 from npumigrate.engine.batch import migrate_all
 from npumigrate.engine.files import FileResult, migrate_bytes
 from npumigrate.frameworks.names import new_project
+from npumigrate.report.patch import patch
 from npumigrate.report.progress import with_progress
-from npumigrate.report.summary import Summary, summarise
+from npumigrate.report.summary import MigrationSummary, summarise
 from npumigrate.report.text import say, show_errors, show_report
 from npumigrate.settings import Settings
 from npumigrate.source.discovery import discover
+from npumigrate.terminal import console
 
 _OTHER_COMMANDS = """\b
 Other commands:
@@ -29,12 +34,7 @@ Other commands:
 """
 
 
-@click.command(
-    cls=ConfiguredCommand,
-    epilog=_OTHER_COMMANDS,
-    no_args_is_help=True,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+@click.command(cls=ConfiguredCommand, epilog=_OTHER_COMMANDS, no_args_is_help=True)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--inplace", is_flag=True, help="Write the changes to the files.")
 @click.option("--output", metavar="DIR", type=click.Path(), help="Write all the source files to this folder.")
@@ -63,9 +63,10 @@ def command(ctx: click.Context, /, paths: tuple[str, ...], **options: Any) -> in
         raise click.UsageError(f"{' and '.join(modes)} cannot be used together.")
     settings = settings_from(options)
     if "-" in paths:
-        if len(paths) > 1 or any(_is_typed(ctx, name) for name in ("inplace", "output")):
+        if len(paths) > 1 or is_on_command_line(ctx, "inplace") or is_on_command_line(ctx, "output"):
             raise click.UsageError("- reads stdin and writes stdout, so it takes no other path, --inplace or --output.")
-        results, written = [_migrate_stdin(settings)], not options["check"] and options["form"] == "text"
+        results = [_migrate_stdin(settings)]
+        written = not options["check"] and options["form"] == "text"
         if written:
             sys.stdout.buffer.write(results[0].migrated)
     else:
@@ -75,15 +76,15 @@ def command(ctx: click.Context, /, paths: tuple[str, ...], **options: Any) -> in
     _report(results, summary, options, written)
     if summary.failed:
         return 2
-    return int(bool((options["check"] and summary.changed) or (options["strict"] and summary.has_manual_work)))
-
-
-def _is_typed(ctx: click.Context, option: str) -> bool:
-    return ctx.get_parameter_source(option) is click.core.ParameterSource.COMMANDLINE
+    if options["check"] and summary.changed:
+        return 1
+    if options["strict"] and summary.has_manual_work:
+        return 1
+    return 0
 
 
 def _migrate_stdin(settings: Settings) -> FileResult:
-    data = sys.stdin.buffer.read()
+    data = read_stdin()
     # A notebook is also a valid Python expression, which would pass as needing nothing.
     is_notebook = data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") and b'"cell_type"' in data
     result = migrate_bytes(data, Path("-.ipynb" if is_notebook else "-"), settings, new_project(), on_disk=False)
@@ -97,18 +98,21 @@ def _migrate_paths(
     files = discover(paths, options["exclude"], ctx.meta.get("settings_folder"), skip=output)
     if not files and not options["exclude"]:
         say("warning: there are no Python files or notebooks in these paths")
-    save = None
-    if output or options["inplace"]:
-        from npumigrate.engine.saving import OutputFolder, save_in_place
-
-        save = OutputFolder(output, paths, [found.path for found in files]).save if output else save_in_place
+    output_folder = None
+    if output:
+        output_folder = saving.OutputFolder(output, paths, [found.path for found in files])
     # Nothing is written until all is read, so that no file's result depends on the order.
     results = list(with_progress(migrate_all(files, settings, options["jobs"]), len(files)))
-    return list(map(save, results)) if save else results
+    if output_folder:
+        return output_folder.save(results)
+    if options["inplace"]:
+        return [saving.save_in_place(result) for result in results]
+    return results
 
 
-def _report(results: list[FileResult], summary: Summary, options: dict[str, Any], written: bool) -> None:
+def _report(results: list[FileResult], summary: MigrationSummary, options: dict[str, Any], written: bool) -> None:
     if options["form"] != "text":
+        # A text report does not pay for importing json.
         from npumigrate.report.structured import as_json, as_sarif
 
         click.echo(as_json(results, summary) if options["form"] == "json" else as_sarif(results, written))
@@ -126,14 +130,12 @@ def _report(results: list[FileResult], summary: Summary, options: dict[str, Any]
 
 def _show_diffs(results: list[FileResult]) -> None:
     if sys.stdout.isatty():
+        # This loads rich, which is slow to import.
         from npumigrate.report.preview import show_preview
-        from npumigrate.terminal import console
 
         terminal = console()
         for result in results:
             show_preview(terminal, result)
     else:
-        from npumigrate.report.patch import patch
-
         for result in results:
             sys.stdout.buffer.write(patch(result))

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from npumigrate.cli.configured import ConfiguredCommand
+from npumigrate.cli.parameters import is_on_command_line
 from npumigrate.cli.run_options import launch_from, program_from, run_options
 from npumigrate.cli.runtime_options import runtime_options, runtime_request
 from npumigrate.errors import NpumigrateError
@@ -20,12 +21,13 @@ from npumigrate.profiling.msprof.comparison import compare
 from npumigrate.profiling.msprof.export import read_export
 from npumigrate.profiling.msprof.report import print_export
 from npumigrate.profiling.structured import export_json, script_json
+from npumigrate.source.discovery import SUFFIXES
 
 _FOR_EXPORTS = ("baseline",)
 _FOR_BOTH = ("words", "output_format", "top")
 
 
-@click.command(cls=ConfiguredCommand, context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(cls=ConfiguredCommand)
 @click.option(
     "--baseline",
     metavar="EXPORT",
@@ -71,15 +73,17 @@ def _is_script(path: Path) -> bool:
     if path.is_dir():
         return False
     with path.open("rb") as file:
-        return path.suffix.lower() in (".py", ".pyw", ".ipynb") or file.read(2) == b"#!"
+        return path.suffix.lower() in SUFFIXES or file.read(2) == b"#!"
 
 
 def _refuse_options_of_the_other_form(ctx: click.Context, script: bool) -> None:
     for param in ctx.command.params:
-        given = ctx.get_parameter_source(param.name or "") is click.core.ParameterSource.COMMANDLINE
-        if given and param.name not in _FOR_BOTH and (param.name in _FOR_EXPORTS) == script:
-            form = "an msprof export, not a script" if script else "a script, not an msprof export"
-            raise click.UsageError(f"{param.opts[-1]} is for {form}.")
+        if param.name in _FOR_BOTH or not is_on_command_line(ctx, param.name):
+            continue
+        if script and param.name in _FOR_EXPORTS:
+            raise click.UsageError(f"{param.opts[-1]} is for an msprof export, not a script.")
+        if not script and param.name not in _FOR_EXPORTS:
+            raise click.UsageError(f"{param.opts[-1]} is for a script, not an msprof export.")
 
 
 def _profile_script(params: dict[str, Any]) -> int:
@@ -104,7 +108,7 @@ def _profile_script(params: dict[str, Any]) -> int:
 
 
 def _check_save(file: Path) -> None:
-    if file.suffix == ".py":
+    if file.suffix.lower() in SUFFIXES:
         raise NpumigrateError(f"--save {file} would overwrite a script. Name a file such as train.pstats.")
     if not (file.parent.is_dir() and os.access(file.parent, os.W_OK)):
         raise NpumigrateError(f"--save {file}: {file.parent} is not a folder that you can write to")

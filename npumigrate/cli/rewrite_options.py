@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
+from npumigrate.cli.parameters import parameter_group
 from npumigrate.engine.validation import validate
 from npumigrate.settings import Settings
 from npumigrate.terminal import printable
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-
-_OPTIONS = (
+# One parameter for each field of `Settings`.
+rewrite_options = parameter_group(
     click.option("--select", metavar="RULE", multiple=True, help="Run only these rules. May be repeated."),
     click.option("--ignore", metavar="RULE", multiple=True, help="Leave these rules out. May be repeated."),
     click.option(
@@ -40,13 +40,6 @@ _OPTIONS = (
     click.option("--aoe", metavar="MODE", help="Set the operator tuner's mode: 1, 2, 4, mdat or off."),
     click.option("--npu-option", metavar="KEY=VALUE", multiple=True, help="Set any NPU option. May be repeated."),
 )
-
-
-def rewrite_options(command: _Command) -> _Command:
-    """Add a parameter for each field of `Settings`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def settings_from(params: Mapping[str, Any]) -> Settings:

@@ -12,7 +12,7 @@ from npumigrate.report.rule_pages import example_flags, reference_page, worked_e
 from npumigrate.terminal import console
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.command()
 @click.argument("name", metavar="[RULE]", required=False)
 @click.option("--markdown", is_flag=True, help="Print the whole reference as Markdown.")
 def command(name: str | None, markdown: bool) -> int:
@@ -33,23 +33,36 @@ def _width() -> int:
 def _list() -> None:
     column = max(len(rule.name) for rule in rules()) + 2
     for rule in rules():
-        first, *rest = textwrap.wrap(rule.summary, _width() - column)
-        click.echo("\n".join([rule.name.ljust(column) + first, *(" " * column + line for line in rest)]))
+        name = rule.name.ljust(column)
+        click.echo(textwrap.fill(rule.summary, _width(), initial_indent=name, subsequent_indent=" " * column))
 
 
 def _explain(rule: Rule) -> None:
-    terminal = console()
-    terminal.print(rule.name, style="bold")
+    console().print(rule.name, style="bold")
     for paragraph in f"{rule.summary}\n\n{rule.details}".strip().split("\n\n"):
-        is_list = paragraph.startswith(("- ", "| ", "    "))
-        click.echo((paragraph if is_list else textwrap.fill(paragraph, _width(), break_on_hyphens=False)) + "\n")
-    if not rule.example:
-        return
+        is_preformatted = paragraph.startswith(("- ", "| ", "    "))
+        click.echo(paragraph if is_preformatted else _filled(paragraph))
+        click.echo()
+    if rule.example:
+        _show_example(rule)
+
+
+def _show_example(rule: Rule) -> None:
     after, messages = worked_example(rule)
-    flags = f", with {example_flags(rule)}" if example_flags(rule) else ""
-    parts = [("Before", rule.example), (f"After{flags}", after)] if after != rule.example else [("Example", after)]
-    for title, code in parts:
-        terminal.print(f"{title}:", style="bold")
-        click.echo(textwrap.indent(code, "    "))
+    if after == rule.example:
+        _show_code("Example", after)
+    else:
+        flags = example_flags(rule)
+        _show_code("Before", rule.example)
+        _show_code(f"After, with {flags}" if flags else "After", after)
     for message in messages:
-        click.echo(textwrap.fill(message, _width(), break_on_hyphens=False))
+        click.echo(_filled(message))
+
+
+def _show_code(title: str, code: str) -> None:
+    console().print(f"{title}:", style="bold")
+    click.echo(textwrap.indent(code, "    "))
+
+
+def _filled(paragraph: str) -> str:
+    return textwrap.fill(paragraph, _width(), break_on_hyphens=False)

@@ -15,7 +15,7 @@ from npumigrate.execution.report import print_run_summary, print_start
 from npumigrate.execution.runtime import get_runtime
 
 
-@click.command(cls=ConfiguredCommand, context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(cls=ConfiguredCommand)
 @run_options()
 @runtime_options
 def command(**params: Any) -> int:
@@ -31,4 +31,6 @@ def command(**params: Any) -> int:
     print_run_summary(outcome, params["timeout"])
     if outcome.timed_out:
         return 2
-    return outcome.status if outcome.status >= 0 else 128 - outcome.status
+    if outcome.status < 0:
+        return 128 - outcome.status  # what a shell gives for a process that a signal ended
+    return outcome.status

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
+from npumigrate.cli.parameters import Decorator, parameter_group
 from npumigrate.execution.launch import Launch
 from npumigrate.execution.program import Program, find_program
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
-def run_options(steps: int | None = None, timeout: float | None = None) -> Callable[[_Command], _Command]:
+def run_options(steps: int | None = None, timeout: float | None = None) -> Decorator:
     """Add the parameters `words`, `module`, `cwd`, `steps`, `obs_root` and `timeout`, with these defaults."""
-    parameters = (
+    return parameter_group(
         click.argument("words", metavar="SCRIPT [-- ARGS]", nargs=-1),
         click.option("-m", "--module", metavar="MODULE", help="Run a module as python -m does, in place of SCRIPT."),
         click.option(
@@ -38,7 +38,7 @@ def run_options(steps: int | None = None, timeout: float | None = None) -> Calla
             "--obs-root",
             metavar="DIR",
             type=_FOLDER,
-            help="The folder that plays OBS: obs://b/key is DIR/b/key.",
+            help="A local folder to use in place of OBS: obs://b/key is DIR/b/key.",
         ),
         click.option(
             "--timeout",
@@ -48,13 +48,6 @@ def run_options(steps: int | None = None, timeout: float | None = None) -> Calla
             help="End a run that takes more than S seconds." + (f" Default: {timeout:g}." if timeout else ""),
         ),
     )
-
-    def decorate(command: _Command) -> _Command:
-        for parameter in reversed(parameters):
-            command = parameter(command)
-        return command
-
-    return decorate
 
 
 def program_from(params: Mapping[str, Any]) -> Program:

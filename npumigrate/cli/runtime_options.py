@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 import click
 
+from npumigrate.cli.parameters import parameter_group
 from npumigrate.execution.runtime import RuntimeRequest
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-
-_OPTIONS = (
+runtime_options = parameter_group(
     click.option("--python", metavar="EXE", help="Use this Python, which has TensorFlow, and install none."),
     click.option(
         "--runtime",
@@ -27,13 +26,6 @@ _OPTIONS = (
     ),
     click.option("--channel", metavar="URL", help="A mirror of conda-forge to download Python from."),
 )
-
-
-def runtime_options(command: _Command) -> _Command:
-    """Add the parameters `python`, `runtime`, `packages` and `channel`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def runtime_request(params: Mapping[str, Any]) -> RuntimeRequest:

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from npumigrate.cli.configured import ConfiguredCommand
+from npumigrate.cli.parameters import is_on_command_line
 from npumigrate.cli.rewrite_options import rewrite_options, settings_from
 from npumigrate.cli.run_options import program_from, run_options
 from npumigrate.cli.runtime_options import runtime_options, runtime_request
@@ -27,11 +28,11 @@ from npumigrate.verify.result import EXIT_STATUS
 from npumigrate.verify.verification import NPU_TOLERANCE, verify
 from npumigrate.verify.versions import find_versions
 
-# These only hold rules back, so they ask for nothing on code that is migrated already.
+# These options only turn rules off, so they ask for no change to code that is already migrated.
 _NO_SWITCHES = ("select", "ignore", "no_obs")
 
 
-@click.command(cls=ConfiguredCommand, context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(cls=ConfiguredCommand)
 @click.option(
     "--original",
     metavar="FILE",
@@ -97,7 +98,7 @@ def _program(params: dict[str, Any]) -> Program:
     program = program_from(params)
     script = Path(os.path.realpath(program.script))
     if params["original"] and not (params["cwd"] or program.module):
-        # A folder that --output made may have the code alone, so the original's tells where the data is.
+        # A folder made by --output may hold no data, so the original script decides which folder to run in.
         original = find_program([str(params["original"]), *program.args], None, None)
         if original.cwd == original.script.parent != Path.cwd():
             program = replace(program, cwd=script.parent)
@@ -105,6 +106,9 @@ def _program(params: dict[str, Any]) -> Program:
 
 
 def _has_switches(context: click.Context) -> bool:
-    """Only from the command line: a settings file must not get a faulty migration repaired unseen."""
+    """Whether the command line asks for a rewrite, such as --precision.
+
+    The settings file does not count: verify would then repair a faulty migration without being asked, and pass it.
+    """
     names = (field.name for field in fields(Settings) if field.name not in _NO_SWITCHES)
-    return any(context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE for name in names)
+    return any(is_on_command_line(context, name) for name in names)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import time
+import zlib
 from collections.abc import Sequence
+from enum import Enum, auto
 from pathlib import Path
 
 from npumigrate.engine.files import FileResult
@@ -11,6 +15,9 @@ from npumigrate.errors import NpumigrateError
 from npumigrate.source.discovery import SUFFIXES
 from npumigrate.source.document import read_bytes
 from npumigrate.source.writing import write_atomically
+from npumigrate.terminal import listed
+
+_SECOND_NS = 10**9
 
 
 def save_in_place(result: FileResult) -> FileResult:
@@ -25,6 +32,12 @@ def save_in_place(result: FileResult) -> FileResult:
     return result
 
 
+class _TargetState(Enum):
+    FREE = auto()  # missing, or safe to replace
+    UP_TO_DATE = auto()  # may be the user's, but needs no write
+    USERS_FILE = auto()
+
+
 class OutputFolder:
     """Holds every source file, changed or not, laid out as below the folder that the given paths share."""
 
@@ -34,10 +47,9 @@ class OutputFolder:
         if folder.suffix in SUFFIXES and not os.path.exists(folder):
             raise NpumigrateError(f"--output takes a folder. For one file, run: npumigrate - < OLD > {folder}")
         self._folder = folder
+        input_folders = [os.path.abspath(path if os.path.isdir(path) else path.parent) for path in given]
         try:
-            self._root = os.path.commonpath(
-                [os.path.abspath(path if os.path.isdir(path) else path.parent) for path in given]
-            )
+            self._root = os.path.commonpath(input_folders)
         except ValueError:
             raise NpumigrateError("--output needs paths that are all on one drive") from None
         originals = {os.path.realpath(path) for path in files}
@@ -45,17 +57,87 @@ class OutputFolder:
             if os.path.realpath(self._target(path)) in originals:
                 raise NpumigrateError(f"--output {folder} would overwrite {self._target(path)}; use --inplace for that")
 
+    def save(self, results: Sequence[FileResult]) -> list[FileResult]:
+        """Writes nothing at all if any file of the user's would be replaced."""
+        states = [self._target_state(result) for result in results]
+        in_the_way = [
+            str(self._target(result.path))
+            for result, state in zip(results, states, strict=True)
+            if state is _TargetState.USERS_FILE
+        ]
+        if in_the_way:
+            raise NpumigrateError(
+                f"--output {self._folder} would overwrite files that npumigrate did not write, or that were changed "
+                f"since: {listed(in_the_way)}. Nothing was written. Name another folder, or delete those files."
+            )
+        return [
+            self._write(result) if state is _TargetState.FREE else result
+            for result, state in zip(results, states, strict=True)
+        ]
+
     def _target(self, path: Path) -> Path:
         return self._folder / os.path.relpath(os.path.abspath(path), self._root)
 
-    def save(self, result: FileResult) -> FileResult:
+    def _target_state(self, result: FileResult) -> _TargetState:
+        # The path that a write would reach: `missing/../lib` does not exist as it is written.
+        target = Path(os.path.realpath(self._target(result.path)))
+        if not os.path.exists(target):
+            return _TargetState.FREE
+        try:
+            new = _new_bytes(result)
+        except NpumigrateError:
+            return _TargetState.FREE  # `_write` reports the source that cannot be read, and writes nothing
+        try:
+            existing = read_bytes(target)
+        except NpumigrateError:
+            return _TargetState.USERS_FILE
+        if _has_stamp(target, existing):
+            return _TargetState.FREE
+        # People copy a project with its data, and then migrate into the copy.
+        is_copy = existing == new or (result.status == "changed" and existing == result.original)
+        if is_copy and not self._is_among_inputs(self._target(result.path)):
+            return _TargetState.FREE
+        return _TargetState.UP_TO_DATE if existing == new else _TargetState.USERS_FILE
+
+    def _is_among_inputs(self, path: Path) -> bool:
+        """Whether a path is under the inputs' folder, as it is written or after following links."""
+        if Path(os.path.abspath(path)).is_relative_to(self._root):
+            return True
+        return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self._root))
+
+    def _write(self, result: FileResult) -> FileResult:
         target = self._target(result.path)
         try:
-            data = result.migrated if result.status == "changed" else read_bytes(result.path)
+            data = _new_bytes(result)
         except NpumigrateError as error:
             return result if result.error else result.failed(str(error))
         try:
             write_atomically(target, data, mode_from=result.path)
         except NpumigrateError as error:
             return result.failed(f"{target} {error}")
+        _stamp(target, data)
         return result
+
+
+def _new_bytes(result: FileResult) -> bytes:
+    return result.migrated if result.status == "changed" else read_bytes(result.path)
+
+
+def _stamp(path: Path, data: bytes) -> None:
+    """Put a checksum of the file into the microseconds of its modification time.
+
+    A later run can then tell its own unedited output from a user's file, with no marker in the file or beside it.
+    """
+    now = time.time_ns()
+    modified = now - (now - _checksum_ns(data)) % _SECOND_NS  # within the past second
+    with contextlib.suppress(OSError):
+        os.utime(os.path.realpath(path), ns=(now, modified))
+
+
+def _has_stamp(path: Path, data: bytes) -> bool:
+    return path.stat().st_mtime_ns % _SECOND_NS == _checksum_ns(data)
+
+
+def _checksum_ns(data: bytes) -> int:
+    # Never zero, which is what archives and file systems with whole seconds give.
+    return (zlib.crc32(data) % 999_999 + 1) * 1000

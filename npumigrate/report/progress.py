@@ -23,6 +23,7 @@ def with_progress(items: Iterator[Item], total: int) -> Iterator[Item]:
 
 
 def _with_bar(items: Iterator[Item], done: int, total: int) -> Iterator[Item]:
+    # rich is slow to import, and most runs show no bar.
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
     columns = ("Migrating", BarColumn(), MofNCompleteColumn(), "files", TimeRemainingColumn())

@@ -8,17 +8,23 @@ from pathlib import Path
 from npumigrate.engine.files import migrate_bytes
 from npumigrate.engine.registry import Rule, rules
 from npumigrate.frameworks.names import new_project
-from npumigrate.report.alignment import changes
+from npumigrate.report.hunks import Change, Hunk, changes, marked_lines
 from npumigrate.source.display import shell_word
 
 
 def example_flags(rule: Rule) -> str:
     words = []
     for field in fields(rule.example_settings):
-        value, flag = getattr(rule.example_settings, field.name), "--" + field.name.replace("_", "-")
-        if value and field.name != "select":
-            items = value if isinstance(value, tuple) else (value,)
-            words += [flag if item is True else f"{flag} {shell_word(item)}" for item in items]
+        value = getattr(rule.example_settings, field.name)
+        if not value or field.name == "select":
+            continue
+        flag = "--" + field.name.replace("_", "-")
+        if value is True:
+            words.append(flag)
+        elif isinstance(value, tuple):
+            words += [f"{flag} {shell_word(item)}" for item in value]
+        else:
+            words.append(f"{flag} {shell_word(value)}")
     return " ".join(words)
 
 
@@ -31,7 +37,7 @@ def worked_example(rule: Rule) -> tuple[str, list[str]]:
 
 
 def reference_page() -> str:
-    """docs/rules.md"""
+    """The text of docs/rules.md."""
     lines = [
         "# Rules",
         "",
@@ -44,22 +50,28 @@ def reference_page() -> str:
         *(f"| [{rule.name}](#{rule.name}) | {rule.summary} |" for rule in rules()),
     ]
     for rule in rules():
-        lines += ["", f"## {rule.name}", "", rule.summary, *(["", rule.details] if rule.details else [])]
+        lines += ["", f"## {rule.name}", "", rule.summary]
+        if rule.details:
+            lines += ["", rule.details]
         if rule.example:
-            after, messages = worked_example(rule)
-            lines += ["", f"With `{flags}`:"] if (flags := example_flags(rule)) else []
-            is_edited = after != rule.example
-            code = _marked(rule.example.splitlines(), after.splitlines()) if is_edited else rule.example.splitlines()
-            lines += ["", "```diff" if is_edited else "```python", *code, "```"]
-            lines += [line for message in messages for line in ("", f"> {message}")]
+            lines += _example_section(rule)
     return "\n".join(lines)
 
 
-def _marked(old: list[str], new: list[str]) -> list[str]:
-    lines, copied = [], 0
-    for change in changes(old, new):
-        lines += [f" {line}" for line in old[copied : change.old_start]]
-        lines += [f"-{line}" for line in old[change.old_start : change.old_end]]
-        lines += [f"+{line}" for line in new[change.new_start : change.new_end]]
-        copied = change.old_end
-    return [line.rstrip() for line in (*lines, *(f" {line}" for line in old[copied:]))]
+def _example_section(rule: Rule) -> list[str]:
+    after, messages = worked_example(rule)
+    lines = []
+    if flags := example_flags(rule):
+        lines += ["", f"With `{flags}`:"]
+    if after == rule.example:
+        lines += ["", "```python", *after.splitlines(), "```"]
+    else:
+        lines += ["", "```diff", *_whole_diff(rule.example.splitlines(), after.splitlines()), "```"]
+    for message in messages:
+        lines += ["", f"> {message}"]
+    return lines
+
+
+def _whole_diff(old: list[str], new: list[str]) -> list[str]:
+    everything = Hunk(list(changes(old, new)), extent=Change(0, len(old), 0, len(new)))
+    return [(mark + line).rstrip() for mark, line in marked_lines(everything, old, new)]

@@ -13,13 +13,13 @@ from npumigrate import __version__
 from npumigrate.engine.files import FileResult
 from npumigrate.engine.finding import Note
 from npumigrate.engine.registry import rules
-from npumigrate.report.summary import Summary
+from npumigrate.report.summary import MigrationSummary
 from npumigrate.source.display import shown
 
 Json = dict[str, Any]
 
 
-def as_json(results: Sequence[FileResult], summary: Summary) -> str:
+def as_json(results: Sequence[FileResult], summary: MigrationSummary) -> str:
     files = [
         {
             "path": str(result.path),
@@ -74,16 +74,26 @@ def as_sarif(results: Sequence[FileResult], written: bool) -> str:
 
 
 def _result(path: Path, note: Note, written: bool) -> Json:
-    is_settled = note.fix == "opt-in" or (note.fix == "applied" and written)
     region = {"startLine": note.migrated_line} if written else {"startLine": note.line, "startColumn": note.column}
-    # A line within a notebook's cell is no line of its file.
-    where = f"Cell {note.cell}, line {region['startLine']}: " if note.cell else ""
+    message = note.message
+    if note.cell:
+        # SARIF counts the lines of the notebook's JSON, so the place in the cell goes into the message.
+        message = f"Cell {note.cell}, line {region['startLine']}: {message}"
+        region = {"startLine": 1}
     return {
-        "level": "error" if note.blocking else "note" if is_settled else "warning",
-        "message": _message(where + note.message),
-        "locations": [_location(path, {"startLine": 1} if note.cell else region)],
+        "level": _level(note, written),
+        "message": _message(message),
+        "locations": [_location(path, region)],
         "properties": {"fix": note.fix},
     }
+
+
+def _level(note: Note, written: bool) -> str:
+    if note.blocking:
+        return "error"
+    if note.fix == "opt-in" or (note.fix == "applied" and written):
+        return "note"
+    return "warning"
 
 
 def _message(text: str) -> Json:
@@ -93,4 +103,7 @@ def _message(text: str) -> Json:
 def _location(path: Path, region: dict[str, int] | None = None) -> Json:
     path = Path(shown(path))
     uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, **({"region": region} if region else {})}}
+    location: Json = {"artifactLocation": {"uri": uri}}
+    if region:
+        location["region"] = region
+    return {"physicalLocation": location}

@@ -1,4 +1,4 @@
-"""What a run amounts to: how much changed, and whether the project is ready."""
+"""The totals of a run: how much changed, and whether the project is ready."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from npumigrate.engine.files import FileResult
 
 
-class Summary(NamedTuple):
+class MigrationSummary(NamedTuple):
     changed: int
     unchanged: int
     failed: int
@@ -27,10 +27,10 @@ class Summary(NamedTuple):
         return bool(self.blocking or self.advice)
 
 
-def summarise(results: Sequence[FileResult]) -> Summary:
+def summarise(results: Sequence[FileResult]) -> MigrationSummary:
     statuses = Counter(result.status for result in results)
     notes = [note for result in results for note in result.findings]
-    return Summary(
+    return MigrationSummary(
         statuses["changed"],
         statuses["unchanged"],
         statuses["failed"],

@@ -12,12 +12,13 @@ import click
 
 from npumigrate.engine.files import FileResult
 from npumigrate.engine.finding import Note
-from npumigrate.report.summary import Summary
+from npumigrate.report.summary import MigrationSummary
 from npumigrate.source.display import shown
 from npumigrate.terminal import plural, printable
 
 # On a terminal, the places of one finding beyond this many are only counted.
-_MOST_PLACES = 5
+_PLACES_LISTED = 5
+_SECTION_COLOURS = {"Decided for you": "cyan", "Optional": "blue", "Worth a look": "yellow", "Left for you": "red"}
 
 
 def say(text: str = "") -> None:
@@ -28,20 +29,11 @@ def styled(text: str, **style: Any) -> str:
     return click.style(printable(text).replace("\n", "\\n"), **style)
 
 
-def show_report(results: Sequence[FileResult], summary: Summary, written: bool, next_step: str) -> None:
-    """Lines are those of the migrated files once these are `written`, since that is what an editor will show."""
+def show_report(results: Sequence[FileResult], summary: MigrationSummary, written: bool, next_step: str) -> None:
+    """Once the files are `written`, line numbers are those of the new text, which is what an editor shows."""
     placed = [(_place(result, note, written), note) for result in results for note in result.findings]
-    sections = (
-        ("Decided for you", "cyan", [item for item in placed if item[1].fix == "applied" and item[1].shown]),
-        ("Optional", "blue", [item for item in placed if item[1].fix == "opt-in"]),
-        (
-            "Worth a look",
-            "yellow",
-            [item for item in placed if item[1].fix == "manual" and not item[1].blocking],
-        ),
-        ("Left for you", "red", [item for item in placed if item[1].blocking]),
-    )
-    for title, colour, items in sections:
+    for title, colour in _SECTION_COLOURS.items():
+        items = [(place, note) for place, note in placed if _section_title(note) == title]
         if items:
             say(styled(title, bold=True, fg=colour))
             for line in _section(items, colour):
@@ -50,6 +42,17 @@ def show_report(results: Sequence[FileResult], summary: Summary, written: bool, 
     show_errors(results)
     for line in _closing(summary, written, next_step):
         say(line)
+
+
+def _section_title(note: Note) -> str | None:
+    """None for a routine edit, which only the diff shows."""
+    if note.blocking:
+        return "Left for you"
+    if note.fix == "manual":
+        return "Worth a look"
+    if note.fix == "opt-in":
+        return "Optional"
+    return "Decided for you" if note.shown else None
 
 
 def show_errors(results: Sequence[FileResult]) -> None:
@@ -68,7 +71,9 @@ def _section(items: list[tuple[str, Note]], colour: str) -> Iterator[str]:
     for place, note in items:
         places.setdefault((note.rule, note.message), []).append(place)
     for (rule, message), found in places.items():
-        listed = found[:_MOST_PLACES] if sys.stderr.isatty() and len(found) > _MOST_PLACES + 1 else found
+        listed = found
+        if sys.stderr.isatty() and len(found) > _PLACES_LISTED + 1:
+            listed = found[:_PLACES_LISTED]
         for place in listed:
             yield f"  {styled(place, bold=True)} {styled(f'[{rule}]', fg=colour)}"
         if len(listed) < len(found):
@@ -77,15 +82,16 @@ def _section(items: list[tuple[str, Note]], colour: str) -> Iterator[str]:
 
 
 def wrapped(text: str, indent: str = "") -> list[str]:
-    """Off a terminal a message is one line, for grep and for editors."""
+    """A message wrapped to the terminal's width. In a file or a pipe it is one line, for grep and for editors."""
     text = printable(text).replace("\n", "\\n")
     if not sys.stderr.isatty():
         return [indent + text]
+    # Only a run on a terminal pays for these imports.
     import shutil
     import textwrap
 
     # A command stays on one line, so that it can be copied.
-    text, run, command = text.partition(" Run: ")
+    text, _, command = text.partition(" Run: ")
     width = min(shutil.get_terminal_size().columns - 1, 110)
     lines = textwrap.wrap(
         text,
@@ -95,17 +101,21 @@ def wrapped(text: str, indent: str = "") -> list[str]:
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return lines + [f"{indent}Run: {command}"] * bool(run)
+    if command:
+        lines.append(f"{indent}Run: {command}")
+    return lines
 
 
 def _counts(counter: Counter[str]) -> str:
     return ", ".join(name if count == 1 else f"{name} ({count:,})" for name, count in counter.most_common())
 
 
-def _closing(summary: Summary, written: bool, next_step: str) -> Iterator[str]:
+def _closing(summary: MigrationSummary, written: bool, next_step: str) -> Iterator[str]:
     parts = [f"{plural(summary.changed, 'file')} {'changed' if written else 'to change'}"]
-    parts += [f"{summary.unchanged:,} unchanged"] * bool(summary.unchanged)
-    parts += [f"{summary.failed:,} failed"] * bool(summary.failed)
+    if summary.unchanged:
+        parts.append(f"{summary.unchanged:,} unchanged")
+    if summary.failed:
+        parts.append(f"{summary.failed:,} failed")
     edits = f": {_counts(summary.applied)}" if summary.applied else ""
     yield from wrapped(f"{', '.join(parts)}{edits}.")
     if summary.opt_in:
@@ -117,8 +127,12 @@ def _closing(summary: Summary, written: bool, next_step: str) -> Iterator[str]:
             verdict = f"no blocker, and {plural(summary.advice, 'finding')} worth a look"
         yield styled(f"{state}: {verdict}.", bold=True, fg="green")
     else:
-        blockers = [_counts(summary.blocking)] * bool(summary.blocking)
-        blockers += [f"{plural(summary.failed, 'file')} not migrated"] * bool(summary.failed)
-        yield from (styled(line, bold=True, fg="red") for line in wrapped(f"Not ready: {', '.join(blockers)}."))
+        blockers = []
+        if summary.blocking:
+            blockers.append(_counts(summary.blocking))
+        if summary.failed:
+            blockers.append(f"{plural(summary.failed, 'file')} not migrated")
+        for line in wrapped(f"Not ready: {', '.join(blockers)}."):
+            yield styled(line, bold=True, fg="red")
     if next_step:
         yield from wrapped(next_step)

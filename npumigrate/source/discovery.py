@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -33,9 +33,12 @@ class _Patterns(NamedTuple):
     spec: GitIgnoreSpec
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
+        """True if a pattern lists the path, False if a `!` pattern takes it back, and None if none matches."""
         prefix = os.path.join(self.folder, "")
         relative = path.removeprefix(prefix).replace(os.sep, "/")
-        return self.spec.check_file(relative + "/" * is_folder).include
+        if is_folder:
+            relative += "/"
+        return self.spec.check_file(relative).include
 
 
 def discover(
@@ -46,7 +49,7 @@ def discover(
 ) -> list[Found]:
     """Files in a stable order, each once.
 
-    `exclude` holds for files named outright too, since a commit hook names every file. Its patterns are relative
+    `exclude` also applies to files that are named directly, since a commit hook names every file. Its patterns are relative
     to `exclude_root`, and to each folder given. The folder `skip` is not entered.
     """
     spec = _exclusions(exclude)
@@ -54,12 +57,16 @@ def discover(
     for path in paths:
         absolute = os.path.abspath(path)
         is_folder = os.path.isdir(path)
-        roots = [os.path.abspath(exclude_root or "."), os.getcwd(), *[absolute] * is_folder]
+        roots = [os.path.abspath(exclude_root or "."), os.getcwd()]
+        if is_folder:
+            roots.append(absolute)
         excludes = [_Patterns(root, spec) for root in dict.fromkeys(roots)] if spec else []
         if is_folder:
-            candidates = _walk(path, excludes, os.path.abspath(skip) if skip else None)
+            candidates = list(_walk(path, excludes, os.path.realpath(skip) if skip else None))
+        elif _is_excluded(excludes, absolute, is_folder=False):
+            continue
         else:
-            candidates = iter([] if _is_excluded(excludes, absolute, False) else [Found(path)])
+            candidates = [Found(path)]
         for candidate in candidates:
             # Of two names for one file, the real one makes the diff that git can apply.
             real = os.path.realpath(candidate.path)
@@ -68,13 +75,19 @@ def discover(
     return list(found.values())
 
 
+def _compiled(patterns: Iterable[str]) -> GitIgnoreSpec:
+    """Raises `ValueError` for a malformed pattern."""
+    # pathspec is slow to import, and a run on single files seldom needs it.
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(patterns)
+
+
 def _exclusions(exclude: Sequence[str]) -> GitIgnoreSpec | None:
     if not exclude:
         return None
-    from pathspec import GitIgnoreSpec
-
     try:
-        return GitIgnoreSpec.from_lines(pattern.replace("\\", "/").removeprefix("./") for pattern in exclude)
+        return _compiled(pattern.replace("\\", "/").removeprefix("./") for pattern in exclude)
     except ValueError as error:
         raise NpumigrateError(f"--exclude: {error}") from None
 
@@ -87,8 +100,12 @@ def _is_excluded(excludes: list[_Patterns], path: str, is_folder: bool) -> bool:
 
 
 def _is_ignored(ignores: list[_Patterns], path: str, is_folder: bool) -> bool:
-    verdicts = (patterns.verdict(path, is_folder) for patterns in reversed(ignores))
-    return next((verdict for verdict in verdicts if verdict is not None), False)
+    """As in git, the nearest file with a matching pattern decides."""
+    for patterns in reversed(ignores):
+        verdict = patterns.verdict(path, is_folder)
+        if verdict is not None:
+            return verdict
+    return False
 
 
 def _walk(root: Path, excludes: list[_Patterns], skip: str | None) -> Iterator[Found]:
@@ -112,7 +129,7 @@ def _walk(root: Path, excludes: list[_Patterns], skip: str | None) -> Iterator[F
             # Links to folders are not followed: they lead to data sets, out of the project, or in circles.
             is_folder = entry.is_dir(follow_symlinks=False)
             wanted = entry.name not in _TOOL_FOLDERS if is_folder else _is_source_name(entry.name)
-            if not wanted or entry.path == skip:
+            if not wanted or (skip and is_folder and os.path.realpath(entry.path) == skip):
                 continue
             if _is_ignored(ignores, entry.path, is_folder) or _is_excluded(excludes, entry.path, is_folder):
                 continue
@@ -129,36 +146,36 @@ def _is_source_name(name: str) -> bool:
 
 
 def _inherited_ignores(folder: Path) -> list[_Patterns]:
-    """The patterns from above a folder in its repository, unless they ignore the very folder that was asked for."""
+    """The git patterns from the folders above this one. There are none if they ignore this folder itself."""
     chain = [folder, *folder.parents]
-    top = next((index for index, parent in enumerate(chain) if os.path.exists(parent / ".git")), None)
+    top = next((parent for parent in chain if os.path.exists(parent / ".git")), None)
     if top is None:
         return []
-    ignores = _read_ignores(chain[top], ".git/info/exclude")
-    for parent in reversed(chain[1 : top + 1]):
-        ignores += _read_ignores(parent, ".gitignore")
-    return [] if top and _is_ignored(ignores, str(folder), True) else ignores
+    ignores = _read_ignores(top, ".git/info/exclude")
+    for parent in reversed(folder.parents):
+        if parent.is_relative_to(top):
+            ignores += _read_ignores(parent, ".gitignore")
+    if folder != top and _is_ignored(ignores, str(folder), is_folder=True):
+        return []
+    return ignores
 
 
 def _read_ignores(folder: Path, name: str) -> list[_Patterns]:
-    from pathspec import GitIgnoreSpec
-
     try:
         lines = decode_text((folder / name).read_bytes()).splitlines()
     except (OSError, NpumigrateError):
         return []
     try:
-        return [_Patterns(str(folder), GitIgnoreSpec.from_lines(lines))]
+        spec = _compiled(lines)
     except ValueError:
-        # Git passes over a malformed pattern, such as a Windows path that ends in a backslash.
-        return [_Patterns(str(folder), GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))]
+        # Git skips a malformed pattern, such as a Windows path that ends in a backslash.
+        spec = _compiled(line for line in lines if _is_pattern(line))
+    return [_Patterns(str(folder), spec)]
 
 
 def _is_pattern(line: str) -> bool:
-    from pathspec import GitIgnoreSpec
-
     try:
-        GitIgnoreSpec.from_lines([line])
+        _compiled([line])
     except ValueError:
         return False
     return True

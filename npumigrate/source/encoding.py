@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import codecs
 import re
+import tokenize
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from npumigrate.errors import NpumigrateError
 
@@ -14,11 +15,10 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_CODING_LINE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
+_UTF8_COMMENT = re.compile(rb"\s*#.*coding[:=]\s*(?i:utf)")
 
 
-@dataclass(frozen=True)
-class Encoding:
+class Encoding(NamedTuple):
     codec: str = "utf-8"
     bom: bytes = b""
     declared: bool = False
@@ -30,7 +30,7 @@ class Encoding:
 def decode_source(data: bytes) -> tuple[str, Encoding]:
     """Decode Python source by its BOM or coding line, else as UTF-8, else as GB18030 (which holds GBK).
 
-    Bytes that fit none of these, such as a Latin-1 name in a comment, are carried through untouched.
+    Bytes that fit none of these, such as a Latin-1 name in a comment, are written back unchanged.
     """
     for bom, codec in _BOMS:
         if data.startswith(bom):
@@ -51,11 +51,18 @@ def decode_text(data: bytes) -> str:
 
 def encode_text(text: str) -> tuple[bytes, Callable[[bytes], str]]:
     """Bytes that `decode_source` reads as this text, whatever its coding line says, and the way back."""
-    added = b"" if text.startswith("\ufeff") or text.isascii() else codecs.BOM_UTF8
-    codec = "utf-8" if added or not text.isascii() else decode_source(text.encode())[1].codec
-    return added + text.encode(codec, "surrogateescape"), lambda data: data[len(added) :].decode(
-        codec, "surrogateescape"
-    )
+    data = text.encode("utf-8", "surrogateescape")
+    codec = "utf-8"
+    added_bom = b""
+    if text.isascii():
+        codec = _declared_codec(data) or codec
+    elif not data.startswith(codecs.BOM_UTF8):
+        added_bom = codecs.BOM_UTF8  # a BOM counts for more than a coding line
+
+    def decode(migrated: bytes) -> str:
+        return migrated.removeprefix(added_bom).decode(codec, "surrogateescape")
+
+    return added_bom + text.encode(codec, "surrogateescape"), decode
 
 
 def _decode(data: bytes, codec: str) -> str:
@@ -66,13 +73,17 @@ def _decode(data: bytes, codec: str) -> str:
 
 
 def _declared_codec(data: bytes) -> str | None:
-    match = _CODING_LINE.match(data[:2000])
-    if not match:
-        return None
-    name = match.group(1).decode()
+    """The codec that a coding line names, or None if there is no usable one."""
+    # `tokenize` refuses lines that are not UTF-8, such as a GBK comment above the coding line.
+    lines = iter(data[:2000].decode("ascii", "replace").encode().splitlines(keepends=True))
     try:
+        name, lines_read = tokenize.detect_encoding(lambda: next(lines))
         # A codec that cannot read its own coding line (UTF-16, rot13) is not the file's.
-        readable = match.group(1).decode(name) == name
-    except (LookupError, UnicodeError):
+        if name.encode().decode(name) != name:
+            return None
+    except (SyntaxError, LookupError, UnicodeError):
         return None
-    return codecs.lookup(name).name.removesuffix("-sig") if readable else None
+    # `tokenize` also answers UTF-8 for a file that declares nothing.
+    if name == "utf-8" and not any(_UTF8_COMMENT.match(line) for line in lines_read):
+        return None
+    return codecs.lookup(name).name.removesuffix("-sig")

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import stat
-import tempfile
 from pathlib import Path
 
 from npumigrate.errors import NpumigrateError
@@ -17,8 +15,8 @@ def write_atomically(path: Path, data: bytes, mode_from: Path | None = None) -> 
     target = Path(os.path.realpath(path))
     try:
         existing = target.stat() if target.exists() else None
-        # Root may write anything, and a rename needs no permission on the file: ask the mode too.
-        if existing and not mode_from and not (existing.st_mode & stat.S_IWUSR and os.access(target, os.W_OK)):
+        # A rename needs no permission on the file itself, so it would replace a read-only file.
+        if existing and not mode_from and _is_read_only(target, existing):
             raise NpumigrateError("is read-only")
         target.parent.mkdir(parents=True, exist_ok=True)
         _replace(target, data, mode_from or target, existing)
@@ -26,7 +24,16 @@ def write_atomically(path: Path, data: bytes, mode_from: Path | None = None) -> 
         raise NpumigrateError(f"cannot be written: {error.strerror}") from None
 
 
+def _is_read_only(path: Path, status: os.stat_result) -> bool:
+    # `os.access` always says yes to root, so the mode is tested too.
+    return not (status.st_mode & stat.S_IWUSR and os.access(path, os.W_OK))
+
+
 def _replace(target: Path, data: bytes, mode_from: Path, existing: os.stat_result | None) -> None:
+    # A preview writes nothing, and does not pay for these imports.
+    import shutil
+    import tempfile
+
     descriptor, sibling = tempfile.mkstemp(dir=target.parent, prefix=".npumigrate-", suffix=".tmp")
     try:
         with os.fdopen(descriptor, "wb") as file:

@@ -188,3 +188,15 @@ def test_rules_are_listed_and_explained():
 
 def test_rule_reference_is_current():
     assert (ROOT / "docs/rules.md").read_text("utf-8") == command("rules", "--markdown").text
+
+
+def test_only_a_first_argument_names_a_subcommand(tmp_path):
+    write_project(tmp_path, {"migrate/a.py": "x = 1\n", "run/a.py": "x = 1\n"})
+    assert set(statuses(command("migrate", "run", "--format=json", cwd=tmp_path))) == {"migrate/a.py", "run/a.py"}
+    assert set(statuses(command("--format=json", "--", "run", cwd=tmp_path))) == {"run/a.py"}
+
+
+def test_help_names_the_command():
+    assert command("-h").text.startswith("Usage: npumigrate [OPTIONS] PATH...\n")
+    assert command("run", "-h").text.startswith("Usage: npumigrate run [OPTIONS] SCRIPT")
+    assert command().status == 2
