@@ -1,7 +1,8 @@
-"""Mend imports that fail on Python 3.7 with TensorFlow 1.15.
+"""Fix imports that fail on Python 3.7 with TensorFlow 1.15.
 
 An import is rewritten where the replacement is exact, and keeps the name that your code uses. Otherwise it is
-reported. Imports inside `try` or behind a version check are left alone. The table is `rules/old_names.toml`.
+reported. Imports inside `try` or behind a version check are left alone. The table is
+`rules/compat/old_names.toml`.
 """
 
 from __future__ import annotations
@@ -11,11 +12,13 @@ from collections.abc import Iterator
 
 from npumigrate.frameworks.names import package_of
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
+from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import dotted
 from npumigrate.source.parsing import Dialect
 from npumigrate.tables import table
 
-from ._old_names import PACKAGES, OldName, is_guarded, look_up, short
+from ._conditions import is_guarded
+from ._old_names import PACKAGES, OldName, look_up, short
 
 PHASE = Phase.NORMALISE
 ANY_FILE = True
@@ -29,23 +32,28 @@ from tensorflow.contrib.data import Dataset
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     for alias in module.nodes(ast.alias):
         target = module.import_target(alias)
-        if (
-            package_of(target) not in PACKAGES
-            or target == "tensorflow"
-            or module.project.find(module, package_of(target))
-        ):
+        package = package_of(target)
+        if package not in PACKAGES or target == "tensorflow":
             continue
-        entry = look_up(target.removesuffix(".*"))
-        if (entry or _needs_from_import(module, alias)) and not is_guarded(module, alias):
-            yield from _mend(module, alias, target, entry) if entry else _as_from_import(module, alias)
+        is_users_own = module.project.find(module, package) is not None
+        if is_users_own or is_guarded(module, alias):
+            continue
+        if row := look_up(target.removesuffix(".*")):
+            yield _old_import(module, alias, row)
+        elif _needs_from_import(module, alias):
+            yield from _as_from_import(module, alias)
 
 
 def _needs_from_import(module: Module, alias: ast.alias) -> bool:
-    def is_below(key: str) -> bool:
-        return any(f"{alias.name}.".startswith(f"{prefix}.") for prefix in table(__file__, "old_names")[key])
+    """Whether this is an `import a.b.c` that TensorFlow 1.15 accepts only as `from a.b import c`."""
+    if not isinstance(module.parent(alias), ast.Import) or alias.name.count(".") < 2:
+        return False
+    lists = table(__file__, "old_names")
+    return _is_below(alias.name, lists["needs_from_import"]) and not _is_below(alias.name, lists["imports_either_way"])
 
-    is_plain = isinstance(module.parent(alias), ast.Import) and alias.name.count(".") > 1
-    return is_plain and is_below("needs_from_import") and not is_below("imports_either_way")
+
+def _is_below(name: str, packages: list[str]) -> bool:
+    return any(f"{name}.".startswith(f"{package}.") for package in packages)
 
 
 def _as_from_import(module: Module, alias: ast.alias) -> Iterator[Finding]:
@@ -57,38 +65,37 @@ def _as_from_import(module: Module, alias: ast.alias) -> Iterator[Finding]:
         yield Finding(alias, f"{problem}. Write `from {package} import {name}`, and use that name.")
 
 
-def _mend(module: Module, alias: ast.alias, target: str, entry: OldName) -> Iterator[Finding]:
+def _old_import(module: Module, alias: ast.alias, row: OldName) -> Finding:
+    target = module.import_target(alias)
     bound = alias.asname or alias.name
-    member = target.removeprefix(entry.old).lstrip(".")
-    if entry.new is None or not _is_exact(module, bound, member, entry):
-        yield Finding(alias, entry.advice(target.removesuffix(".*")))
-        return
-    new = entry.new + target.removeprefix(entry.old)
+    member = target.removeprefix(row.old).lstrip(".")
+    if row.new is None or not _is_exact(module, bound, member, row):
+        return Finding(alias, row.advice(target.removesuffix(".*")))
+    new = row.new + target.removeprefix(row.old)
     message = f"{short(target)} is now {short(new)}."
-    if not entry.python2 and module.source.dialect is Dialect.PYTHON2:
-        yield Finding(alias, f"{message} Change it when you convert this file to Python 3.")
-    elif "." in bound:
-        yield Finding(alias, f"{message} Import that, and change the uses of the old name.")
-    else:
-        yield Finding(alias, message, _reimport(module, alias, new, bound))
+    if not row.python2 and module.source.dialect is Dialect.PYTHON2:
+        return Finding(alias, f"{message} Change it when you convert this file to Python 3.")
+    if "." in bound:
+        return Finding(alias, f"{message} Import that, and change the uses of the old name.")
+    return Finding(alias, message, _reimport(module, alias, new, bound))
 
 
-def _is_exact(module: Module, bound: str, member: str, entry: OldName) -> bool:
-    if entry.keywords or entry.most_positional:
+def _is_exact(module: Module, bound: str, member: str, row: OldName) -> bool:
+    """Whether every use of the name `bound` works the same with the replacement."""
+    if row.keywords or row.most_positional:
         calls = module.calls_named(bound)
-        renames = any(item.arg in (*entry.keywords, "name") for call in calls for item in call.keywords)
-        return not renames and all(len(call.args) <= (entry.most_positional or len(call.args)) for call in calls)
-    if entry.only is None:
+        has_old_keyword = any(item.arg in (*row.keywords, "name") for call in calls for item in call.keywords)
+        return not has_old_keyword and all(row.takes_positional(len(call.args)) for call in calls)
+    if row.only is None:
         return True
     if member:
-        return package_of(member) in entry.only
+        return package_of(member) in row.only
     uses = [module.parent(use) for use in _uses_of(module, bound)]
-    return all(isinstance(use, ast.Attribute) and use.attr in entry.only for use in uses)
+    return all(isinstance(use, ast.Attribute) and use.attr in row.only for use in uses)
 
 
-def _uses_of(module: Module, name: str) -> list[ast.AST]:
-    nodes: list[ast.AST] = [*module.nodes(ast.Name), *module.nodes(ast.Attribute)]
-    return [node for node in nodes if dotted(node) == name]
+def _uses_of(module: Module, name: str) -> list[ast.expr]:
+    return [node for node in reads_of(module, name.rpartition(".")[2]) if dotted(node) == name]
 
 
 def _reimport(module: Module, alias: ast.alias, new: str, bound: str) -> Fix:
@@ -96,11 +103,11 @@ def _reimport(module: Module, alias: ast.alias, new: str, bound: str) -> Fix:
     statement = module.statement(alias)
     package, _, name = new.rpartition(".")
     clause = name if name == bound else f"{name} as {bound}"
-    line = f"from {package} import {clause}" if package else f"import {clause}"
     fix = Fix(module)
-    if (isinstance(statement, ast.ImportFrom) and statement.module == package) or not package:
+    if not package or (isinstance(statement, ast.ImportFrom) and statement.module == package):
         return fix.replace(alias, clause)
-    names: list[ast.alias] = getattr(statement, "names", [])
-    if len(names) == 1 and "#" not in module.source.code(statement):
+    line = f"from {package} import {clause}"
+    has_comment = "#" in module.source.code(statement)  # an import holds no strings
+    if getattr(statement, "names", []) == [alias] and not has_comment:
         return fix.replace(statement, line)
     return fix.remove_import(alias).insert_after(statement, [line])

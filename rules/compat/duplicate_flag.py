@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from npumigrate.frameworks.npu_settings import constant
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.mentions import reads_of
-from npumigrate.semantics.signatures import argument, may_hide
+from npumigrate.semantics.signatures import argument, last_name, may_hide
 
-from ._old_names import is_guarded
+from ._conditions import is_guarded, terms_of
 
 PHASE = Phase.CHECK
 EXAMPLE = """\
@@ -30,34 +30,37 @@ TAKEN = frozenset(
     showprefixforinfo stderrthreshold test_random_seed test_srcdir test_tmpdir use_cprofile_for_profiling v verbosity
     """.split()  # noqa: SIM905
 )
-_HOMES = (
-    "tensorflow.flags.",
-    "tensorflow.app.flags.",
-    "tensorflow.python.platform.flags.",
-    "absl.flags.",
-    "absl.app.flags.",
-)
-# Code that has these deals with the clash itself.
+_HOMES = ("tensorflow.flags", "tensorflow.app.flags", "tensorflow.python.platform.flags", "absl.flags", "absl.app.flags")
+_FLAG_TYPES = (
+    "alias", "bool", "boolean", "enum", "enum_class", "float", "integer", "list", "multi", "multi_enum",
+    "multi_enum_class", "multi_float", "multi_integer", "multi_string", "spaceseplist", "string",
+)  # fmt: skip
+_DEFINERS = frozenset(f"{home}.DEFINE_{flag_type}" for home in _HOMES for flag_type in _FLAG_TYPES)
 _REMEDIES = ("delattr", "__delattr__", "remove_flag_values", "DuplicateFlagError")
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    text = module.source.text
-    if "DEFINE_" not in text or "del FLAGS" in text or any(reads_of(module, word) for word in _REMEDIES):
-        return
-    for name, calls in module.library_calls.items():
-        for call in calls if name.startswith(_HOMES) and ".DEFINE_" in name else ():
-            given = argument(call, "name", 0) or argument(call, "flag_name")
-            flag = constant(module, given) if given else None
-            if flag in TAKEN and not _is_allowed(module, call):
-                yield Finding(
-                    call,
-                    f"absl has a flag named {flag} already, so this line raises DuplicateFlagError on TensorFlow 1.15. "
-                    "Rename yours, here and where it is read.",
-                )
+    for call in module.possible_calls_to(_DEFINERS):
+        given = argument(call, "name", 0) or argument(call, "flag_name")
+        flag = constant(module, given) if given else None
+        if flag in TAKEN and not _avoids_the_clash(module, call) and not _removes_flags(module):
+            yield Finding(
+                call,
+                f"absl has a flag named {flag} already, so this line raises DuplicateFlagError on TensorFlow 1.15. "
+                "Rename yours, here and where it is read.",
+            )
 
 
-def _is_allowed(module: Module, call: ast.Call) -> bool:
-    is_excused = argument(call, "allow_override") or argument(call, "flag_values") or may_hide(call)
-    is_tested = any("FLAGS" in module.source.code(branch.test) for branch, _ in module.branches(call))
-    return bool(is_excused) or is_tested or is_guarded(module, call)
+def _avoids_the_clash(module: Module, call: ast.Call) -> bool:
+    """Whether the call may replace absl's flag, or stands under a test such as `if "log_dir" not in FLAGS`."""
+    if argument(call, "allow_override") or argument(call, "flag_values") or may_hide(call):
+        return True
+    return any("FLAGS" in terms_of(branch.test) for branch, _ in module.branches(call)) or is_guarded(module, call)
+
+
+def _removes_flags(module: Module) -> bool:
+    """Whether the file deals with the clash itself, as in `del FLAGS.log_dir`."""
+    for statement in module.nodes(ast.Delete):
+        if any(last_name(node) == "FLAGS" for node in ast.walk(statement)):
+            return True
+    return any(reads_of(module, word) for word in _REMEDIES)

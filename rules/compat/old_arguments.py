@@ -8,14 +8,13 @@ usually has more that a person must look at.
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.mentions import is_conditional
 from npumigrate.semantics.signatures import argument
 
-from ._old_names import is_guarded
+from ._conditions import is_guarded
 
 PHASE = Phase.CHECK
 EXAMPLE = """\
@@ -43,46 +42,49 @@ _CROSS_ENTROPIES = (
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
+    for call, message in (*_axes_given_first(module), *_positional_logits(module), *_old_lists(module)):
+        if not _is_fallback(module, call):
+            yield Finding(call, message, advice=is_conditional(module, call))
+
+
+def _axes_given_first(module: Module) -> Iterator[tuple[ast.Call, str]]:
     for name, (keyword, form) in _AXIS_FIRST.items():
-        for call in _calls(module, f"tensorflow.{name}"):
-            is_old = argument(call, keyword) or (len(call.args) > 1 and _is_number(module, call.args[0]))
-            if is_old and not _is_fallback(module, call):
-                yield Finding(
-                    call,
-                    f"tf.{name} took its axis first only before TensorFlow 1.0. Write {form}.",
-                    advice=is_conditional(module, call),
-                )
+        for call in module.calls_to({f"tensorflow.{name}"}):
+            if argument(call, keyword) or (len(call.args) > 1 and _is_integer(module, call.args[0])):
+                yield call, f"tf.{name} took its axis first only before TensorFlow 1.0. Write {form}."
+
+
+def _positional_logits(module: Module) -> Iterator[tuple[ast.Call, str]]:
+    remedy = "Write labels=... and logits=...; the old order had the logits first."
     for name in _CROSS_ENTROPIES:
-        for call in _calls(module, f"tensorflow.nn.{name}"):
+        for call in module.calls_to({f"tensorflow.nn.{name}"}):
             first = argument(call, "_sentinel", 0)
             is_positional = first is not None and not isinstance(first, ast.Constant)
-            if (is_positional or argument(call, "targets")) and not _is_fallback(module, call):
-                remedy = "Write labels=... and logits=...; the old order had the logits first."
-                yield Finding(
-                    call,
-                    f"On TensorFlow 1.15, tf.nn.{name} takes only keywords. {remedy}",
-                    advice=is_conditional(module, call),
-                )
+            if is_positional or argument(call, "targets"):
+                yield call, f"On TensorFlow 1.15, tf.nn.{name} takes only keywords. {remedy}"
+
+
+def _old_lists(module: Module) -> Iterator[tuple[ast.Call, str]]:
     for name, (keyword, position, remedy) in _LISTS.items():
-        for call in _calls(module, f"tensorflow.{name}"):
+        for call in module.calls_to({f"tensorflow.{name}"}):
             given = argument(call, keyword, position)
-            if not isinstance(given, ast.List | ast.Tuple) or _is_fallback(module, call):
-                continue
-            if name != "reverse" or re.search("True|False", module.source.code(given)):
-                message = f"tf.{name} took this list only before TensorFlow 1.0. {remedy}"
-                yield Finding(call, message, advice=is_conditional(module, call))
+            # tf.reverse still takes a list, but of numbers.
+            if isinstance(given, ast.List | ast.Tuple) and (name != "reverse" or _holds_a_bool(given)):
+                yield call, f"tf.{name} took this list only before TensorFlow 1.0. {remedy}"
 
 
 def _is_fallback(module: Module, call: ast.Call) -> bool:
-    """Code for both old and new releases tries one form, and then the other."""
+    """Whether the code is written for old and new releases, and tries one form after the other."""
     return is_guarded(module, call) or any(isinstance(outer, ast.ExceptHandler) for outer in module.ancestors(call))
 
 
-def _calls(module: Module, name: str) -> list[ast.Call]:
-    return module.calls_to({name}) if name.rpartition(".")[2] in module.source.text else []
+def _holds_a_bool(items: ast.expr) -> bool:
+    return any(isinstance(node, ast.Constant) and isinstance(node.value, bool) for node in ast.walk(items))
 
 
-def _is_number(module: Module, node: ast.expr) -> bool:
-    origins = (value.node for value in module.values(node))
-    literals = (origin.operand if isinstance(origin, ast.UnaryOp) else origin for origin in origins)
-    return all(isinstance(item, ast.Constant) and type(item.value) is int for item in literals)
+def _is_integer(module: Module, node: ast.expr) -> bool:
+    for value in module.values(node):
+        literal = value.node.operand if isinstance(value.node, ast.UnaryOp) else value.node
+        if not isinstance(literal, ast.Constant) or type(literal.value) is not int:
+            return False
+    return True

@@ -1,7 +1,8 @@
 """Replace functions that TensorFlow 1.15 no longer has.
 
 Code from the 0.x releases calls names such as `tf.merge_summary` and `tf.mul`. They are replaced where the
-replacement is exact, and reported otherwise, as are SciPy's image functions. The table is `rules/old_names.toml`.
+replacement is exact, and reported otherwise, as are SciPy's image functions. The table is
+`rules/compat/old_names.toml`.
 """
 
 from __future__ import annotations
@@ -13,9 +14,11 @@ from functools import cache
 from npumigrate.frameworks.imports import uses_tensorflow
 from npumigrate.frameworks.names import package_of
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
-from npumigrate.semantics.signatures import argument, dotted, may_hide
+from npumigrate.semantics.mentions import reads_of
+from npumigrate.semantics.signatures import argument, dotted, last_name, may_hide
 
-from ._old_names import PACKAGES, OldName, is_guarded, old_names, short
+from ._conditions import is_guarded
+from ._old_names import PACKAGES, OldName, old_names, short
 
 PHASE = Phase.NORMALISE
 ANY_FILE = True
@@ -31,16 +34,25 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     if not (module.imported_packages & PACKAGES or uses_tensorflow(module)):
         return
     reported: set[str] = set()
+    for node, row in _old_uses(module):
+        if _has_exact_replacement(module, node, row):
+            yield Finding(node, f"{short(row.old)} is now {short(row.new or '')}.", _replacement(module, node, row))
+        elif row.old not in reported:
+            reported.add(row.old)
+            yield Finding(node, row.advice(row.old), advice=not uses_tensorflow(module))
+
+
+def _old_uses(module: Module) -> Iterator[tuple[ast.Attribute, OldName]]:
+    last_words = _last_words()
     for node in module.nodes(ast.Attribute):
-        if node.attr not in _last_words() or not isinstance(node.ctx, ast.Load):
+        if node.attr not in last_words or not isinstance(node.ctx, ast.Load):
             continue
-        entry = old_names().get(module.resolve(node) or "")
-        if entry is None or is_guarded(module, node) or _is_imported_under_the_old_name(module, node, entry):
+        row = old_names().get(module.resolve(node) or "")
+        if row is None or is_guarded(module, node) or _is_imported_under_the_old_name(module, node, row):
             continue
-        finding = _replace(module, node, entry)
-        if finding and (finding.fix or entry.old not in reported):
-            yield finding
-            reported.update(() if finding.fix else [entry.old])
+        has_longer_row = f"{row.old}.{_member_read(module, node)}" in old_names()
+        if not has_longer_row:
+            yield node, row
 
 
 @cache
@@ -48,54 +60,81 @@ def _last_words() -> frozenset[str]:
     return frozenset(name.rpartition(".")[2] for name in old_names() if "." in name)
 
 
-def _is_imported_under_the_old_name(module: Module, node: ast.Attribute, entry: OldName) -> bool:
-    """Then the import is what deprecated-import mends or reports."""
-    owner = old_names().get(module.resolve(node.value) or "")
-    is_imported = any(module.import_target(alias).startswith(entry.old) for alias in module.nodes(ast.alias))
-    return (owner is not None and isinstance(node.value, ast.Name)) or (is_imported and entry.new is None)
-
-
-def _replace(module: Module, node: ast.Attribute, entry: OldName) -> Finding | None:
-    outer = module.parent(node)
-    member = outer.attr if isinstance(outer, ast.Attribute) else None
-    if f"{entry.old}.{member}" in old_names():
-        return None
-    call = outer if isinstance(outer, ast.Call) and outer.func is node else None
-    if entry.new is None or (entry.only and member not in entry.only) or (call and not _fits(module, call, entry)):
-        return Finding(node, entry.advice(entry.old), advice=not uses_tensorflow(module))
-    fix = Fix(module)
-    owner, rest = _common_owner(module, node, entry.new)
-    if owner and not (".python." in entry.new and "." in rest):
-        fix.replace(node, f"{dotted(owner)}.{rest}")
-    elif package_of(entry.new) == "tensorflow" and ".python." not in entry.new and ".contrib." not in entry.new:
-        fix.replace(node, fix.tensorflow(node) + entry.new.removeprefix("tensorflow"))
-    else:
-        package, _, name = entry.new.rpartition(".")
-        fix.replace(node, fix.member(package, name, node))
-    for item in call.keywords if call else ():
-        if call and item.arg in entry.keywords:
-            fix.name_argument(call, item.value, entry.keywords[item.arg])
-    return Finding(node, f"{short(entry.old)} is now {short(entry.new)}.", fix)
-
-
-def _common_owner(module: Module, node: ast.expr, new: str) -> tuple[ast.expr | None, str]:
-    """The longest part of `tf.train.X` that the new name is below, and the rest of the new name."""
-    while isinstance(node, ast.Attribute) and dotted(node):
-        node = node.value
-        name = module.resolve(node) or "?"
-        # `import scipy.misc` does not load scipy.special, and compat.v1 has no contrib.
-        is_loaded = package_of(new) == "tensorflow" and not (".contrib." in new and "compat.v1" in module.source.text)
-        if new.startswith(f"{name}.") and is_loaded:
-            return node, new.removeprefix(f"{name}.")
-    return None, ""
-
-
-def _fits(module: Module, call: ast.Call, entry: OldName) -> bool:
-    if entry.keywords and (may_hide(call) or len(call.args) > (entry.most_positional or len(call.args))):
-        return False
-    if "name" not in entry.keywords.values():
+def _is_imported_under_the_old_name(module: Module, node: ast.Attribute, row: OldName) -> bool:
+    """Whether the fault is in an import, which deprecated-import fixes or reports."""
+    if isinstance(node.value, ast.Name) and module.resolve(node.value) in old_names():
         return True
-    # The old summaries took a list of tags, and an op name beside the tag.
-    tag = argument(call, "tags", 0)
-    is_list = tag and any(isinstance(value.node, ast.List | ast.Tuple | ast.ListComp) for value in module.values(tag))
-    return not is_list and not argument(call, "name")
+    return row.new is None and any(module.import_target(alias).startswith(row.old) for alias in module.nodes(ast.alias))
+
+
+def _member_read(module: Module, node: ast.Attribute) -> str | None:
+    """Returns "c" for the `a.b` in `a.b.c`."""
+    outer = module.parent(node)
+    return outer.attr if isinstance(outer, ast.Attribute) else None
+
+
+def _call_of(module: Module, node: ast.Attribute) -> ast.Call | None:
+    outer = module.parent(node)
+    return outer if isinstance(outer, ast.Call) and outer.func is node else None
+
+
+def _has_exact_replacement(module: Module, node: ast.Attribute, row: OldName) -> bool:
+    if row.new is None or (row.only and _member_read(module, node) not in row.only):
+        return False
+    call = _call_of(module, node)
+    if call is None or not row.keywords:
+        return True
+    if may_hide(call) or not row.takes_positional(len(call.args)):
+        return False
+    is_summary = "name" in row.keywords.values()
+    return not (is_summary and _has_old_summary_arguments(module, call))
+
+
+def _has_old_summary_arguments(module: Module, call: ast.Call) -> bool:
+    """Whether a summary is given a list of tags, or an op name beside its tag. The new ones take neither."""
+    tags = argument(call, "tags", 0)
+    if tags and any(isinstance(value.node, ast.List | ast.Tuple | ast.ListComp) for value in module.values(tags)):
+        return True
+    return argument(call, "name") is not None
+
+
+def _replacement(module: Module, node: ast.Attribute, row: OldName) -> Fix:
+    fix = Fix(module)
+    fix.replace(node, _spell(module, fix, row.new or "", node))
+    if call := _call_of(module, node):
+        for item in call.keywords:
+            if item.arg in row.keywords:
+                fix.name_argument(call, item.value, row.keywords[item.arg])
+    return fix
+
+
+def _spell(module: Module, fix: Fix, new: str, old: ast.Attribute) -> str:
+    """Returns the new name, starting as the old one does where that works, and else with an import."""
+    package, _, name = new.rpartition(".")
+    is_private, is_contrib = ".python." in new, ".contrib." in new
+    # `import scipy.misc` does not load scipy.special, and compat.v1 has no contrib.
+    if package_of(new) != "tensorflow" or (is_contrib and _uses_compat_v1(module)):
+        return fix.member(package, name, old)
+    if shared := _shared_start(module, old, new):
+        start, rest = shared
+        if not (is_private and "." in rest):
+            return f"{start}.{rest}"
+    if is_private or is_contrib:
+        return fix.member(package, name, old)
+    return fix.tensorflow(old) + new.removeprefix("tensorflow")
+
+
+def _shared_start(module: Module, old: ast.expr, new: str) -> tuple[str, str] | None:
+    """Returns ("tf.nn", "static_rnn") for `tf.nn.rnn` and the new name tensorflow.nn.static_rnn."""
+    while isinstance(old, ast.Attribute):
+        old = old.value
+        written, name = dotted(old), module.resolve(old)
+        if written and name and new.startswith(f"{name}."):
+            return written, new.removeprefix(f"{name}.")
+    return None
+
+
+def _uses_compat_v1(module: Module) -> bool:
+    if any("compat.v1" in module.import_target(alias) for alias in module.nodes(ast.alias)):
+        return True
+    return any(isinstance(node, ast.Attribute) and last_name(node.value) == "compat" for node in reads_of(module, "v1"))

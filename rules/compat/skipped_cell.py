@@ -1,6 +1,7 @@
 """Report notebook cells that could not be read as Python.
 
-The other cells are migrated. Cells under a magic for another language, such as `%%bash`, are not reported.
+The other cells are migrated. Cells under a magic for another language, such as `%%bash`, are not reported, and
+neither is a notebook that does not use TensorFlow.
 """
 
 from __future__ import annotations
@@ -8,21 +9,47 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from npumigrate.frameworks.imports import uses_tensorflow
+from npumigrate.frameworks.names import TENSORFLOW_PACKAGES
 from npumigrate.rule_api import Finding, Module, Phase, Settings
+from npumigrate.source.cells import CELL_BREAK
+from npumigrate.source.lexer import tokens
+from npumigrate.source.text import split_lines
 
 PHASE = Phase.SCREEN
 # The import may be in the very cell that was not read.
 ANY_FILE = True
 
+_SCRIPT_MAGIC = r"\s*%%(?:writefile|file|script|python\d?)\b"
+
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    source = module.source
-    if not source.is_notebook:
+    if not module.source.is_notebook:
         return
-    for line, cause in source.skipped_cells.items():
-        yield Finding(line, f"This cell was not migrated: {cause}. Mend it and run npumigrate again.")
-    for match in re.finditer(
-        r"(?m)^%%(?:writefile|file|script|python\d?)\b[^\ufdd0]*?(?:Session\(|Estimator\(|keras)", source.text
-    ):
-        message = "This cell holds a separate script, which was not migrated. Save it as a file and migrate that."
-        yield Finding(source.position(match.start())[0], message)
+    findings = []
+    # These cells have no syntax tree, so their tokens are read.
+    unread_names: set[str] = set()
+    for line, cell in _cells(module):
+        if cause := module.source.skipped_cells.get(line):
+            unread_names |= _names_in(cell)
+            findings.append(Finding(line, f"This cell was not migrated: {cause}. Fix it and run npumigrate again."))
+        elif re.match(_SCRIPT_MAGIC, cell):
+            names = _names_in(cell)
+            unread_names |= names
+            if any(name.endswith(("Session", "Estimator", "keras")) for name in names):
+                message = "This cell holds a separate script, which was not migrated. Save it as a file and migrate that."
+                findings.append(Finding(line, message))
+    if uses_tensorflow(module) or unread_names & TENSORFLOW_PACKAGES:
+        yield from findings
+
+
+def _cells(module: Module) -> Iterator[tuple[int, str]]:
+    """Yields the first line and the text of each cell."""
+    line = 1
+    for cell in module.source.text.split(CELL_BREAK):
+        yield line, cell
+        line += len(split_lines(cell + CELL_BREAK))
+
+
+def _names_in(cell: str) -> set[str]:
+    return {token.text for token in tokens(cell) if token.kind == "name"}

@@ -1,8 +1,8 @@
 """Report TensorFlow APIs that do not work on an Ascend NPU.
 
-The table is `rules/unsupported_apis.toml`. It follows Huawei's list for TensorFlow 1.15, less what is harmless and
-what other rules convert, and adds the cuDNN layers and custom ops. A use blocks the migration only where no condition
-stands around it. Code that only a TPU or GPU run reaches is not reported.
+The table is `rules/compat/unsupported_apis.toml`. It follows Huawei's list for TensorFlow 1.15, without what is
+harmless or what other rules convert, and adds the cuDNN layers and custom ops. A use inside an `if` is only advice.
+Code that only a TPU or GPU run reaches is not reported.
 
 An API that is not in the table may still lack a kernel for some types or shapes: only a device can show that.
 """
@@ -23,6 +23,7 @@ from npumigrate.semantics.scopes import FUNCTIONS
 from npumigrate.semantics.signatures import last_name
 from npumigrate.tables import table
 
+from ._conditions import terms_of
 from ._old_names import short
 
 PHASE = Phase.CHECK
@@ -36,7 +37,7 @@ layer = tf.keras.layers.CuDNNLSTM(128)
 
 @cache
 def groups() -> dict[str, dict[str, Any]]:
-    """The group of each canonical name."""
+    """Returns the table's group for each canonical name."""
     rows = table(__file__, "unsupported_apis")["group"]
     return {f"{home}.{name}": row for row in rows for home in row["homes"] for name in row["names"]}
 
@@ -44,20 +45,29 @@ def groups() -> dict[str, dict[str, Any]]:
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     reported = set()
     for node, name in mentions(module, groups()):
-        group, outer = groups()[name], module.parent(node)
-        is_inspected = isinstance(outer, ast.Call) and last_name(outer.func) in ("isinstance", "issubclass")
-        if is_inspected or (node.lineno, name) in reported or _is_elsewhere(module, node, group.get("device")):
+        group = groups()[name]
+        if (node.lineno, name) in reported or _is_only_a_type_test(module, node):
+            continue
+        if "device" in group and _is_meant_for(module, node, group["device"]):
+            continue
+        if is_for_another_device(module, node) or in_pipeline(module, node):
             continue
         reported.add((node.lineno, name))
         message = f"{short(name)} {group['problem']}. {group['remedy']}"
         yield Finding(node, message, advice=not group.get("blocks") or is_conditional(module, node))
 
 
-def _is_elsewhere(module: Module, node: ast.AST, device: str | None) -> bool:
-    """Whether it runs on the host, or only when other hardware is asked for."""
-    labels = [module.source.code(branch.test) for branch, _ in module.branches(node)]
+def _is_only_a_type_test(module: Module, node: ast.expr) -> bool:
+    outer = module.parent(node)
+    return isinstance(outer, ast.Call) and last_name(outer.func) in ("isinstance", "issubclass")
+
+
+def _is_meant_for(module: Module, node: ast.AST, device: str) -> bool:
+    """Whether the code around a node names other hardware, as in `if FLAGS.use_tpu:` or `def tpu_model():`."""
+    labels = [term for branch, _ in module.branches(node) for term in terms_of(branch.test)]
     if device == "tpu":
         labels += [outer.name for outer in module.ancestors(node) if isinstance(outer, (*FUNCTIONS, ast.ClassDef))]
-        labels += [module.path.stem] if module.path and not is_entry_script(module) else []
-    is_chosen = device is not None and any(device in label.lower().replace("output", "") for label in labels)
-    return is_chosen or is_for_another_device(module, node) or in_pipeline(module, node)
+        if module.path and not is_entry_script(module):
+            labels.append(module.path.stem)
+    # "output" has "tpu" in it.
+    return any(device in label.lower().replace("output", "") for label in labels)

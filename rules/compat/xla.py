@@ -2,7 +2,7 @@
 
 XLA merges operations into clusters that only it can run, on a CPU or GPU, so the NPU would not get them. This turns off
 `global_jit_level`, `set_jit`, jit scopes, `experimental_compile`, and the automatic compiling that a script asks for in
-TF_XLA_FLAGS. `xla.compile` and XLA devices have no switch, and are reported.
+TF_XLA_FLAGS. `xla.compile` and XLA devices cannot be turned off, and are reported.
 
 Where XLA did run, results may round differently without it. Your shell's TF_XLA_FLAGS is for you to unset.
 """
@@ -38,32 +38,40 @@ _OFF = "XLA is turned off, since the NPU cannot run what it compiles."
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    text = module.source.text
-    if not any(word in text for word in ("jit", "xla", "XLA", "experimental_compile")):
-        return
-    for found in (_levels, _switches, _environment, _without_a_switch):
-        for finding in found(module):
-            if isinstance(finding.at, ast.AST) and not _is_deliberate(module, finding.at):
+    for search in (_jit_levels, _jit_arguments, _jit_scopes, _environment_flags, _compilers, _xla_devices):
+        for finding in search(module):
+            assert isinstance(finding.at, ast.AST)
+            if is_for_another_device(module, finding.at):
+                continue
+            if not _is_optional(module, finding.at):
+                yield finding
+            elif finding.fix is None:
+                # This must not depend on whether the file has NPU code, since our own run adds some.
+                yield finding._replace(advice=True)
+            elif not has_npu_code(module.original):
+                # A script that was migrated by hand may keep XLA for its GPU runs.
                 yield finding
 
 
-def _is_deliberate(module: Module, node: ast.AST) -> bool:
-    """A script that was migrated by hand may keep XLA behind a condition, for its GPU runs."""
-    is_optional = is_conditional(module, node)
-    is_for_gpu = "gpu" in words_in(getattr(module.function(node), "name", ""))
-    return is_for_another_device(module, node) or ((is_optional or is_for_gpu) and has_npu_code(module.original))
+def _is_optional(module: Module, node: ast.AST) -> bool:
+    """Whether only some runs reach a node: it is inside an `if`, or in a function such as `setup_gpu`."""
+    function = module.function(node)
+    return is_conditional(module, node) or (function is not None and "gpu" in words_in(function.name))
 
 
 def _is_off(module: Module, node: ast.expr) -> bool:
-    return all(
-        value.node.value in (0, -1, None, "OFF", "DEFAULT")
-        if isinstance(value.node, ast.Constant)
-        else last_name(value.node) in ("OFF", "DEFAULT") or module.source.code(node) == "-1"
-        for value in module.values(node)
-    )
+    return all(_means_off(value.node) for value in module.values(node))
 
 
-def _levels(module: Module) -> Iterator[Finding]:
+def _means_off(node: ast.AST) -> bool:
+    if isinstance(node, ast.Constant):
+        return node.value in (0, None, "OFF", "DEFAULT")
+    if isinstance(node, ast.UnaryOp):  # OFF is -1
+        return isinstance(node.op, ast.USub) and isinstance(node.operand, ast.Constant) and node.operand.value == 1
+    return last_name(node) in ("OFF", "DEFAULT")
+
+
+def _jit_levels(module: Module) -> Iterator[Finding]:
     if module.original.calls_named("npu_config_proto") or module.original.calls_named("npu_run_config_init"):
         return  # these turn it off
     stores = (node for node in module.nodes(ast.Attribute) if node.attr == "global_jit_level")
@@ -73,50 +81,67 @@ def _levels(module: Module) -> Iterator[Finding]:
         if level and not _is_off(module, level):
             fix = Fix(module)
             if isinstance(level, ast.Attribute) and level.attr in ("ON_1", "ON_2"):
-                end = module.source.span(level)[1]
-                fix.replace_span(end - len(level.attr), end, "OFF")
+                fix.rename_attribute(level, "OFF")
             else:
                 fix.replace(level, f"{fix.tensorflow(level)}.OptimizerOptions.OFF")
             yield Finding(level, _OFF, fix)
 
 
-def _switches(module: Module) -> Iterator[Finding]:
+def _jit_arguments(module: Module) -> Iterator[Finding]:
+    """Finds arguments that turn XLA on, as in `tf.config.optimizer.set_jit(True)`."""
     given = [argument(call, "enabled", 0) for call in module.calls_to({"tensorflow.config.optimizer.set_jit"})]
     given += [argument(call, "experimental_compile") for call in module.calls_to({"tensorflow.function"})]
-    for call in module.calls_to(_SCOPES):
-        given.append(argument(call, "compile_ops", 0))
-        if not given[-1] and may_hide(call, 0):
+    given += [argument(call, "compile_ops", 0) for call in module.calls_to(_SCOPES)]
+    for value in given:
+        if value and not _is_off(module, value):
+            yield Finding(value, _OFF, Fix(module).replace(value, "False"))
+
+
+def _jit_scopes(module: Module) -> Iterator[Finding]:
+    """Finds scopes that are not seen to get `compile_ops`, whose default is True."""
+    calls = module.calls_to(_SCOPES)
+    for call in calls:
+        if argument(call, "compile_ops", 0):
+            continue
+        if may_hide(call, 0):
             yield Finding(call, "This scope may turn XLA on, which the NPU cannot run. Pass compile_ops=False.")
-        elif not given[-1]:
+        else:
             yield Finding(call, _OFF, Fix(module).add_argument(call, "compile_ops", "False"))
-    for switch in given:
-        if switch and not _is_off(module, switch):
-            yield Finding(switch, _OFF, Fix(module).replace(switch, "False"))
+    called = {value.node for call in calls for value in module.values(call.func)}
     for node, _ in mentions(module, _SCOPES):
-        if not any(value.node is node for call in module.calls_to(_SCOPES) for value in module.values(call.func)):
+        if node not in called:
             yield Finding(node, "This XLA scope is entered elsewhere. Pass compile_ops=False there.")
 
 
-def _environment(module: Module) -> Iterator[Finding]:
-    if _VARIABLE not in module.source.text:
-        return
+def _environment_flags(module: Module) -> Iterator[Finding]:
+    """Finds `os.environ["TF_XLA_FLAGS"] = "--tf_xla_auto_jit=2"`, and commands that set the variable."""
     for literal in module.nodes(ast.Constant):
-        if not isinstance(literal.value, str) or not re.search(_AUTO_JIT, literal.value):
+        flags = literal.value
+        if not isinstance(flags, str) or "--tf_xla" not in flags or not re.search(_AUTO_JIT, flags):
             continue
-        statement, owner = module.statement(literal), module.parent(literal)
-        if isinstance(owner, ast.Expr) or (isinstance(owner, ast.Call) and last_name(owner.func) == "print"):
+        if _is_only_text(module, literal) or not _names_the_variable(module, module.tree):
             continue
-        if (
-            _VARIABLE in literal.value
-            or isinstance(owner, ast.JoinedStr)
-            or "%" in literal.value
-            or "{" in literal.value
-        ):
+        owner = module.parent(literal)
+        is_template = isinstance(owner, ast.JoinedStr) or "%" in flags or "{" in flags
+        if is_template or _VARIABLE in flags:
             yield Finding(literal, f"This turns XLA on through {_VARIABLE}, which the NPU cannot run. Remove the flag.")
-        elif _VARIABLE in module.source.code(statement) or isinstance(owner, ast.Assign):
-            yield Finding(
-                literal, _OFF, Fix(module).replace(literal, module.source.literal(_switched_off(literal.value)))
-            )
+        elif isinstance(owner, ast.Assign) or _names_the_variable(module, module.statement(literal)):
+            yield Finding(literal, _OFF, Fix(module).replace(literal, module.source.literal(_switched_off(flags))))
+
+
+def _is_only_text(module: Module, literal: ast.Constant) -> bool:
+    """Whether a string is a docstring, or is printed."""
+    owner = module.parent(literal)
+    return isinstance(owner, ast.Expr) or (isinstance(owner, ast.Call) and last_name(owner.func) == "print")
+
+
+def _names_the_variable(module: Module, code: ast.AST) -> bool:
+    for node in ast.walk(code):
+        if isinstance(node, ast.Constant) and _VARIABLE in str(node.value) and not _is_only_text(module, node):
+            return True
+        if isinstance(node, ast.keyword) and node.arg == _VARIABLE:
+            return True
+    return False
 
 
 def _switched_off(flags: str) -> str:
@@ -124,15 +149,15 @@ def _switched_off(flags: str) -> str:
     return re.sub(r"(--tf_xla_cpu_global_jit)(?:=true)?(?!=)", r"\1=false", flags)
 
 
-def _without_a_switch(module: Module) -> Iterator[Finding]:
+def _compilers(module: Module) -> Iterator[Finding]:
     for node, name in mentions(module, _COMPILERS):
-        is_optional = is_conditional(module, node)
-        remedy = (
-            "Call the function directly; compile returns its results as a list."
-            if name.endswith("compile")
-            else "Remove it."
-        )
-        yield Finding(node, f"This compiles with XLA, which the NPU cannot run. {remedy}", advice=is_optional)
+        remedy = "Remove it."
+        if name.endswith("compile"):
+            remedy = "Call the function directly; compile returns its results as a list."
+        yield Finding(node, f"This compiles with XLA, which the NPU cannot run. {remedy}")
+
+
+def _xla_devices(module: Module) -> Iterator[Finding]:
     for scope in device_scopes(module):
         if scope.is_xla:
             yield Finding(scope.call, "Operations on an XLA device do not reach the NPU. Remove this scope.")
