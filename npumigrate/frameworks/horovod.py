@@ -42,6 +42,11 @@ def horovod_imports(module: Module) -> list[ast.alias]:
     return aliases if any(split(module.import_target(alias))[0] for alias in aliases) else []
 
 
+def starts_horovod(module: Module) -> bool:
+    """Whether a file imports Horovod and calls an `init()`."""
+    return bool(horovod_imports(module) and module.calls_named("init"))
+
+
 def bound_name(alias: ast.alias) -> str:
     return alias.asname or package_of(alias.name)
 

@@ -11,8 +11,9 @@ def _npu(*names: str) -> frozenset[str]:
     return frozenset(f"npu_bridge.{name}" for name in names)
 
 
-# These read what init_resource() has cached; HCCL's own ask the library, which initialize_system() also starts.
+# These read what init_resource() has cached.
 CACHED_RANKS = _npu("get_npu_rank_id", "get_npu_rank_size", "get_npu_local_rank_id", "get_npu_local_rank_size")
+# These ask the HCCL library, which initialize_system() also starts.
 HCCL_RANKS = _npu("get_rank_id", "get_rank_size", "get_local_rank_id", "get_local_rank_size")
 _AVERAGING_OPTIMIZERS = _npu(
     "NPUDistributedOptimizer",
@@ -26,6 +27,7 @@ _COLLECTIVES = _npu("npu_allreduce", "hccl_ops.allreduce", "hccl_ops.allgather",
 
 @per_module
 def hccl_calls(module: Module) -> list[ast.Call]:
+    """Returns the calls that ask for a rank, average gradients, or exchange tensors between ranks."""
     if module.imported_packages.isdisjoint(("npu_bridge", "hccl")):
         return []
     return module.calls_to(CACHED_RANKS | HCCL_RANKS | _AVERAGING_OPTIMIZERS | _COLLECTIVES)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from npumigrate.tables import table
 
+from ._conditions import is_guarded as is_guarded
+
 # The packages that the table covers. A file that imports none of them does not need the table to be read.
 PACKAGES = frozenset(
     ("tensorflow", "scipy", "sklearn", "urllib", "urllib2", "urlparse", "httplib", "cPickle", "copy_reg", "Queue",

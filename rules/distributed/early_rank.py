@@ -1,9 +1,9 @@
 """Report a rank that is asked for before HCCL is started.
 
-`get_npu_rank_id()` and its kin raise NameError until `init_resource()` has run. HCCL's own `get_rank_id()` and its
-kin fail until either that or `npu_ops.initialize_system()` has.
+`get_npu_rank_id()` and similar functions raise NameError until `init_resource()` has run. HCCL's own, such as
+`get_rank_id()`, fail until either that or `npu_ops.initialize_system()` has run.
 
-Only calls that are sure to come too early are reported: those on a script's straight path.
+Only calls that are sure to come too early are reported: those in a script's own file that every run makes.
 """
 
 # Source: https://github.com/Ascend/tensorflow, tf_adapter/python/npu_bridge/npu_init.py
@@ -13,10 +13,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from npumigrate.frameworks.horovod import starts_horovod
 from npumigrate.frameworks.ranks import CACHED_RANKS, HCCL_RANKS, hccl_calls
 from npumigrate.rule_api import Finding, Module, Phase, Settings
-from npumigrate.semantics.entry import is_entry_script, is_imported, is_main_guard
-from npumigrate.semantics.scopes import FUNCTIONS, end_of
+from npumigrate.semantics.call_graph import callees, calls_in_running_order, is_conditional
+from npumigrate.semantics.entry import is_entry_script, is_imported
 from npumigrate.semantics.signatures import last_name
 
 PHASE = Phase.CHECK
@@ -29,59 +30,33 @@ npu_sess, npu_shutdown = init_resource()
 """
 
 _STARTERS = ("init_resource", "initialize_system", "NPUInit")
-_RUNNERS = {"tensorflow.app.run", "absl.app.run"}
-_MOST_FUNCTIONS = 64
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    if not hccl_calls(module) or not is_entry_script(module):
+    if not hccl_calls(module) or not is_entry_script(module) or _another_file_may_start_hccl(module):
         return
-    others = [other for _, other in module.project.reachable(module)]
-    if is_imported(module) or any(other.calls_named(name) for other in others for name in _STARTERS):
-        return
-    for call, is_sure in _in_order(module, module.tree, True, {module.tree}):
-        if last_name(call.func) in _STARTERS:
+    is_started_in_a_function = any(map(module.function, _starting_calls(module)))
+    for call, is_sure in calls_in_running_order(module, _may_be_skipped_or_caught):
+        name = last_name(call.func)
+        if name in _STARTERS:
             return
         if is_sure and module.is_surely(call.func, CACHED_RANKS | HCCL_RANKS):
-            message = f"{last_name(call.func)}() fails until HCCL is started. Call init_resource() before it."
-            yield Finding(call, message)
+            yield Finding(call, f"{name}() fails until HCCL is started. Call init_resource() before it.")
             return
-        # It may be one of the file's own functions, reached in a way that is not traced.
-        if not module.names(call.func) and not _own_functions(module, call) and _is_started_in_a_function(module):
-            return
+        is_untraced = not module.names(call.func) and not callees(module, call)
+        if is_untraced and is_started_in_a_function:
+            return  # this may be a call of that function
 
 
-def _is_started_in_a_function(module: Module) -> bool:
-    return any(module.function(call) for name in _STARTERS for call in module.calls_named(name))
+def _starting_calls(module: Module) -> list[ast.Call]:
+    return [call for name in _STARTERS for call in module.calls_named(name)]
 
 
-def _in_order(module: Module, scope: ast.AST, is_sure: bool, seen: set[ast.AST]) -> Iterator[tuple[ast.Call, bool]]:
-    """The calls that a body makes, and those of the file's functions that it calls, each with whether it must run."""
-    for call in sorted(_own_calls(scope), key=end_of):
-        runs = is_sure and not any(_is_choice(outer) for outer in module.ancestors(call))
-        yield call, runs
-        for function in _own_functions(module, call):
-            if function not in seen and len(seen) < _MOST_FUNCTIONS:
-                seen.add(function)
-                yield from _in_order(module, function, runs, seen)
+def _another_file_may_start_hccl(module: Module) -> bool:
+    # Other files are seen as they were before this run, in which `hvd.init()` becomes a start of HCCL.
+    imported = [other for _, other in module.project.reachable(module)]
+    return is_imported(module) or any(_starting_calls(other) or starts_horovod(other) for other in imported)
 
 
-def _own_calls(scope: ast.AST) -> Iterator[ast.Call]:
-    pending = list(ast.iter_child_nodes(scope))
-    for node in pending:
-        if not isinstance(node, (*FUNCTIONS, ast.Lambda)):
-            pending += ast.iter_child_nodes(node)
-        if isinstance(node, ast.Call):
-            yield node
-
-
-def _is_choice(node: ast.AST) -> bool:
-    return isinstance(node, ast.If | ast.IfExp | ast.BoolOp | ast.Try) and not is_main_guard(node)
-
-
-def _own_functions(module: Module, call: ast.Call) -> list[ast.AST]:
-    if module.is_surely(call.func, _RUNNERS):
-        callees = list(module.values(call.args[0])) if call.args else module.meaning("main", call)
-    else:
-        callees = list(module.values(call.func))
-    return [value.node for value in callees if value.module is module and isinstance(value.node, FUNCTIONS)]
+def _may_be_skipped_or_caught(module: Module, node: ast.AST) -> bool:
+    return is_conditional(module, node) or any(isinstance(outer, ast.Try) for outer in module.ancestors(node))

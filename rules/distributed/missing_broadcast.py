@@ -1,6 +1,6 @@
 """Report an optimizer that averages gradients over the ranks, in a program that never broadcasts its variables.
 
-Each rank draws its own initial weights. Averaged gradients move them alike, but never make them equal, so the ranks
+Each rank draws its own initial weights. Averaged gradients change them in the same way, but never make them equal, so the ranks
 train different models and nothing fails. One device is not affected, so this is advice, and only for programs that
 ask for their rank or the number of ranks.
 
@@ -51,18 +51,32 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         )
 
 
+@per_module
 def _asks_for_its_rank(module: Module) -> bool:
-    """Huawei's converter wraps every optimizer, so the wrapper alone does not show a job of several devices."""
-    source, block = module.source, find_block(module)
-    text = source.text
-    if block:
-        text = text[: source.line_start(block.first_line)] + text[source.line_start(block.last_line) :]
-    return any(word in text for word in _RANK_WORDS)
+    """Whether a file has code such as `get_rank_size()` or `os.environ["RANK_ID"]`, outside our OBS block.
+
+    Huawei's converter wraps every optimizer, so the wrapper alone does not show a job of several devices.
+    """
+    block = find_block(module)
+    for node, term in _names_and_strings(module):
+        is_ours = block is not None and block.first_line <= node.lineno <= block.last_line
+        if not is_ours and any(word in term for word in _RANK_WORDS):
+            return True
+    return False
+
+
+def _names_and_strings(module: Module) -> Iterator[tuple[ast.expr, str]]:
+    """Strings with spaces are left out: they are prose, and not the name of a variable or an option."""
+    yield from ((node, node.id) for node in module.nodes(ast.Name))
+    yield from ((node, node.attr) for node in module.nodes(ast.Attribute))
+    for node in module.nodes(ast.Constant):
+        if isinstance(node.value, str) and " " not in node.value:
+            yield node, node.value
 
 
 @per_module
 def _makes_ranks_equal(module: Module) -> bool:
-    """By a broadcast, or by one graph seed for all."""
+    """Whether a file broadcasts variables, or gives all ranks one graph seed."""
     for call in module.nodes(ast.Call):
         name = last_name(call.func) or ""
         is_broadcast = "broadcast" in name.lower() and not _is_about_shapes(module, call)
@@ -73,4 +87,5 @@ def _makes_ranks_equal(module: Module) -> bool:
 
 
 def _is_about_shapes(module: Module, call: ast.Call) -> bool:
+    """Whether this is a function such as `tf.broadcast_to`."""
     return any(name.startswith(("tensorflow.", "numpy.")) for name in module.names(call.func))

@@ -3,7 +3,7 @@
 It raises an error on a machine with no GPU. The model then trains on whole batches on one NPU: batch normalization sees
 the whole batch instead of a slice, and saved weights have the layout of the plain model.
 
-A call that depends on the number of GPUs, or stands in a `try`, is left for the script to skip, and reported.
+A call that depends on the number of GPUs, or stands in a `try`, is only reported, since the script can skip it.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.keras.calls import keras_path
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.mentions import reads_of, words_in
-from npumigrate.semantics.signatures import argument, dotted
+from npumigrate.semantics.signatures import argument, dotted, last_name
 
 PHASE = Phase.MAIN
 EXAMPLE = """\
@@ -27,25 +27,16 @@ def spread(model):
 """
 
 _FAILS = "multi_gpu_model fails on a machine with no GPU"
+_GPU_COUNT_WORDS = frozenset(("gpu", "gpus", "ngpu", "ngpus", "multi", "parallel"))
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    for callee in reads_of(module, "multi_gpu_model") if "multi_gpu_model" in module.source.text else ():
+    for callee in reads_of(module, "multi_gpu_model"):
         call = module.parent(callee)
-        is_call = isinstance(call, ast.Call) and call.func is callee
-        if is_call and keras_path(module.resolve(callee) or "") and not is_for_another_device(module, call):
-            assert isinstance(call, ast.Call)
+        if not isinstance(call, ast.Call) or call.func is not callee:
+            continue
+        if keras_path(module.resolve(callee) or "") and not is_for_another_device(module, call):
             yield _finding(module, call)
-
-
-def _can_be_skipped(module: Module, call: ast.Call) -> bool:
-    count = argument(call, "gpus", 1)
-    for branch, _ in module.branches(call):
-        test = module.source.code(branch.test)
-        is_counted = count is not None and not isinstance(count, ast.Constant) and module.source.code(count) in test
-        if is_counted or words_in(test) & {"gpu", "gpus", "ngpu", "ngpus", "multi", "parallel"}:
-            return True
-    return any(isinstance(node, ast.Try) and node.handlers for node in module.ancestors(call))
 
 
 def _finding(module: Module, call: ast.Call) -> Finding:
@@ -54,13 +45,32 @@ def _finding(module: Module, call: ast.Call) -> Finding:
     model = argument(call, "model", 0)
     if model is None:
         return Finding(call, f"{_FAILS}. Use the model itself.")
-    start, end = module.source.span(call)
-    inner_start, inner_end = module.source.span(model)
-    is_plain = isinstance(model, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
-    opening, closing = ("", "") if is_plain and model.lineno == model.end_lineno else "()"
-    fix = Fix(module).replace_span(start, inner_start, opening).replace_span(inner_end, end, closing)
+    fix = Fix(module)
     statement = module.parent(call)
+    # `model = multi_gpu_model(model)` would become `model = model`.
     if isinstance(statement, ast.Assign) and [dotted(name) for name in statement.targets] == [dotted(model) or ""]:
-        fix = Fix(module).remove(statement)
+        fix.remove(statement)
+    else:
+        fix.unwrap(call, model)
     message = f"{_FAILS}, so the model is used as it is. Weights saved from the parallel model have another layout."
     return Finding(call, message, fix, shown=True)
+
+
+def _can_be_skipped(module: Module, call: ast.Call) -> bool:
+    """Whether a call stands in a `try`, or under a test of the number of GPUs."""
+    count = argument(call, "gpus", 1)
+    if any(_tests_the_gpu_count(branch.test, count) for branch, _ in module.branches(call)):
+        return True
+    return any(isinstance(node, ast.Try) and node.handlers for node in module.ancestors(call))
+
+
+def _tests_the_gpu_count(test: ast.expr, count: ast.expr | None) -> bool:
+    """Recognises `if args.num_gpus > 1`, and `if n > 1` around a call with `gpus=n`."""
+    for node in ast.walk(test):
+        is_literal = isinstance(node, ast.Constant)
+        if count is not None and not is_literal and ast.dump(node) == ast.dump(count):
+            return True
+        term = str(node.value) if isinstance(node, ast.Constant) else last_name(node)
+        if words_in(term or "") & _GPU_COUNT_WORDS:
+            return True
+    return False

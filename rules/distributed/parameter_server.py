@@ -16,9 +16,8 @@ from collections.abc import Iterator
 
 from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.rule_api import Finding, Module, Phase, Settings
-from npumigrate.semantics.entry import is_main_guard
-from npumigrate.semantics.mentions import is_conditional
-from npumigrate.semantics.scopes import start_of
+from npumigrate.semantics.call_graph import callers, is_conditional, scope_of
+from npumigrate.semantics.scopes import FUNCTIONS, start_of
 from npumigrate.semantics.signatures import argument
 
 PHASE = Phase.CHECK
@@ -29,7 +28,7 @@ cluster = tf.train.ClusterSpec({"ps": ps_hosts, "worker": worker_hosts})
 server = tf.train.Server(cluster, job_name=job_name, task_index=task_index)
 """
 
-# replica_device_setter and SyncReplicasOptimizer are not here: scripts for one machine hold them too, idle.
+# replica_device_setter and SyncReplicasOptimizer are not here, since scripts for one machine have them too.
 _CLUSTERS = (
     "tensorflow.train.Server",
     "tensorflow.distribute.Server",
@@ -39,35 +38,43 @@ _CLUSTERS = (
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    text = module.source.text
-    nodes: list[ast.expr] = [*module.calls_to(_CLUSTERS)] if "Server" in text else []
-    nodes += _cluster_descriptions(module) if "TF_CONFIG" in text else []
-    nodes = [node for node in nodes if not is_for_another_device(module, node)]
-    if nodes and not any(argument(call, "distribute") for call in module.calls_named("NPURunConfig")):
-        always = [node for node in nodes if not _is_optional(module, node)]
-        yield Finding(
-            min(always or nodes, key=start_of),
-            "This sets up a TensorFlow cluster, and NPUs can use parameter servers only through NPUEstimator. "
-            "Train on one NPU without it, or on several with an allreduce: see docs/several-devices.md.",
-            advice=not always,
-        )
+    found = (*module.calls_to(_CLUSTERS), *_cluster_descriptions(module))
+    nodes = [node for node in found if not is_for_another_device(module, node)]
+    if not nodes or any(argument(call, "distribute") for call in module.calls_named("NPURunConfig")):
+        return
+    always = [node for node in nodes if _is_always_reached(module, node)]
+    yield Finding(
+        min(always or nodes, key=start_of),
+        "This sets up a TensorFlow cluster, and NPUs can use parameter servers only through NPUEstimator. "
+        "Train on one NPU without it, or on several with an allreduce: see docs/several-devices.md.",
+        advice=not always,
+    )
 
 
 def _cluster_descriptions(module: Module) -> list[ast.expr]:
-    """`os.environ["TF_CONFIG"] = ...`, in a file that names a "ps" job."""
-    if not any(node.value == "ps" for node in module.nodes(ast.Constant)):
-        return []
-    stores = (node for node in module.nodes(ast.Subscript) if isinstance(node.ctx, ast.Store))
-    return [node for node in stores if isinstance(node.slice, ast.Constant) and node.slice.value == "TF_CONFIG"]
+    """Returns each `os.environ["TF_CONFIG"] = ...`, in a file that names a "ps" job."""
+    stores: list[ast.expr] = [
+        node
+        for node in module.nodes(ast.Subscript)
+        if isinstance(node.ctx, ast.Store) and isinstance(node.slice, ast.Constant) and node.slice.value == "TF_CONFIG"
+    ]
+    if stores and any(node.value == "ps" for node in module.nodes(ast.Constant)):
+        return stores
+    return []
 
 
-def _is_optional(module: Module, node: ast.AST) -> bool:
-    """Under a condition, or in a function other than one that the file always calls."""
-    function = module.function(node)
-    if is_conditional(module, node):
-        return True
-    if function is None or function.name == "main":
-        return False
-    return not any(
-        all(is_main_guard(test) for test, _ in module.branches(call)) for call, _ in module.callers(function)
-    )
+def _is_always_reached(module: Module, node: ast.AST) -> bool:
+    """Whether calls with no condition lead to a node from the top level of some file, or from a `main`."""
+    pending = [(module, node)]
+    seen = set()
+    while pending:
+        file, place = pending.pop()
+        if is_conditional(file, place):
+            continue
+        scope = scope_of(file, place)
+        if not isinstance(scope, FUNCTIONS) or scope.name == "main":
+            return True
+        if scope not in seen:
+            seen.add(scope)
+            pending += [(edge.caller, edge.call) for edge in callers(file, scope)]
+    return False

@@ -12,7 +12,7 @@ import ast
 from collections.abc import Iterator
 
 from npumigrate.frameworks.ranks import hccl_calls
-from npumigrate.rule_api import Finding, Module, Phase, Settings
+from npumigrate.rule_api import Finding, Module, Phase, Settings, per_module
 from npumigrate.semantics.mentions import relatives
 
 PHASE = Phase.CHECK
@@ -29,19 +29,22 @@ _BY_STEPS = {"save_checkpoints_secs": "save_checkpoints_steps", "save_checkpoint
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    if "_secs" not in module.source.text:
-        return
-    timed = [item for item in module.nodes(ast.keyword) if item.arg in _BY_STEPS and _is_on(module, item.value)]
-    if timed and any(map(_is_for_several_devices, relatives(module))):
-        for item in timed:
-            message = f"{item.arg} is not supported on several NPUs. Use {_BY_STEPS[item.arg or '']}."
+    for item in module.nodes(ast.keyword):
+        if item.arg in _BY_STEPS and _is_on(module, item.value) and _runs_on_several_devices(module):
+            message = f"{item.arg} is not supported on several NPUs. Use {_BY_STEPS[item.arg]}."
             yield Finding(item.value, message, advice=True)
 
 
 def _is_on(module: Module, seconds: ast.expr) -> bool:
-    numbers = (value.node.value if isinstance(value.node, ast.Constant) else 1 for value in module.values(seconds))
-    return any(isinstance(number, int | float) and 0 < number < _NEVER for number in numbers)
+    """Whether an interval may turn the timer on. One that is not a literal may."""
+    for value in module.values(seconds):
+        if not isinstance(value.node, ast.Constant):
+            return True
+        if isinstance(value.node.value, int | float) and 0 < value.node.value < _NEVER:
+            return True
+    return False
 
 
-def _is_for_several_devices(module: Module) -> bool:
-    return "horovod" in module.imported_packages or bool(hccl_calls(module))
+@per_module
+def _runs_on_several_devices(module: Module) -> bool:
+    return any("horovod" in file.imported_packages or hccl_calls(file) for file in relatives(module))
