@@ -60,7 +60,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 
 
 def _runs_with_tensorflow(module: Module) -> bool:
-    return uses_tensorflow(module) or any(map(uses_tensorflow, module.project.importers(module)))
+    return uses_tensorflow(module) or any(map(uses_tensorflow, module.program.direct_importers))
 
 
 def _old_builtins(module: Module) -> Iterator[tuple[ast.expr, str]]:

@@ -12,9 +12,7 @@ from collections.abc import Iterator
 from npumigrate.frameworks.imports import uses_tensorflow
 from npumigrate.frameworks.names import TENSORFLOW_PACKAGES
 from npumigrate.rule_api import Finding, Module, Phase, Settings
-from npumigrate.source.cells import CELL_BREAK
 from npumigrate.source.lexer import tokens
-from npumigrate.source.text import split_lines
 
 PHASE = Phase.SCREEN
 # The import may be in the very cell that was not read.
@@ -29,12 +27,13 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     findings = []
     # These cells have no syntax tree, so their tokens are read.
     unread_names: set[str] = set()
-    for line, cell in _cells(module):
+    for cell in module.source.cells:
+        line = cell.first_line
         if cause := module.source.skipped_cells.get(line):
-            unread_names |= _names_in(cell)
+            unread_names |= _names_in(cell.text)
             findings.append(Finding(line, f"This cell was not migrated: {cause}. Fix it and run npumigrate again."))
-        elif re.match(_SCRIPT_MAGIC, cell):
-            names = _names_in(cell)
+        elif re.match(_SCRIPT_MAGIC, cell.text):
+            names = _names_in(cell.text)
             unread_names |= names
             if any(name.endswith(("Session", "Estimator", "keras")) for name in names):
                 message = "This cell holds a separate script, which was not migrated. Save it as a file and migrate that."
@@ -43,13 +42,5 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         yield from findings
 
 
-def _cells(module: Module) -> Iterator[tuple[int, str]]:
-    """Yields the first line and the text of each cell."""
-    line = 1
-    for cell in module.source.text.split(CELL_BREAK):
-        yield line, cell
-        line += len(split_lines(cell + CELL_BREAK))
-
-
-def _names_in(cell: str) -> set[str]:
-    return {token.text for token in tokens(cell) if token.kind == "name"}
+def _names_in(code: str) -> set[str]:
+    return {token.text for token in tokens(code) if token.kind == "name"}

@@ -17,7 +17,8 @@ from npumigrate.frameworks.horovod import starts_horovod
 from npumigrate.frameworks.ranks import CACHED_RANKS, HCCL_RANKS, hccl_calls
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.call_graph import callees, calls_in_running_order, is_conditional
-from npumigrate.semantics.entry import is_entry_script, is_imported
+from npumigrate.semantics.entry import is_entry_script
+from npumigrate.semantics.program import Answer
 from npumigrate.semantics.signatures import last_name
 
 PHASE = Phase.CHECK
@@ -53,9 +54,10 @@ def _starting_calls(module: Module) -> list[ast.Call]:
 
 
 def _another_file_may_start_hccl(module: Module) -> bool:
+    if module.program.is_imported is Answer.YES:
+        return True
     # Other files are seen as they were before this run, in which `hvd.init()` becomes a start of HCCL.
-    imported = [other for _, other in module.project.reachable(module)]
-    return is_imported(module) or any(_starting_calls(other) or starts_horovod(other) for other in imported)
+    return any(_starting_calls(other) or starts_horovod(other) for other in module.program.imported)
 
 
 def _may_be_skipped_or_caught(module: Module, node: ast.AST) -> bool:

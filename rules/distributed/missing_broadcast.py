@@ -16,8 +16,6 @@ from collections.abc import Iterator
 
 from npumigrate.frameworks.ranks import averaging_optimizers
 from npumigrate.rule_api import Finding, Module, Phase, Settings, per_module
-from npumigrate.semantics.entry import is_entry_script
-from npumigrate.semantics.mentions import all_importers
 from npumigrate.semantics.signatures import last_name
 from npumigrate.staging.block import find_block
 
@@ -40,8 +38,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     optimizers = averaging_optimizers(module)
     if not optimizers:
         return
-    scripts = [script for script in (module, *all_importers(module)) if is_entry_script(script)]
-    files = [file for script in scripts for file in (script, *(item for _, item in script.project.reachable(script)))]
+    files = [file for script in module.program.scripts for file in (script, *script.program.imported)]
     if any(map(_asks_for_its_rank, files)) and not any(map(_makes_ranks_equal, files)):
         yield Finding(
             optimizers[0],

@@ -13,7 +13,6 @@ from collections.abc import Iterator
 
 from npumigrate.frameworks.ranks import hccl_calls
 from npumigrate.rule_api import Finding, Module, Phase, Settings, per_module
-from npumigrate.semantics.mentions import relatives
 
 PHASE = Phase.CHECK
 EXAMPLE = """\
@@ -47,4 +46,4 @@ def _is_on(module: Module, seconds: ast.expr) -> bool:
 
 @per_module
 def _runs_on_several_devices(module: Module) -> bool:
-    return any("horovod" in file.imported_packages or hccl_calls(file) for file in relatives(module))
+    return any("horovod" in file.imported_packages or hccl_calls(file) for file in module.program.related)
