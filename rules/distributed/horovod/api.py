@@ -10,7 +10,7 @@ from npumigrate.rule_api import Module
 from npumigrate.semantics.signatures import dotted, last_name
 
 
-class Obstacle(Exception):
+class Unconvertible(Exception):
     """Why a file cannot be converted."""
 
     def __init__(self, at: ast.AST, reason: str) -> None:
@@ -95,16 +95,16 @@ def members_of(flavour: str | None) -> dict[str, Member]:
 
 
 def arguments_of(module: Module, call: ast.Call, name: str, member: Member) -> dict[str, ast.expr]:
-    """A call's arguments by parameter. Raises `Obstacle` for those that HCCL cannot honour."""
+    """A call's arguments by parameter. Raises `Unconvertible` for those that HCCL cannot honour."""
     in_order, _, by_keyword = (part.split() for part in (member.parameters or "").partition("*"))
     if any(isinstance(item, ast.Starred) for item in call.args) or any(item.arg is None for item in call.keywords):
-        raise Obstacle(call, f"Unpacked arguments hide what Horovod's {name} is asked to do")
+        raise Unconvertible(call, f"Unpacked arguments hide what Horovod's {name} is asked to do")
     if len(call.args) > len(in_order):
-        raise Obstacle(call, f"Horovod's releases order the arguments of {name} differently, so they need keywords")
+        raise Unconvertible(call, f"Horovod's releases order the arguments of {name} differently, so they need keywords")
     given = dict(zip(in_order, call.args, strict=False)) | {item.arg or "": item.value for item in call.keywords}
     for parameter, value in given.items():
         if parameter not in (*in_order, *by_keyword) or not _is_honoured(module, name, parameter, value):
-            raise Obstacle(value, f"HCCL has nothing like this `{parameter}` of Horovod's {name}")
+            raise Unconvertible(value, f"HCCL has nothing like this `{parameter}` of Horovod's {name}")
     return given
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.horovod import TENSORFLOW, Use
+from npumigrate.frameworks.horovod import TENSORFLOW, HorovodUse
 from npumigrate.rule_api import Fix, Module
 from npumigrate.semantics.scopes import end_of, start_of
 from npumigrate.semantics.signatures import dotted
 
 from .._hccl_helpers import Helpers
-from .api import GPU_LIBRARY_TESTS, UNNEEDED, Member, Obstacle, adasum_switch, arguments_of, members_of
+from .api import GPU_LIBRARY_TESTS, UNNEEDED, Member, Unconvertible, adasum_switch, arguments_of, members_of
 
 # The others are called differently from their HCCL forms.
 _PASSED_AS_THEY_ARE = ("init", "is_initialized", "rank", "size", "local_rank", "local_size", "load_model")
@@ -19,19 +19,19 @@ _PASSED_AS_THEY_ARE = ("init", "is_initialized", "rank", "size", "local_rank", "
 _ASKED_OF_HCCL = {"rank": "$get_rank_id", "size": "$get_rank_size", "local_rank": "$get_local_rank_id"}
 
 
-def call_of(module: Module, use: Use) -> ast.Call | None:
+def call_of(module: Module, use: HorovodUse) -> ast.Call | None:
     outer = module.parent(use.node)
     return outer if isinstance(outer, ast.Call) and outer.func is use.node else None
 
 
-def member_of(use: Use, flavour: str | None) -> Member:
+def member_of(use: HorovodUse, flavour: str | None) -> Member:
     member = members_of(flavour).get(use.member)
     if member is None or not isinstance(getattr(use.node, "ctx", None), ast.Load):
-        raise Obstacle(use.node, f"Horovod's {use.member.removeprefix('horovod.')} has no HCCL counterpart here")
+        raise Unconvertible(use.node, f"Horovod's {use.member.removeprefix('horovod.')} has no HCCL counterpart here")
     return member
 
 
-def dropped_arguments(module: Module, use: Use) -> Iterator[ast.expr]:
+def dropped_arguments(module: Module, use: HorovodUse) -> Iterator[ast.expr]:
     call, member = call_of(module, use), members_of(use.flavour).get(use.member)
     if call and member:
         for parameter, value in arguments_of(module, call, use.member, member).items():
@@ -39,14 +39,14 @@ def dropped_arguments(module: Module, use: Use) -> Iterator[ast.expr]:
                 yield value
 
 
-def _is_dropped(use: Use, parameter: str, value: ast.expr) -> bool:
+def _is_dropped(use: HorovodUse, parameter: str, value: ast.expr) -> bool:
     if parameter in UNNEEDED or (parameter == "op" and use.member == "DistributedOptimizer"):
         return True
     defaults = {"average": (None, True), "op": (None,), "sparse_as_dense": (None, False)}.get(parameter, ())
     return isinstance(value, ast.Constant) and value.value in defaults
 
 
-def convert(module: Module, use: Use, fix: Fix, helpers: Helpers) -> None:
+def convert(module: Module, use: HorovodUse, fix: Fix, helpers: Helpers) -> None:
     call = call_of(module, use)
     if call and use.member in GPU_LIBRARY_TESTS:
         fix.replace(call, "False")
@@ -54,7 +54,7 @@ def convert(module: Module, use: Use, fix: Fix, helpers: Helpers) -> None:
     member = member_of(use, use.flavour)
     if call is None:
         if member.parameters is not None and use.member not in _PASSED_AS_THEY_ARE:
-            raise Obstacle(use.node, f"Horovod's {use.member} is handed on or extended here, not called")
+            raise Unconvertible(use.node, f"Horovod's {use.member} is handed on or extended here, not called")
         fix.replace(use.node, helpers.spell(member.code, use.node))
         return
     given = _drop_arguments(module, use, call, member, fix)
@@ -79,7 +79,7 @@ def _expects_value_error(module: Module, call: ast.Call) -> bool:
     return any(handler.type and "ValueError" in module.source.code(handler.type) for handler in handlers)
 
 
-def _drop_arguments(module: Module, use: Use, call: ast.Call, member: Member, fix: Fix) -> dict[str, ast.expr]:
+def _drop_arguments(module: Module, use: HorovodUse, call: ast.Call, member: Member, fix: Fix) -> dict[str, ast.expr]:
     kept = {}
     for parameter, value in arguments_of(module, call, use.member, member).items():
         if _is_dropped(use, parameter, value):
@@ -95,7 +95,7 @@ def _reduction(call: ast.Call, given: dict[str, ast.expr], fix: Fix) -> None:
     if "tensor" in given and given["tensor"] not in call.args:
         fix.name_argument(call, given["tensor"], "values")
     if "op" in given and "average" in given:
-        raise Obstacle(call, "Horovod's allreduce is given both `average` and `op`")
+        raise Unconvertible(call, "Horovod's allreduce is given both `average` and `op`")
     if "op" in given:
         fix.name_argument(call, given["op"], "reduction")
     elif average := given.get("average"):
@@ -108,7 +108,7 @@ def _reduction(call: ast.Call, given: dict[str, ast.expr], fix: Fix) -> None:
 
 
 def _optimizer(
-    module: Module, use: Use, call: ast.Call, given: dict[str, ast.expr], fix: Fix, helpers: Helpers
+    module: Module, use: HorovodUse, call: ast.Call, given: dict[str, ast.expr], fix: Fix, helpers: Helpers
 ) -> str | None:
     """Returns the callee, where that is not the usual one."""
     plain = given.get("optimizer")

@@ -9,31 +9,31 @@ from npumigrate.engine.edits import Unfixable
 from npumigrate.frameworks.horovod import (
     KERAS,
     TF_KERAS,
-    Use,
+    HorovodUse,
     bound_name,
     bound_target,
-    handed_uses,
     horovod_imports,
     is_exported,
     own_uses,
+    passed_uses,
     split,
 )
 from npumigrate.rule_api import Fix, Module
 from npumigrate.semantics.signatures import last_name
 
 from .._hccl_helpers import Helpers
-from .api import IDLE_STATEMENTS, VOCABULARY, Obstacle, members_of
+from .api import IDLE_STATEMENTS, VOCABULARY, Unconvertible, members_of
 from .calls import call_of, convert, dropped_arguments
-from .handle import check_handed_use, handle_class
+from .handle import check_passed_use, handle_class
 
 
 def conversion(module: Module, job: list[Module]) -> Fix:
-    """Raises `Obstacle`, whose `module` is set where it lies in another file of the job."""
+    """Raises `Unconvertible`, whose `module` is set where it lies in another file of the job."""
     fix = _Conversion(module, job).finish()
     try:
         fix.edits()
     except Unfixable as error:
-        raise Obstacle(horovod_imports(module)[0], f"Horovod cannot be replaced here, because {error}") from None
+        raise Unconvertible(horovod_imports(module)[0], f"Horovod cannot be replaced here, because {error}") from None
     return fix
 
 
@@ -44,7 +44,7 @@ class _Conversion:
         self._fix = Fix(module)
         flavours = {split(module.import_target(alias))[0] for alias in self._imports}
         if {KERAS, TF_KERAS} <= flavours:
-            raise Obstacle(self._imports[0], "This file imports Horovod for both standalone Keras and tf.keras")
+            raise Unconvertible(self._imports[0], "This file imports Horovod for both standalone Keras and tf.keras")
         self._helpers = Helpers(module, self._fix, KERAS in flavours)
         self._gone: set[ast.AST] = set()
         self._has_handle = False
@@ -81,7 +81,7 @@ class _Conversion:
         code = self._module.source.code(branch)
         return not has_effects and code.startswith("if") and "#" not in code
 
-    def _remove_if_idle(self, use: Use) -> None:
+    def _remove_if_idle(self, use: HorovodUse) -> None:
         module = self._module
         statement, call = module.statement(use.node), call_of(module, use)
         if use.member in IDLE_STATEMENTS and isinstance(statement, ast.Expr) and statement.value is call:
@@ -164,20 +164,20 @@ class _Conversion:
             self._helpers.follow_with(lines)
             self._remove(statement)
         else:
-            raise Obstacle(statement, "Horovod is handed on, and is imported on a condition before TensorFlow is")
+            raise Unconvertible(statement, "Horovod is handed on, and is imported on a condition before TensorFlow is")
 
     def _rebinding(self, alias: ast.alias) -> Iterator[str]:
         """Nothing, unless the name is still needed once the file's own uses are converted."""
         module = self._module
         if alias.name == "*":
-            raise Obstacle(alias, "A star import hides which names are Horovod's")
-        needed = [node for node in own_uses(module).handles.get(alias, ()) if not self._is_gone(node)]
+            raise Unconvertible(alias, "A star import hides which names are Horovod's")
+        needed = [node for node in own_uses(module).indirect.get(alias, ()) if not self._is_gone(node)]
         exported = is_exported(module, alias, self._job)
         if not needed and not exported:
             return
         flavour, member = split(bound_target(module, alias))
         if flavour is None or (member and member not in {*VOCABULARY, *members_of(flavour)}):
-            raise Obstacle(alias, f"{module.import_target(alias)} is handed on, and has no HCCL counterpart")
+            raise Unconvertible(alias, f"{module.import_target(alias)} is handed on, and has no HCCL counterpart")
         if not exported and all(_is_test(module, node) for node in needed):
             yield f"{bound_name(alias)} = True"
             return
@@ -192,15 +192,15 @@ class _Conversion:
         used: set[str] = set()
         for alias in self._imports:
             own_flavour, member = split(bound_target(module, alias))
-            if own_flavour != flavour and alias in own_uses(module).handles:
-                raise Obstacle(alias, "This file hands on Horovod for two frameworks")
+            if own_flavour != flavour and alias in own_uses(module).indirect:
+                raise Unconvertible(alias, "This file hands on Horovod for two frameworks")
             if member and own_flavour == flavour:
                 used.update(name for name in members_of(flavour) if member in (name, name.partition(".")[0]))
         for other in self._job:
-            for use in handed_uses(other, module, VOCABULARY):
+            for use in passed_uses(other, module, VOCABULARY):
                 try:
-                    check_handed_use(other, use, flavour)
-                except Obstacle as obstacle:
+                    check_passed_use(other, use, flavour)
+                except Unconvertible as obstacle:
                     obstacle.module = other
                     raise
                 used.add(use.member)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.horovod import TENSORFLOW, Use
+from npumigrate.frameworks.horovod import TENSORFLOW, HorovodUse
 from npumigrate.rule_api import Module
 
-from .api import IDLE_STATEMENTS, UNNEEDED, Obstacle, adasum_switch, arguments_of, members_of
+from .api import IDLE_STATEMENTS, UNNEEDED, Unconvertible, adasum_switch, arguments_of, members_of
 from .calls import call_of, member_of
 
 # Always there, since not every use of a value can be traced.
@@ -54,8 +54,8 @@ def _functions(flavour: str) -> dict[str, tuple[str, str]]:
     return _FUNCTIONS | (_TENSOR_FUNCTIONS if flavour == TENSORFLOW else _VALUE_FUNCTIONS)
 
 
-def check_handed_use(module: Module, use: Use, flavour: str) -> None:
-    """Raises `Obstacle` unless the class can serve a use, which stays as it is written."""
+def check_passed_use(module: Module, use: HorovodUse, flavour: str) -> None:
+    """Raises `Unconvertible` unless the class can serve a use, which stays as it is written."""
     call = call_of(module, use)
     if use.member in IDLE_STATEMENTS and call and isinstance(module.parent(call), ast.Expr):
         return
@@ -63,7 +63,7 @@ def check_handed_use(module: Module, use: Use, flavour: str) -> None:
     for parameter, value in arguments_of(module, call, use.member, member).items() if call else ():
         is_taken = use.member in _functions(flavour) and call and value not in call.args
         if adasum_switch(value) or (parameter in UNNEEDED and not is_taken):
-            raise Obstacle(value, f"The `{parameter}` of Horovod's {use.member} has to be taken out by hand here")
+            raise Unconvertible(value, f"The `{parameter}` of Horovod's {use.member} has to be taken out by hand here")
 
 
 def handle_class(flavour: str, used: set[str]) -> str:

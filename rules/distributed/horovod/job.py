@@ -11,14 +11,14 @@ from npumigrate.engine.registry import rules
 from npumigrate.engine.runner import findings_of
 from npumigrate.engine.suppression import is_file_suppressed, is_suppressed
 from npumigrate.frameworks.device_choice import is_for_another_device
-from npumigrate.frameworks.horovod import horovod_imports, own_uses, same_job
+from npumigrate.frameworks.horovod import horovod_imports, job_files, own_uses
 from npumigrate.frameworks.imports import npu_imports
 from npumigrate.frameworks.ranks import hccl_calls
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.entry import is_main_guard
 from npumigrate.source.display import shell_word, shown
 
-from .api import Obstacle
+from .api import Unconvertible
 from .conversion import conversion
 
 _RULE = "horovod"
@@ -37,7 +37,7 @@ def findings(module: Module, settings: Settings) -> Iterator[Finding]:
     imports = horovod_imports(module)
     if not imports or _is_silenced(module) or _screened_by(module, settings):
         return
-    job = same_job(module)
+    job = job_files(module)
     users = [other for other in job if horovod_imports(other)]
     if ported := next(filter(_is_ported_by_hand, users), None) or _port_that_never_starts_it(module, job):
         if not all(is_for_another_device(module, alias) for alias in imports):
@@ -110,7 +110,7 @@ def _find_stop(module: Module, job: list[Module], settings: Settings) -> _Stop |
         return _Stop(module, first, f"The rule {screen} leaves that file alone")
     try:
         conversion(module, job)
-    except Obstacle as obstacle:
+    except Unconvertible as obstacle:
         return _Stop(obstacle.module or module, obstacle.at, str(obstacle))
     return None
 
