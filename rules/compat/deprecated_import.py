@@ -105,9 +105,9 @@ def _reimport(module: Module, alias: ast.alias, new: str, bound: str) -> Fix:
     clause = name if name == bound else f"{name} as {bound}"
     fix = Fix(module)
     if not package or (isinstance(statement, ast.ImportFrom) and statement.module == package):
-        return fix.replace(alias, clause)
+        return fix.replace_import(alias, clause)
     line = f"from {package} import {clause}"
     has_comment = "#" in module.source.code(statement)  # an import holds no strings
     if getattr(statement, "names", []) == [alias] and not has_comment:
-        return fix.replace(statement, line)
+        return fix.replace_statements([statement], [line])
     return fix.remove_import(alias).insert_after(statement, [line])

@@ -19,6 +19,7 @@ PHASE = Phase.SCREEN
 ANY_FILE = True
 
 _SCRIPT_MAGIC = r"\s*%%(?:writefile|file|script|python\d?)\b"
+_SCRIPT = "This cell holds a separate script, which was not migrated. Save it as a file and migrate that."
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
@@ -36,8 +37,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
             names = _names_in(cell.text)
             unread_names |= names
             if any(name.endswith(("Session", "Estimator", "keras")) for name in names):
-                message = "This cell holds a separate script, which was not migrated. Save it as a file and migrate that."
-                findings.append(Finding(line, message))
+                findings.append(Finding(line, _SCRIPT))
     if uses_tensorflow(module) or unread_names & TENSORFLOW_PACKAGES:
         yield from findings
 

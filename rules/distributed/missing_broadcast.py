@@ -1,8 +1,8 @@
 """Report an optimizer that averages gradients over the ranks, in a program that never broadcasts its variables.
 
-Each rank draws its own initial weights. Averaged gradients change them in the same way, but never make them equal, so the ranks
-train different models and nothing fails. One device is not affected, so this is advice, and only for programs that
-ask for their rank or the number of ranks.
+Each rank draws its own initial weights. Averaged gradients change them in the same way, but never make them equal, so
+the ranks train different models and nothing fails. One device is not affected, so this is advice, and only for programs
+that ask for their rank or the number of ranks.
 
 A broadcast in any file that runs with this one counts, and so does NPUEstimator, which has its own.
 """

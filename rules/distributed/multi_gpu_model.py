@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.keras.calls import keras_path
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
+from npumigrate.semantics.call_graph import is_conditional
 from npumigrate.semantics.mentions import reads_of, words_in
 from npumigrate.semantics.signatures import argument, dotted, last_name
 
@@ -44,7 +45,7 @@ def _finding(module: Module, call: ast.Call) -> Finding:
         return Finding(call, f"{_FAILS}. Run with settings that go on without it.", advice=True)
     model = argument(call, "model", 0)
     if model is None:
-        return Finding(call, f"{_FAILS}. Use the model itself.")
+        return Finding(call, f"{_FAILS}. Use the model itself.", advice=is_conditional(module, call))
     fix = Fix(module)
     statement = module.parent(call)
     # `model = multi_gpu_model(model)` would become `model = model`.

@@ -4,7 +4,7 @@ One process drives one NPU, so the job then runs as one process a device. That c
 rank reads the whole input at the full batch size, until you shard it.
 
 NPUStrategy neither combines gradients nor broadcasts variables. So the strategy is given an allreduce, and each call
-that trains gets a hook or callback that broadcasts rank 0's variables. MultiWorkerMirroredStrategy is treated alike.
+that trains gets a hook or callback that broadcasts rank 0's variables. MultiWorkerMirroredStrategy gets the same.
 """
 
 # Source: https://github.com/Ascend/tensorflow, tf_adapter/python/npu_bridge/estimator/npu/npu_strategy.py
@@ -13,10 +13,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.keras.calls import training_calls
-from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
+from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, Snippet
 from npumigrate.semantics.arguments import Slot
 from npumigrate.semantics.mentions import mentions
 from npumigrate.semantics.scopes import FUNCTIONS
@@ -41,23 +42,25 @@ _STRATEGIES = (
     "tensorflow.contrib.distribute.python.mirrored_strategy.MirroredStrategy",
 )
 _OWN_LOOP = ("experimental_run_v2", "experimental_run", "call_for_each_replica")
-_HOOK, _CALLBACK = "$HcclBroadcastHook(0)", "$NPUBroadcastGlobalVariablesCallback(0)"
+
+
+class _Training(NamedTuple):
+    """A call that trains, and the parameter that takes its hooks or callbacks."""
+
+    call: ast.Call
+    slot: Slot
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    if "Strategy" not in module.source.text:
-        return
     calls = [call for call in module.calls_to(_STRATEGIES) if not is_for_another_device(module, call)]
-    traced = {value.node for call in calls for value in module.values(call.func)}
-    for node, _ in mentions(module, _STRATEGIES):
-        if node not in traced and isinstance(module.parent(node), ast.ClassDef | ast.Dict | ast.Assign):
-            yield Finding(node, f"{last_name(node)} cannot drive NPUs. Replace it as docs/several-devices.md shows.")
+    yield from _uncalled_strategies(module, calls)
     if not calls:
         return
     problem = f"{last_name(calls[0].func)} cannot drive NPUs, which take one process each."
     trainings = list(_trainings(module))
-    if doubt := _doubt(module, trainings):
-        yield Finding(calls[0], f"{problem} Replace it by hand, as docs/several-devices.md shows: {doubt}.")
+    if reason := _why_no_broadcast(module, trainings):
+        message = f"{problem} Replace it by hand, as docs/several-devices.md shows: {reason}."
+        yield Finding(calls[0], message, advice=all(_depends_on_the_device(module, call) for call in calls))
     elif not settings.npu_strategy:
         message = f"{problem} --npu-strategy makes it an NPUStrategy that combines gradients and broadcasts variables."
         yield from (Finding(call, message, opt_in="--npu-strategy") for call in calls)
@@ -69,54 +72,71 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         yield Finding(calls[0], message, _replacement(module, calls, trainings), shown=True)
 
 
-def _trainings(module: Module) -> Iterator[tuple[ast.Call, Slot, str]]:
-    """The calls that train, each with where it takes a broadcast and which."""
+def _uncalled_strategies(module: Module, calls: list[ast.Call]) -> Iterator[Finding]:
+    """Reports a strategy class that is extended or stored, as in `{"mirrored": tf.distribute.MirroredStrategy}`."""
+    called = {value.node for call in calls for value in module.values(call.func)}
+    for node, _ in mentions(module, _STRATEGIES):
+        if node not in called and isinstance(module.parent(node), ast.ClassDef | ast.Dict | ast.Assign):
+            yield Finding(node, f"{last_name(node)} cannot drive NPUs. Replace it as docs/several-devices.md shows.")
+
+
+def _trainings(module: Module) -> Iterator[_Training]:
     for call in module.calls_named("train"):
         if _trains_an_estimator(module, call):
-            yield call, Slot("hooks", 1), _HOOK
-    yield from ((call, Slot("hooks", 2), _HOOK) for call in module.calls_to({"tensorflow.estimator.TrainSpec"}))
-    yield from (
-        (call, Slot("callbacks", 5), _CALLBACK) for call in training_calls(module) if last_name(call.func) == "fit"
-    )
+            yield _Training(call, Slot("hooks", 1))
+    for call in module.calls_to({"tensorflow.estimator.TrainSpec"}):
+        yield _Training(call, Slot("hooks", 2))
+    for call in training_calls(module):
+        if last_name(call.func) == "fit":
+            yield _Training(call, Slot("callbacks", 5))
 
 
 def _trains_an_estimator(module: Module, call: ast.Call) -> bool:
+    """Recognises `estimator.train(...)` and `model.train(input_fn)`, where `train` is not the user's own method."""
     callees = module.values(call.func)
     if not isinstance(call.func, ast.Attribute) or any(isinstance(callee.node, FUNCTIONS) for callee in callees):
         return False
-    words = [callee.name or "" for callee in callees] + [last_name(call.func.value) or ""]
-    is_told = argument(call, "input_fn") is not None or "input_fn" in "".join(map(module.source.code, call.args[:1]))
-    return is_told or any("estimator" in word.lower() for word in words)
+    if argument(call, "input_fn"):
+        return True
+    if call.args and any("input_fn" in (last_name(node) or "") for node in ast.walk(call.args[0])):
+        return True
+    names = [last_name(call.func.value), *(callee.name for callee in callees)]
+    return any(name and "estimator" in name.lower() for name in names)
 
 
-def _doubt(module: Module, trainings: list[tuple[ast.Call, Slot, str]]) -> str | None:
-    """Why the broadcast cannot be placed. Without it the ranks would train different models, in silence."""
+def _why_no_broadcast(module: Module, trainings: list[_Training]) -> str | None:
+    """Returns why a broadcast cannot be added. Without one the ranks would train different models, with no error."""
     if not trainings or any(module.calls_named(name) for name in _OWN_LOOP):
         return "no Estimator or Keras call in this file does its training"
-    if any(argument(call, *slot[:2]) is None and may_hide(call, slot.position) for call, slot, _ in trainings):
-        return "unpacked arguments hide the hooks or callbacks of its training"
+    for call, slot in trainings:
+        if argument(call, slot.keyword, slot.position) is None and may_hide(call, slot.position):
+            return "unpacked arguments hide the hooks or callbacks of its training"
     return None
 
 
-def _replacement(module: Module, calls: list[ast.Call], trainings: list[tuple[ast.Call, Slot, str]]) -> Fix:
-    from ._hccl_helpers import Helpers
-
+def _replacement(module: Module, calls: list[ast.Call], trainings: list[_Training]) -> Fix:
     fix = Fix(module)
-    helpers = Helpers(module, fix)
     for call in calls:
-        fix.replace(call, helpers.spell("$hccl_strategy()", call))
-    for call, slot, template in trainings:
-        broadcast = helpers.spell(template, call)
-        given = argument(call, slot.keyword, slot.position)
-        if given is None:
-            fix.add_argument(call, slot.keyword, f"[{broadcast}]")
-        elif isinstance(given, ast.Constant):
-            fix.replace(given, f"[{broadcast}]")
-        elif isinstance(given, ast.List):
-            fix.wrap(given, f"[{broadcast}] + ")
-        else:
-            # A new list: the user's may be a tuple, None, or in use elsewhere.
-            is_compound = isinstance(given, ast.IfExp | ast.NamedExpr)
-            fix.wrap(given, f"[{broadcast}] + list(" + "(" * is_compound, ")" * is_compound + " or ())")
-    helpers.write()
+        fix.replace(call, f"{fix.define(Snippet('hccl', 'hccl_strategy'), call)}()")
+    for training in trainings:
+        _add_broadcast(fix, training)
     return fix
+
+
+def _add_broadcast(fix: Fix, training: _Training) -> None:
+    call, slot = training
+    if slot.keyword == "hooks":
+        broadcaster = fix.define(Snippet("hccl", "HcclBroadcastHook"), call)
+    else:
+        broadcaster = fix.npu("NPUBroadcastGlobalVariablesCallback", call)
+    broadcast = f"[{broadcaster}(0)]"
+    given = argument(call, slot.keyword, slot.position)
+    if given is None:
+        fix.add_argument(call, slot.keyword, broadcast)
+    elif isinstance(given, ast.Constant):
+        fix.replace(given, broadcast)
+    elif isinstance(given, ast.List):
+        fix.wrap(given, f"{broadcast} + ")
+    else:
+        # This makes a new list, since the user's may be a tuple, None, or in use elsewhere.
+        fix.wrap(given, f"{broadcast} + list(", " or ())")

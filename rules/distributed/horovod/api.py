@@ -1,4 +1,4 @@
-"""What each of Horovod's names becomes, and which arguments HCCL can honour."""
+"""What each of Horovod's names becomes, and which of their arguments HCCL supports."""
 
 from __future__ import annotations
 
@@ -6,25 +6,42 @@ import ast
 from typing import NamedTuple
 
 from npumigrate.frameworks.horovod import TENSORFLOW
-from npumigrate.rule_api import Module
-from npumigrate.semantics.signatures import dotted, last_name
+from npumigrate.rule_api import Fix, Module, Obstacle, Snippet
+from npumigrate.semantics.signatures import dotted, last_name, may_hide
 
 
-class Unconvertible(Exception):
-    """Why a file cannot be converted."""
+class NpuName(NamedTuple):
+    """A name that npu_bridge's star import binds, or a member of one, such as "hccl_ops.allreduce"."""
 
-    def __init__(self, at: ast.AST, reason: str) -> None:
-        super().__init__(reason)
-        self.at = at
-        self.module: Module | None = None  # set where it lies in another file
+    path: str
+
+
+# A string is a literal, which is written as it is.
+Counterpart = Snippet | NpuName | str
 
 
 class Member(NamedTuple):
-    """`code` takes the place of the name; its `$names` are those of hccl_helpers.toml."""
+    """One of Horovod's names."""
 
-    code: str
+    counterpart: Counterpart
     # Horovod's parameters in order, then after a "*" those whose place differs between its releases.
-    parameters: str | None = ""  # None for a constant
+    parameters: str = ""
+
+
+class Speller(NamedTuple):
+    """Spells counterparts in one file, and has the fix add the imports and definitions that they need."""
+
+    fix: Fix
+    uses_standalone_keras: bool
+
+    def spell(self, counterpart: Counterpart, at: ast.AST) -> str:
+        if isinstance(counterpart, str):
+            return counterpart
+        if isinstance(counterpart, NpuName):
+            name, dot, member = counterpart.path.partition(".")
+            return self.fix.npu(name, at) + dot + member
+        libraries = {} if self.uses_standalone_keras else {"keras": "tensorflow.keras"}
+        return self.fix.define(counterpart._replace(libraries=libraries), at)
 
 
 _SCHEDULE = "* momentum_correction steps_per_epoch initial_lr"
@@ -33,92 +50,99 @@ _OPTIMIZER = (
     "average_aggregated_gradients num_groups groups"
 )
 _REDUCTION = "op prescale_factor postscale_factor"
+_WRAPPER = NpuName("npu_distributed_optimizer_wrapper")
 
 _COMMON = {
-    "init": Member("$init_hccl", "comm"),
-    "is_initialized": Member("$hccl_is_started"),
-    "rank": Member("$get_npu_rank_id"),
-    "size": Member("$get_npu_rank_size"),
-    "local_rank": Member("$get_npu_local_rank_id"),
-    "local_size": Member("$get_local_rank_size"),  # r1.6.0 has no get_npu_local_rank_size
-    "cross_rank": Member("$hccl_host_id"),
-    "cross_size": Member("$hccl_host_count"),
-    "Compression.none": Member("None", None),
-    "Compression.fp16": Member("None", None),
-    "Average": Member('"mean"', None),
-    "Sum": Member('"sum"', None),
+    "init": Member(Snippet("hccl", "init_hccl"), "comm"),
+    "is_initialized": Member(Snippet("hccl", "hccl_is_started")),
+    "rank": Member(NpuName("get_npu_rank_id")),
+    "size": Member(NpuName("get_npu_rank_size")),
+    "local_rank": Member(NpuName("get_npu_local_rank_id")),
+    "local_size": Member(NpuName("get_local_rank_size")),  # r1.6.0 has no get_npu_local_rank_size
+    "cross_rank": Member(Snippet("hccl", "hccl_host_id")),
+    "cross_size": Member(Snippet("hccl", "hccl_host_count")),
+    "Compression.none": Member("None"),
+    "Compression.fp16": Member("None"),
+    "Average": Member('"mean"'),
+    "Sum": Member('"sum"'),
 }
 _FOR_TENSORFLOW = {
     **_COMMON,
-    "DistributedOptimizer": Member("$npu_distributed_optimizer_wrapper", f"optimizer name use_locking {_OPTIMIZER}"),
-    "allreduce": Member("$npu_allreduce", f"tensor average device_dense device_sparse compression * name {_REDUCTION}"),
-    "_allreduce": Member("$hccl_ops.allreduce", "tensor name"),
-    "allgather": Member("$hccl_ops.allgather", "tensor name"),
-    "broadcast": Member("$hccl_ops.broadcast", "tensor root_rank name"),
-    "broadcast_variables": Member("$hccl_broadcast_variables", "variables root_rank"),
-    "broadcast_global_variables": Member("$hccl_broadcast_global_variables", "root_rank"),
-    "BroadcastGlobalVariablesHook": Member("$HcclBroadcastHook", "root_rank device"),
+    "DistributedOptimizer": Member(_WRAPPER, f"optimizer name use_locking {_OPTIMIZER}"),
+    "allreduce": Member(NpuName("npu_allreduce"), f"tensor average device_dense device_sparse compression * name {_REDUCTION}"),
+    "_allreduce": Member(NpuName("hccl_ops.allreduce"), "tensor name"),
+    "allgather": Member(NpuName("hccl_ops.allgather"), "tensor name"),
+    "broadcast": Member(NpuName("hccl_ops.broadcast"), "tensor root_rank name"),
+    "broadcast_variables": Member(Snippet("hccl", "hccl_broadcast_variables"), "variables root_rank"),
+    "broadcast_global_variables": Member(Snippet("hccl", "hccl_broadcast_global_variables"), "root_rank"),
+    "BroadcastGlobalVariablesHook": Member(Snippet("hccl", "HcclBroadcastHook"), "root_rank device"),
 }
 _FOR_KERAS = {
     **_COMMON,
-    "DistributedOptimizer": Member("$npu_distributed_optimizer_wrapper", f"optimizer name {_OPTIMIZER}"),
-    "allreduce": Member("$hccl_allreduce", f"value name average * compression {_REDUCTION}"),
-    "allgather": Member("$hccl_allgather", "value name"),
-    "broadcast": Member("$hccl_broadcast", "value root_rank name"),
-    "broadcast_global_variables": Member("$hccl_broadcast_weights", "root_rank"),
-    "load_model": Member("$hccl_load_model", "filepath custom_optimizers custom_objects compression"),
-    "callbacks.BroadcastGlobalVariablesCallback": Member("$HcclBroadcastCallback", "root_rank device"),
-    "callbacks.MetricAverageCallback": Member("$HcclMetricAverageCallback", "device"),
+    "DistributedOptimizer": Member(_WRAPPER, f"optimizer name {_OPTIMIZER}"),
+    "allreduce": Member(Snippet("hccl_keras", "hccl_allreduce"), f"value name average * compression {_REDUCTION}"),
+    "allgather": Member(Snippet("hccl_keras", "hccl_allgather"), "value name"),
+    "broadcast": Member(Snippet("hccl_keras", "hccl_broadcast"), "value root_rank name"),
+    "broadcast_global_variables": Member(Snippet("hccl_keras", "hccl_broadcast_weights"), "root_rank"),
+    "load_model": Member(Snippet("hccl_keras", "hccl_load_model"), "filepath custom_optimizers custom_objects compression"),
+    "callbacks.BroadcastGlobalVariablesCallback": Member(Snippet("hccl_keras", "HcclBroadcastCallback"), "root_rank device"),
+    "callbacks.MetricAverageCallback": Member(Snippet("hccl_keras", "HcclMetricAverageCallback"), "device"),
     "callbacks.LearningRateScheduleCallback": Member(
-        "$LearningRateSchedule", f"{_SCHEDULE} multiplier start_epoch end_epoch staircase"
+        Snippet("hccl_keras", "LearningRateSchedule"), f"{_SCHEDULE} multiplier start_epoch end_epoch staircase"
     ),
-    "callbacks.LearningRateWarmupCallback": Member("$LearningRateWarmup", f"{_SCHEDULE} warmup_epochs verbose"),
+    "callbacks.LearningRateWarmupCallback": Member(Snippet("hccl_keras", "LearningRateWarmup"), f"{_SCHEDULE} warmup_epochs verbose"),
 }
-# HCCL stops at exit, and in a graph `join()` only builds an op, which a bare statement never runs.
+# As statements these can go: HCCL stops at exit, and in a graph `join()` only builds an op that nothing runs.
 IDLE_STATEMENTS = ("shutdown", "join")
 GPU_LIBRARY_TESTS = ("nccl_built", "cuda_built", "rocm_built")
-VOCABULARY = frozenset(name.partition(".")[0] for name in (*_FOR_TENSORFLOW, *_FOR_KERAS, *IDLE_STATEMENTS)).union(
+# The attributes by which a value is recognised as the Horovod module.
+KNOWN_ATTRIBUTES = frozenset(name.partition(".")[0] for name in (*_FOR_TENSORFLOW, *_FOR_KERAS, *IDLE_STATEMENTS)).union(
     ("Adasum", "DistributedGradientTape", "allgather_object", "alltoall", "broadcast_object", "elastic")
 )
-# They choose how Horovod moves tensors, or what it prints.
+# These parameters choose how Horovod moves tensors, or what it prints.
 UNNEEDED = frozenset(
     """
     name use_locking device device_dense device_sparse compression gradient_predivide_factor num_groups groups verbose
     average_aggregated_gradients comm backward_passes_per_step prescale_factor postscale_factor
     """.split()  # noqa: SIM905
 )
-_ONLY_ONE = ("backward_passes_per_step", "prescale_factor", "postscale_factor")
+_MUST_BE_ONE = ("backward_passes_per_step", "prescale_factor", "postscale_factor")
 
 
 def members_of(flavour: str | None) -> dict[str, Member]:
-    return {} if flavour is None else _FOR_TENSORFLOW if flavour == TENSORFLOW else _FOR_KERAS
+    if flavour is None:
+        return {}
+    return _FOR_TENSORFLOW if flavour == TENSORFLOW else _FOR_KERAS
 
 
 def arguments_of(module: Module, call: ast.Call, name: str, member: Member) -> dict[str, ast.expr]:
-    """A call's arguments by parameter. Raises `Unconvertible` for those that HCCL cannot honour."""
-    in_order, _, by_keyword = (part.split() for part in (member.parameters or "").partition("*"))
-    if any(isinstance(item, ast.Starred) for item in call.args) or any(item.arg is None for item in call.keywords):
-        raise Unconvertible(call, f"Unpacked arguments hide what Horovod's {name} is asked to do")
+    """Returns a call's arguments by parameter. Raises `Obstacle` for those that HCCL does not support."""
+    before_star, _, after_star = member.parameters.partition("*")
+    in_order, by_keyword = before_star.split(), after_star.split()
+    if may_hide(call, len(call.args)):
+        raise Obstacle(call, f"Unpacked arguments hide what Horovod's {name} is asked to do", module)
     if len(call.args) > len(in_order):
-        raise Unconvertible(call, f"Horovod's releases order the arguments of {name} differently, so they need keywords")
+        reason = f"Horovod's releases order the arguments of {name} differently, so they need keywords"
+        raise Obstacle(call, reason, module)
     given = dict(zip(in_order, call.args, strict=False)) | {item.arg or "": item.value for item in call.keywords}
     for parameter, value in given.items():
-        if parameter not in (*in_order, *by_keyword) or not _is_honoured(module, name, parameter, value):
-            raise Unconvertible(value, f"HCCL has nothing like this `{parameter}` of Horovod's {name}")
+        if parameter not in (*in_order, *by_keyword) or not _is_supported(module, name, parameter, value):
+            raise Obstacle(value, f"HCCL has nothing like this `{parameter}` of Horovod's {name}", module)
     return given
 
 
-def _is_honoured(module: Module, name: str, parameter: str, value: ast.expr) -> bool:
-    if parameter in _ONLY_ONE:
+def _is_supported(module: Module, name: str, parameter: str, value: ast.expr) -> bool:
+    if parameter in _MUST_BE_ONE:
         return all(isinstance(item.node, ast.Constant) and item.node.value == 1 for item in module.values(value))
     if parameter == "comm":
         return all(item.is_none or item.name == "mpi4py.MPI.COMM_WORLD" for item in module.values(value))
     if parameter == "op" and name == "DistributedOptimizer":
-        return last_name(value) == "Average" or adasum_switch(value) is not None
+        return last_name(value) == "Average" or adasum_flag(value) is not None
     return True
 
 
-def adasum_switch(op: ast.expr) -> str | None:
-    """The flag in `hvd.Adasum if flag else hvd.Average`, a line that many scripts copy from Horovod's examples."""
-    is_choice = isinstance(op, ast.IfExp) and (last_name(op.body), last_name(op.orelse)) == ("Adasum", "Average")
-    return dotted(op.test) if isinstance(op, ast.IfExp) and is_choice else None
+def adasum_flag(op: ast.expr) -> str | None:
+    """Returns the flag in `hvd.Adasum if flag else hvd.Average`, which many scripts copy from Horovod's examples."""
+    if isinstance(op, ast.IfExp) and last_name(op.body) == "Adasum" and last_name(op.orelse) == "Average":
+        return dotted(op.test)
+    return None

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
 from npumigrate.frameworks.horovod import TENSORFLOW, HorovodUse
-from npumigrate.rule_api import Fix, Module
+from npumigrate.rule_api import Fix, Module, Obstacle, Snippet
 from npumigrate.semantics.scopes import end_of, start_of
-from npumigrate.semantics.signatures import dotted
+from npumigrate.semantics.signatures import dotted, last_name
 
-from .._hccl_helpers import Helpers
-from .api import GPU_LIBRARY_TESTS, UNNEEDED, Member, Unconvertible, adasum_switch, arguments_of, members_of
+from .api import (
+    GPU_LIBRARY_TESTS, UNNEEDED, Counterpart, Member, NpuName, Speller, adasum_flag, arguments_of, members_of,
+)
 
-# The others are called differently from their HCCL forms.
-_PASSED_AS_THEY_ARE = ("init", "is_initialized", "rank", "size", "local_rank", "local_size", "load_model")
+# These functions are called in the same way as their counterparts, so they can be passed as values.
+_SAME_SIGNATURE = ("init", "is_initialized", "rank", "size", "local_rank", "local_size", "load_model")
 # Like Horovod's, these raise ValueError before initialisation. npu_bridge's cached ones raise NameError.
-_ASKED_OF_HCCL = {"rank": "$get_rank_id", "size": "$get_rank_size", "local_rank": "$get_local_rank_id"}
+_UNCACHED = {"rank": NpuName("get_rank_id"), "size": NpuName("get_rank_size"), "local_rank": NpuName("get_local_rank_id")}
+_DEFAULTS = {"average": (None, True), "op": (None,), "sparse_as_dense": (None, False)}
 
 
 def call_of(module: Module, use: HorovodUse) -> ast.Call | None:
@@ -24,119 +25,130 @@ def call_of(module: Module, use: HorovodUse) -> ast.Call | None:
     return outer if isinstance(outer, ast.Call) and outer.func is use.node else None
 
 
-def member_of(use: HorovodUse, flavour: str | None) -> Member:
+def member_of(module: Module, use: HorovodUse, flavour: str | None) -> Member:
+    """Raises `Obstacle` for a name that is not in the table, or that is assigned to."""
     member = members_of(flavour).get(use.member)
     if member is None or not isinstance(getattr(use.node, "ctx", None), ast.Load):
-        raise Unconvertible(use.node, f"Horovod's {use.member.removeprefix('horovod.')} has no HCCL counterpart here")
+        name = use.member.removeprefix("horovod.")
+        raise Obstacle(use.node, f"Horovod's {name} has no HCCL counterpart here", module)
     return member
 
 
-def dropped_arguments(module: Module, use: HorovodUse) -> Iterator[ast.expr]:
+def dropped_arguments(module: Module, use: HorovodUse) -> list[ast.expr]:
     call, member = call_of(module, use), members_of(use.flavour).get(use.member)
-    if call and member:
-        for parameter, value in arguments_of(module, call, use.member, member).items():
-            if _is_dropped(use, parameter, value):
-                yield value
+    if call is None or member is None:
+        return []
+    given = arguments_of(module, call, use.member, member)
+    return [value for parameter, value in given.items() if _is_dropped(use, parameter, value)]
 
 
 def _is_dropped(use: HorovodUse, parameter: str, value: ast.expr) -> bool:
     if parameter in UNNEEDED or (parameter == "op" and use.member == "DistributedOptimizer"):
         return True
-    defaults = {"average": (None, True), "op": (None,), "sparse_as_dense": (None, False)}.get(parameter, ())
-    return isinstance(value, ast.Constant) and value.value in defaults
+    return isinstance(value, ast.Constant) and value.value in _DEFAULTS.get(parameter, ())
 
 
-def convert(module: Module, use: HorovodUse, fix: Fix, helpers: Helpers) -> None:
+def convert(module: Module, use: HorovodUse, speller: Speller) -> None:
+    """Adds the edits for one use to the speller's fix."""
     call = call_of(module, use)
     if call and use.member in GPU_LIBRARY_TESTS:
-        fix.replace(call, "False")
+        speller.fix.replace(call, "False")
         return
-    member = member_of(use, use.flavour)
-    if call is None:
-        if member.parameters is not None and use.member not in _PASSED_AS_THEY_ARE:
-            raise Unconvertible(use.node, f"Horovod's {use.member} is handed on or extended here, not called")
-        fix.replace(use.node, helpers.spell(member.code, use.node))
-        return
+    member = member_of(module, use, use.flavour)
+    is_constant = isinstance(member.counterpart, str)
+    if call:
+        counterpart = _convert_call(module, use, call, member, speller)
+    elif is_constant or use.member in _SAME_SIGNATURE:
+        counterpart = member.counterpart
+    else:
+        raise Obstacle(use.node, f"Horovod's {use.member} is passed as a value or extended here, not called")
+    speller.fix.replace(use.node, speller.spell(counterpart, use.node))
+
+
+def _convert_call(module: Module, use: HorovodUse, call: ast.Call, member: Member, speller: Speller) -> Counterpart:
+    """Edits a call's arguments, and returns what to call."""
+    fix = speller.fix
     given = _drop_arguments(module, use, call, member, fix)
-    code = member.code
     if use.member == "DistributedOptimizer":
-        code = _optimizer(module, use, call, given, fix, helpers) or code
-    elif use.member in _ASKED_OF_HCCL and _expects_value_error(module, call):
-        code = _ASKED_OF_HCCL[use.member]
-    elif use.member == "allreduce":
-        _reduction(call, given, fix)
+        return _convert_optimizer(module, use, call, given, speller)
+    if use.member in _UNCACHED and _expects_value_error(module, call):
+        return _UNCACHED[use.member]
+    if use.member == "allreduce":
+        _convert_reduction(call, given, fix)
     elif use.member == "_allreduce":
         fix.add_argument(call, "reduction", '"sum"')
     elif use.flavour == TENSORFLOW and use.member == "allgather":
-        fix.add_argument(call, "rank_size", helpers.spell("$get_npu_rank_size()", call))
+        fix.add_argument(call, "rank_size", f"{fix.npu('get_npu_rank_size', call)}()")
     elif use.flavour == TENSORFLOW and use.member == "broadcast" and "tensor" in given:
+        # HCCL's broadcast takes and returns a list.
         fix.wrap(given["tensor"], "[", "]").wrap(call, "", "[0]")
-    fix.replace(use.node, helpers.spell(code, use.node))
+    return member.counterpart
 
 
 def _expects_value_error(module: Module, call: ast.Call) -> bool:
-    handlers = (handler for outer in module.ancestors(call) for handler in getattr(outer, "handlers", ()))
-    return any(handler.type and "ValueError" in module.source.code(handler.type) for handler in handlers)
+    """Recognises `try: hvd.rank()` with `except ValueError: hvd.init()`."""
+    handlers = [handler for outer in module.ancestors(call) if isinstance(outer, ast.Try) for handler in outer.handlers]
+    caught = (node for handler in handlers if handler.type for node in ast.walk(handler.type))
+    return "ValueError" in map(last_name, caught)
 
 
 def _drop_arguments(module: Module, use: HorovodUse, call: ast.Call, member: Member, fix: Fix) -> dict[str, ast.expr]:
+    """Returns the arguments that stay."""
     kept = {}
     for parameter, value in arguments_of(module, call, use.member, member).items():
         if _is_dropped(use, parameter, value):
             fix.remove_argument(call, value)
         else:
             kept[parameter] = value
-        if switch := adasum_switch(value):
-            fix.insert_before(module.statement(call), [f"if {switch}:", '    raise ValueError("HCCL has no Adasum")'])
+        if flag := adasum_flag(value):
+            fix.insert_before(module.statement(call), [f"if {flag}:", '    raise ValueError("HCCL has no Adasum")'])
     return kept
 
 
-def _reduction(call: ast.Call, given: dict[str, ast.expr], fix: Fix) -> None:
+def _convert_reduction(call: ast.Call, given: dict[str, ast.expr], fix: Fix) -> None:
     if "tensor" in given and given["tensor"] not in call.args:
         fix.name_argument(call, given["tensor"], "values")
     if "op" in given and "average" in given:
-        raise Unconvertible(call, "Horovod's allreduce is given both `average` and `op`")
+        raise Obstacle(call, "Horovod's allreduce is given both `average` and `op`")
     if "op" in given:
         fix.name_argument(call, given["op"], "reduction")
     elif average := given.get("average"):
         fix.name_argument(call, average, "reduction")
-        if isinstance(average, ast.Constant):
+        if isinstance(average, ast.Constant):  # a true one was dropped
             fix.replace(average, '"sum"')
         else:
-            needs_brackets = isinstance(average, ast.IfExp | ast.NamedExpr)
-            fix.wrap(average, '"mean" if ' + "(" * needs_brackets, ")" * needs_brackets + ' else "sum"')
+            fix.wrap(average, '"mean" if ', ' else "sum"')
 
 
-def _optimizer(
-    module: Module, use: HorovodUse, call: ast.Call, given: dict[str, ast.expr], fix: Fix, helpers: Helpers
-) -> str | None:
-    """Returns the callee, where that is not the usual one."""
+def _convert_optimizer(
+    module: Module, use: HorovodUse, call: ast.Call, given: dict[str, ast.expr], speller: Speller
+) -> Counterpart:
     plain = given.get("optimizer")
     # npu_bridge's function changes the optimizer itself. Its class, like Horovod, leaves that as it was.
     is_kept = plain is not None and use.flavour == TENSORFLOW and _is_read_later(module, call, plain)
-    wrapper = "$NPUDistributedOptimizer" if is_kept else "$npu_distributed_optimizer_wrapper"
+    wrapper = NpuName("NPUDistributedOptimizer" if is_kept else "npu_distributed_optimizer_wrapper")
     dense = given.get("sparse_as_dense")
     if dense is None:
         return wrapper
     if isinstance(dense, ast.Constant):
-        fix.remove_argument(call, dense)
+        speller.fix.remove_argument(call, dense)
     else:
-        fix.name_argument(call, dense, "wanted")
-    fix.wrap(call, helpers.spell(f"{wrapper}(", call), ")")
-    return "$dense_gradients"
+        speller.fix.name_argument(call, dense, "wanted")
+    speller.fix.wrap(call, f"{speller.spell(wrapper, call)}(", ")")
+    return Snippet("hccl", "dense_gradients")
 
 
 def _is_read_later(module: Module, call: ast.Call, optimizer: ast.expr) -> bool:
-    """Whether a tf.train optimizer goes on computing gradients under its own name."""
-    statement = module.statement(call)
+    """Whether a tf.train optimizer still computes gradients under its own name, after `call` has wrapped it."""
     name = dotted(optimizer)
-    if name is None or name in map(dotted, getattr(statement, "targets", ())):
+    if name is None or name in map(dotted, getattr(module.statement(call), "targets", ())):
         return False
-    uses = (use for method in ("compute_gradients", "minimize") for use in module.calls_named(method))
-    return not any(".keras." in origin for origin in module.names(optimizer)) and any(
-        isinstance(use.func, ast.Attribute)
-        and dotted(use.func.value) == name
-        and start_of(use) > end_of(call)
-        and module.function(use) is module.function(call)
-        for use in uses
+    if any(".keras." in origin for origin in module.names(optimizer)):
+        return False
+    return any(
+        isinstance(later.func, ast.Attribute)
+        and dotted(later.func.value) == name
+        and start_of(later) > end_of(call)
+        and module.function(later) is module.function(call)
+        for later in (*module.calls_named("compute_gradients"), *module.calls_named("minimize"))
     )
