@@ -42,7 +42,7 @@ class OwnUses(NamedTuple):
 
     # Those that can be replaced where they stand, such as `hvd.rank`.
     direct: list[HorovodUse]
-    # By import, those that need its name to stay bound: `f(hvd)`, `if hvd`, or a name with another meaning on some runs.
+    # By import, those that need its name to stay bound: `f(hvd)`, `if hvd`, or a name with several meanings.
     indirect: dict[ast.alias, list[ast.expr]]
 
 

@@ -30,7 +30,13 @@ TAKEN = frozenset(
     showprefixforinfo stderrthreshold test_random_seed test_srcdir test_tmpdir use_cprofile_for_profiling v verbosity
     """.split()  # noqa: SIM905
 )
-_HOMES = ("tensorflow.flags", "tensorflow.app.flags", "tensorflow.python.platform.flags", "absl.flags", "absl.app.flags")
+_HOMES = (
+    "tensorflow.flags",
+    "tensorflow.app.flags",
+    "tensorflow.python.platform.flags",
+    "absl.flags",
+    "absl.app.flags",
+)
 _FLAG_TYPES = (
     "alias", "bool", "boolean", "enum", "enum_class", "float", "integer", "list", "multi", "multi_enum",
     "multi_enum_class", "multi_float", "multi_integer", "multi_string", "spaceseplist", "string",

@@ -16,7 +16,7 @@ from npumigrate.frameworks.keras.calls import keras_path
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.call_graph import is_conditional
 from npumigrate.semantics.mentions import reads_of, words_in
-from npumigrate.semantics.signatures import argument, dotted, last_name
+from npumigrate.semantics.signatures import argument, dotted
 
 PHASE = Phase.MAIN
 EXAMPLE = """\
@@ -67,11 +67,8 @@ def _can_be_skipped(module: Module, call: ast.Call) -> bool:
 
 def _tests_the_gpu_count(test: ast.expr, count: ast.expr | None) -> bool:
     """Recognises `if args.num_gpus > 1`, and `if n > 1` around a call with `gpus=n`."""
-    for node in ast.walk(test):
-        is_literal = isinstance(node, ast.Constant)
-        if count is not None and not is_literal and ast.dump(node) == ast.dump(count):
-            return True
-        term = str(node.value) if isinstance(node, ast.Constant) else last_name(node)
-        if words_in(term or "") & _GPU_COUNT_WORDS:
-            return True
-    return False
+    if words_in(ast.unparse(test)) & _GPU_COUNT_WORDS:
+        return True
+    if count is None or isinstance(count, ast.Constant):
+        return False
+    return ast.dump(count) in map(ast.dump, ast.walk(test))

@@ -19,7 +19,7 @@ from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.keras.calls import training_calls
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, Snippet
 from npumigrate.semantics.arguments import Slot
-from npumigrate.semantics.mentions import mentions
+from npumigrate.semantics.mentions import mentions, words_in
 from npumigrate.semantics.scopes import FUNCTIONS
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
@@ -42,6 +42,8 @@ _STRATEGIES = (
     "tensorflow.contrib.distribute.python.mirrored_strategy.MirroredStrategy",
 )
 _OWN_LOOP = ("experimental_run_v2", "experimental_run", "call_for_each_replica")
+_NPU_WORDS = frozenset(("npu", "npus", "ascend", "davinci"))
+_DEVICE_WORDS = frozenset(("gpu", "gpus", "cpu", "cuda", "tpu", "chip", "device", "platform", "hardware"))
 
 
 class _Training(NamedTuple):
@@ -78,6 +80,18 @@ def _uncalled_strategies(module: Module, calls: list[ast.Call]) -> Iterator[Find
     for node, _ in mentions(module, _STRATEGIES):
         if node not in called and isinstance(module.parent(node), ast.ClassDef | ast.Dict | ast.Assign):
             yield Finding(node, f"{last_name(node)} cannot drive NPUs. Replace it as docs/several-devices.md shows.")
+
+
+def _depends_on_the_device(module: Module, call: ast.Call) -> bool:
+    """Recognises `if not use_npu: ...` and `if use_gpu: ... else: ...` around a call.
+
+    Once the file has NPU code, such a branch counts as one for GPU runs. So it must not block the first run either.
+    """
+    for branch, _ in module.branches(call):
+        words = words_in(ast.unparse(branch.test))
+        if words & _NPU_WORDS or (words & _DEVICE_WORDS and branch.orelse):
+            return True
+    return False
 
 
 def _trainings(module: Module) -> Iterator[_Training]:

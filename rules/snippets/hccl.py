@@ -5,11 +5,20 @@ import os
 
 import tensorflow as tf
 from npu_bridge.npu_init import (
-    close_session, get_local_rank_size, get_npu_rank_id, get_npu_rank_size, hccl_ops, init_resource, npu_allreduce,
-    npu_strategy, shutdown_resource,
+    close_session,
+    get_local_rank_size,
+    get_npu_rank_id,
+    get_npu_rank_size,
+    hccl_ops,
+    init_resource,
+    npu_allreduce,
+    npu_strategy,
+    shutdown_resource,
 )
 
 
+# The formatter would make the code in users' files longer.
+# fmt: off
 def init_hccl():
     """Start HCCL, once in a process, and stop it at exit."""
     if hasattr(init_resource, "started"):

@@ -10,6 +10,8 @@ from npu_bridge.npu_init import get_npu_rank_size, hccl_ops, npu_allreduce, npu_
 from .hccl import hccl_broadcast_variables
 
 
+# The formatter would make the code in users' files longer.
+# fmt: off
 def hccl_allreduce(value, reduction="mean"):
     tensor = tf.constant(value)
     if tensor.dtype == tf.float64:  # which HCCL cannot add

@@ -3,10 +3,26 @@
 Only the members that the project needs are written.
 """
 
-from npu_bridge.npu_init import (get_local_rank_size, get_npu_local_rank_id, get_npu_rank_id, get_npu_rank_size, npu_distributed_optimizer_wrapper)
+from npu_bridge.npu_init import (
+    get_local_rank_size,
+    get_npu_local_rank_id,
+    get_npu_rank_id,
+    get_npu_rank_size,
+    npu_distributed_optimizer_wrapper,
+)
 
-from .hccl import (dense_gradients, hccl_host_count, hccl_host_id, hccl_is_started, init_hccl)
-from .hccl_keras import (HcclBroadcastCallback, HcclMetricAverageCallback, LearningRateSchedule, LearningRateWarmup, hccl_allgather, hccl_allreduce, hccl_broadcast, hccl_broadcast_weights, hccl_load_model)
+from .hccl import dense_gradients, hccl_host_count, hccl_host_id, hccl_is_started, init_hccl
+from .hccl_keras import (
+    HcclBroadcastCallback,
+    HcclMetricAverageCallback,
+    LearningRateSchedule,
+    LearningRateWarmup,
+    hccl_allgather,
+    hccl_allreduce,
+    hccl_broadcast,
+    hccl_broadcast_weights,
+    hccl_load_model,
+)
 
 
 class Hccl(object):

@@ -3,9 +3,26 @@
 Only the members that the project needs are written.
 """
 
-from npu_bridge.npu_init import (get_local_rank_size, get_npu_local_rank_id, get_npu_rank_id, get_npu_rank_size, hccl_ops, npu_allreduce, npu_distributed_optimizer_wrapper)
+from npu_bridge.npu_init import (
+    get_local_rank_size,
+    get_npu_local_rank_id,
+    get_npu_rank_id,
+    get_npu_rank_size,
+    hccl_ops,
+    npu_allreduce,
+    npu_distributed_optimizer_wrapper,
+)
 
-from .hccl import (HcclBroadcastHook, dense_gradients, hccl_broadcast_global_variables, hccl_broadcast_variables, hccl_host_count, hccl_host_id, hccl_is_started, init_hccl)
+from .hccl import (
+    HcclBroadcastHook,
+    dense_gradients,
+    hccl_broadcast_global_variables,
+    hccl_broadcast_variables,
+    hccl_host_count,
+    hccl_host_id,
+    hccl_is_started,
+    init_hccl,
+)
 
 
 class Hccl(object):

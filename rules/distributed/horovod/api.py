@@ -69,7 +69,9 @@ _COMMON = {
 _FOR_TENSORFLOW = {
     **_COMMON,
     "DistributedOptimizer": Member(_WRAPPER, f"optimizer name use_locking {_OPTIMIZER}"),
-    "allreduce": Member(NpuName("npu_allreduce"), f"tensor average device_dense device_sparse compression * name {_REDUCTION}"),
+    "allreduce": Member(
+        NpuName("npu_allreduce"), f"tensor average device_dense device_sparse compression * name {_REDUCTION}"
+    ),
     "_allreduce": Member(NpuName("hccl_ops.allreduce"), "tensor name"),
     "allgather": Member(NpuName("hccl_ops.allgather"), "tensor name"),
     "broadcast": Member(NpuName("hccl_ops.broadcast"), "tensor root_rank name"),
@@ -84,21 +86,27 @@ _FOR_KERAS = {
     "allgather": Member(Snippet("hccl_keras", "hccl_allgather"), "value name"),
     "broadcast": Member(Snippet("hccl_keras", "hccl_broadcast"), "value root_rank name"),
     "broadcast_global_variables": Member(Snippet("hccl_keras", "hccl_broadcast_weights"), "root_rank"),
-    "load_model": Member(Snippet("hccl_keras", "hccl_load_model"), "filepath custom_optimizers custom_objects compression"),
-    "callbacks.BroadcastGlobalVariablesCallback": Member(Snippet("hccl_keras", "HcclBroadcastCallback"), "root_rank device"),
+    "load_model": Member(
+        Snippet("hccl_keras", "hccl_load_model"), "filepath custom_optimizers custom_objects compression"
+    ),
+    "callbacks.BroadcastGlobalVariablesCallback": Member(
+        Snippet("hccl_keras", "HcclBroadcastCallback"), "root_rank device"
+    ),
     "callbacks.MetricAverageCallback": Member(Snippet("hccl_keras", "HcclMetricAverageCallback"), "device"),
     "callbacks.LearningRateScheduleCallback": Member(
         Snippet("hccl_keras", "LearningRateSchedule"), f"{_SCHEDULE} multiplier start_epoch end_epoch staircase"
     ),
-    "callbacks.LearningRateWarmupCallback": Member(Snippet("hccl_keras", "LearningRateWarmup"), f"{_SCHEDULE} warmup_epochs verbose"),
+    "callbacks.LearningRateWarmupCallback": Member(
+        Snippet("hccl_keras", "LearningRateWarmup"), f"{_SCHEDULE} warmup_epochs verbose"
+    ),
 }
 # As statements these can go: HCCL stops at exit, and in a graph `join()` only builds an op that nothing runs.
 IDLE_STATEMENTS = ("shutdown", "join")
 GPU_LIBRARY_TESTS = ("nccl_built", "cuda_built", "rocm_built")
 # The attributes by which a value is recognised as the Horovod module.
-KNOWN_ATTRIBUTES = frozenset(name.partition(".")[0] for name in (*_FOR_TENSORFLOW, *_FOR_KERAS, *IDLE_STATEMENTS)).union(
-    ("Adasum", "DistributedGradientTape", "allgather_object", "alltoall", "broadcast_object", "elastic")
-)
+KNOWN_ATTRIBUTES = frozenset(
+    name.partition(".")[0] for name in (*_FOR_TENSORFLOW, *_FOR_KERAS, *IDLE_STATEMENTS)
+).union(("Adasum", "DistributedGradientTape", "allgather_object", "alltoall", "broadcast_object", "elastic"))
 # These parameters choose how Horovod moves tensors, or what it prints.
 UNNEEDED = frozenset(
     """

@@ -10,13 +10,25 @@ from npumigrate.semantics.scopes import end_of, start_of
 from npumigrate.semantics.signatures import dotted, last_name
 
 from .api import (
-    GPU_LIBRARY_TESTS, UNNEEDED, Counterpart, Member, NpuName, Speller, adasum_flag, arguments_of, members_of,
+    GPU_LIBRARY_TESTS,
+    UNNEEDED,
+    Counterpart,
+    Member,
+    NpuName,
+    Speller,
+    adasum_flag,
+    arguments_of,
+    members_of,
 )
 
 # These functions are called in the same way as their counterparts, so they can be passed as values.
 _SAME_SIGNATURE = ("init", "is_initialized", "rank", "size", "local_rank", "local_size", "load_model")
 # Like Horovod's, these raise ValueError before initialisation. npu_bridge's cached ones raise NameError.
-_UNCACHED = {"rank": NpuName("get_rank_id"), "size": NpuName("get_rank_size"), "local_rank": NpuName("get_local_rank_id")}
+_UNCACHED = {
+    "rank": NpuName("get_rank_id"),
+    "size": NpuName("get_rank_size"),
+    "local_rank": NpuName("get_local_rank_id"),
+}
 _DEFAULTS = {"average": (None, True), "op": (None,), "sparse_as_dense": (None, False)}
 
 

@@ -5,10 +5,17 @@ from __future__ import annotations
 import ast
 
 from npumigrate.frameworks.horovod import (
-    KERAS, TF_KERAS, HorovodUse, bound_name, bound_target, horovod_imports, is_exported, own_uses, split,
+    KERAS,
+    TF_KERAS,
+    HorovodUse,
+    bound_name,
+    bound_target,
+    horovod_imports,
+    is_exported,
+    own_uses,
+    split,
 )
 from npumigrate.rule_api import Fix, Module, Obstacle
-from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import last_name
 from npumigrate.source.lexer import tokens
 

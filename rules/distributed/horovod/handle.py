@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import ast
 
-from npumigrate.frameworks.horovod import TENSORFLOW, HorovodUse, bound_target, horovod_imports, own_uses, passed_uses, split
+from npumigrate.frameworks.horovod import (
+    TENSORFLOW,
+    HorovodUse,
+    bound_target,
+    horovod_imports,
+    own_uses,
+    passed_uses,
+    split,
+)
 from npumigrate.rule_api import Module, Obstacle, Snippet
 
 from .api import IDLE_STATEMENTS, KNOWN_ATTRIBUTES, UNNEEDED, adasum_flag, arguments_of, members_of

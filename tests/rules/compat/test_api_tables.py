@@ -9,6 +9,8 @@ from running import run_source
 
 from npumigrate.frameworks.eager import VERSION_2_NAMES
 
+pytestmark = pytest.mark.tensorflow
+
 # Standalone Keras is not part of the runtime.
 UNSUPPORTED = [name for name in groups() if name.startswith("tensorflow.")]
 PROBE = """

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from npumigrate.rules.compat import _old_names
 from npumigrate.rules.compat._old_names import PACKAGES, old_names
 from running import run_source
@@ -34,6 +35,7 @@ print(json.dumps({name: None if item is None else parameters(item) for name, ite
 NOT_IN_THE_RUNTIME = ("scipy", "sklearn")
 
 
+@pytest.mark.tensorflow
 def test_old_names_are_gone_and_replacements_exist(tmp_path, runtime):
     entries = [entry for entry in old_names().values() if package_of(entry.old) not in NOT_IN_THE_RUNTIME]
     if runtime.kind != "tf1":

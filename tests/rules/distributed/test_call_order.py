@@ -40,7 +40,7 @@ def test_a_call_that_a_run_can_skip_does_not_block(rule, expected, script, tmp_p
 @pytest.mark.parametrize(("call", "blocks"), [("cluster.join()", True), ("if sys.argv[1:]: cluster.join()", False)])
 def test_server_in_another_file(call, blocks, tmp_path):
     files = {
-        "cluster.py": "import tensorflow as tf\ndef start():\n    return tf.train.Server({})\ndef join():\n    start()\n",
+        "cluster.py": HEAD + "def start():\n    return tf.train.Server({})\ndef join():\n    start()\n",
         "main.py": f"{HEAD}import cluster\ndef run(_):\n    {call}\ntf.app.run(run)\n",
     }
 

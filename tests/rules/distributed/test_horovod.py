@@ -57,6 +57,7 @@ def contents(folder):
     return {path.name: path.read_text() for path in folder.glob("*.py")}
 
 
+@pytest.mark.tensorflow
 def test_session_job_computes_what_it_did_with_its_own_graph_seed(tmp_path):
     # Not `seeded`, which would hide an op added before the random one.
     after = run_ranks(migrate(tmp_path, (FIXTURES / "session.before.py").read_bytes()).path)
@@ -67,12 +68,14 @@ def test_session_job_computes_what_it_did_with_its_own_graph_seed(tmp_path):
     assert all(session.on_npu for session in after[1].sessions)
 
 
+@pytest.mark.tensorflow
 def test_keras_job_computes_what_it_did(tmp_path):
     after = printed(migrate(tmp_path, (FIXTURES / "keras.before.py").read_bytes()).path)
 
     assert after == [printed(FIXTURES / "keras.before.py", horovod=True, cwd=tmp_path)[0]] * 2
 
 
+@pytest.mark.tensorflow
 def test_loaded_model_keeps_its_optimizer_state_and_averages(tmp_path):
     script = """
         import numpy as np
@@ -94,7 +97,8 @@ def test_loaded_model_keeps_its_optimizer_state_and_averages(tmp_path):
     assert lines == [lines[0]] * 4
 
 
-def test_project_that_hands_the_module_around(tmp_path):
+@pytest.mark.tensorflow
+def test_project_that_passes_the_module_around(tmp_path):
     results = migrate_project(tmp_path, PROJECT)
 
     assert [name for name, result in results.items() if not result.changed] == ["data.py"]
@@ -103,13 +107,13 @@ def test_project_that_hands_the_module_around(tmp_path):
 
 @pytest.mark.parametrize("order", [sorted(PROJECT), sorted(PROJECT, reverse=True)])
 def test_files_one_by_one_end_as_they_do_together(order, tmp_path):
-    migrate_project(tmp_path / "together", PROJECT, no_obs=True)
+    migrate_project(tmp_path / "together", PROJECT)
     write_project(tmp_path / "apart", PROJECT)
 
-    reports = [command(name, "--inplace", "--no-obs", cwd=tmp_path / "apart").errors for name in order]
+    reports = [command(name, "--inplace", cwd=tmp_path / "apart").errors for name in order]
 
     assert contents(tmp_path / "apart") == contents(tmp_path / "together")
-    assert "still use Horovod" in reports[0]
+    assert "Other files of this job need the same change" in reports[0]
 
 
 @pytest.mark.parametrize(
@@ -153,6 +157,7 @@ def test_what_cannot_be_converted_leaves_the_file_whole(code, tmp_path):
     assert [note.blocking for note in result.of("horovod")] == [True]
 
 
+@pytest.mark.tensorflow
 @pytest.mark.parametrize(
     "code",
     [
@@ -178,6 +183,7 @@ def test_any_spelling_runs_without_horovod(code, tmp_path):
     assert run_ranks(result.path, ranks=1)[0].stdout.strip()[-1] in "01"
 
 
+@pytest.mark.tensorflow
 def test_optimizer_that_is_also_used_plain_stays_plain_and_needs_no_job_id(tmp_path):
     script = """
         import os
@@ -223,6 +229,7 @@ def test_dormant_horovod_in_a_port_by_hand_stays(tmp_path):
     assert [note.blocking for note in result.of("horovod")] == [False]
 
 
+@pytest.mark.tensorflow
 def test_adasum_behind_a_flag_becomes_an_error(tmp_path):
     code = "import sys\nadasum = len(sys.argv) > 1\nplain = tf.train.AdamOptimizer()\nhvd.init()\n"
     code += "hvd.DistributedOptimizer(plain, op=hvd.Adasum if adasum else hvd.Average)\n"
@@ -232,12 +239,14 @@ def test_adasum_behind_a_flag_becomes_an_error(tmp_path):
     assert "HCCL has no Adasum" in run_script(script, "--adasum", check=False).stderr
 
 
+@pytest.mark.tensorflow
 def test_switches_reach_the_session_that_starts_hccl(tmp_path):
     script = migrate(tmp_path, HEAD + "hvd.init()\n", precision="force_fp32").path
 
     assert [session.options["precision_mode"] for session in run_script(script).sessions] == ["force_fp32"]
 
 
+@pytest.mark.tensorflow
 def test_notebook_and_python_2(tmp_path):
     def cell(source):
         return {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None, "source": source}

@@ -4,6 +4,8 @@ import pytest
 from migrating import migrate
 from running import run_ranks
 
+pytestmark = pytest.mark.tensorflow
+
 HEAD = """
 import os
 import numpy as np
