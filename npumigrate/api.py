@@ -49,6 +49,7 @@ def migrate_source(
 
 
 def _as_field(key: str, value: Any) -> Any:
+    """A keyword's value in the type of its `Settings` field: `ignore="slim"` is a tuple, and `aoe=2` is text."""
     if isinstance(getattr(Settings, key, None), tuple):
         return (value,) if isinstance(value, str) else tuple(value)
     return value if value is None or isinstance(value, bool) else str(value)

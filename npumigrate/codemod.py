@@ -12,6 +12,8 @@ from libcst.codemod import CodemodCommand, CodemodContext
 from npumigrate.api import migrate_source
 from npumigrate.settings import Settings
 
+_ACTION_FOR_TYPE: dict[type, str] = {tuple: "append", bool: "store_true"}
+
 
 class MigrateCommand(CodemodCommand):
     DESCRIPTION = "Migrates TensorFlow 1.x training code to Ascend NPUs."
@@ -19,7 +21,7 @@ class MigrateCommand(CodemodCommand):
     @staticmethod
     def add_args(parser: argparse.ArgumentParser) -> None:
         for field in fields(Settings):
-            action = {tuple: "append", bool: "store_true"}.get(type(field.default), "store")
+            action = _ACTION_FOR_TYPE.get(type(field.default), "store")
             parser.add_argument("--" + field.name.replace("_", "-"), action=action, help="See npumigrate --help.")
 
     def __init__(self, context: CodemodContext, **options: Any) -> None:

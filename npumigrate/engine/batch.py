@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import gc
+import math
 import os
 import signal
+import threading
 from collections.abc import Iterator, Sequence
 
 from npumigrate.engine.files import FileResult, migrate_file
@@ -13,9 +15,10 @@ from npumigrate.frameworks.names import new_project
 from npumigrate.settings import Settings
 from npumigrate.source.discovery import Found
 
-# Neighbours share what they parse, so a worker takes a run of them.
+# Files in one folder import the same modules, so a worker takes many in a row and parses those once.
 _FILES_A_TASK = 100
 _FILES_WORTH_A_WORKER = 60
+_WORKERS_WINDOWS_ALLOWS = 61
 
 
 class _Worker:
@@ -26,7 +29,7 @@ class _Worker:
     def migrate(self, found: Found) -> FileResult:
         if found.error:
             return FileResult(found.path, "failed", error=found.error)
-        # Syntax trees are full of cycles and live until the project lets go, so collecting sooner finds nothing.
+        # Syntax trees stay in use until the project drops them, so an earlier garbage collection would free nothing.
         gc.disable()
         try:
             result = migrate_file(found.path, self._settings, self._project)
@@ -36,28 +39,37 @@ class _Worker:
         finally:
             gc.freeze()
             gc.enable()
-        return result if result.status == "changed" else result._replace(original=b"", migrated=b"")
+        if result.status == "changed":
+            return result
+        return result._replace(original=b"", migrated=b"")
 
 
 def migrate_all(files: Sequence[Found], settings: Settings, jobs: int | None = None) -> Iterator[FileResult]:
     """Results in the order given. Only those of changed files hold the bytes."""
     selected = frozenset(os.path.realpath(found.path) for found in files)
-    workers = min(jobs, len(files)) if jobs else min(_cores(), len(files) // _FILES_WORTH_A_WORKER)
+    workers = _worker_count(len(files), jobs)
     if workers <= 1:
         yield from map(_Worker(settings, selected).migrate, files)
         return
+    # multiprocessing is slow to import, and small runs do not use it.
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-    # Windows can wait on at most 61 processes.
-    pool = ProcessPoolExecutor(min(workers, 61), initializer=_start_worker, initargs=(settings, selected))
+    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(settings, selected))
+    files_a_task = min(_FILES_A_TASK, math.ceil(len(files) / (2 * workers)))
     try:
-        yield from pool.map(_migrate, files, chunksize=min(_FILES_A_TASK, -(-len(files) // (2 * workers))))
+        yield from pool.map(_migrate, files, chunksize=files_a_task)
     except BrokenProcessPool:
         raise NpumigrateError(
             "a worker process was killed, perhaps for lack of memory. Nothing was written. Try --jobs 1."
         ) from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _worker_count(files: int, jobs: int | None) -> int:
+    if jobs:
+        return min(jobs, files, _WORKERS_WINDOWS_ALLOWS)
+    return min(_cores(), files // _FILES_WORTH_A_WORKER, _WORKERS_WINDOWS_ALLOWS)
 
 
 def _cores() -> int:
@@ -69,7 +81,6 @@ _worker: _Worker
 
 def _start_worker(settings: Settings, selected: frozenset[str]) -> None:
     import multiprocessing
-    import threading
 
     global _worker
     _worker = _Worker(settings, selected)

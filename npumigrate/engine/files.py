@@ -49,7 +49,7 @@ def migrate_file(path: Path, settings: Settings, project: Project | None = None)
 
 
 def migrate_bytes(data: bytes, path: Path, settings: Settings, project: Project, on_disk: bool = True) -> FileResult:
-    """Code that is not `on_disk` has no neighbours, and `path` only names it."""
+    """Unless the code is `on_disk`, the modules that it imports are not read, and `path` is only its name."""
     result = FileResult(path, "unchanged", data, data)
     try:
         document, module = project.open(data, path, on_disk)

@@ -7,14 +7,14 @@ from typing import Literal
 
 from npumigrate.execution.findings import RunFinding
 
-Source = Literal["vendor", "npumigrate"]
+ThresholdSource = Literal["vendor", "npumigrate"]
 
 
 @dataclass(frozen=True)
 class Advice(RunFinding):
     # The limit that was passed, in words, and who set it.
     threshold: str = ""
-    threshold_source: Source | None = None
+    threshold_source: ThresholdSource | None = None
 
 
 def duration(microseconds: float) -> str:

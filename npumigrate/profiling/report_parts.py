@@ -11,10 +11,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from npumigrate.execution.report_parts import indented, print_finding
-from npumigrate.profiling.advice import Advice, Source
+from npumigrate.profiling.advice import Advice, ThresholdSource
 from npumigrate.terminal import printable
 
 _BAR_WIDTH = 20
+_EIGHTHS = ("", "▏", "▎", "▍", "▌", "▋", "▊", "▉")
 
 
 def heading(out: Console, title: str, detail: str = "") -> None:
@@ -27,12 +28,15 @@ def bar(out: Console, share: float, style: str = "cyan", width: int = _BAR_WIDTH
     # GBK has block characters too, but draws them two columns wide.
     if out.options.ascii_only or out.legacy_windows:
         return Text(("#" * round(cells)).ljust(width), style)
-    whole, eighths = divmod(max(round(cells * 8), share > 0), 8)
-    return Text(("█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()).ljust(width), style)
+    eighths = round(cells * 8)
+    if share > 0:
+        eighths = max(eighths, 1)  # a small share stays visible
+    whole, rest = divmod(eighths, 8)
+    return Text(("█" * whole + _EIGHTHS[rest]).ljust(width), style)
 
 
 def clipped(name: str, width: int, style: str = "") -> Text:
-    """Cuts the middle: the names of ops and files differ at their ends."""
+    """A name cut to a width. The middle is cut, because the names of ops and files differ at their ends."""
     width = max(width, 12)
     text = printable(name).replace("\n", " ").replace("\t", " ")
     if cell_len(text) > width:
@@ -42,7 +46,7 @@ def clipped(name: str, width: int, style: str = "") -> Text:
 
 
 def print_rows(out: Console, titles: Sequence[str], rows: Iterable[Sequence[Text | str]]) -> None:
-    """A title that starts with ">" is of a column aligned to the right."""
+    """Print a table. A title that starts with ">" aligns its column to the right."""
     columns = [
         Column(title.lstrip(">"), justify="right" if title.startswith(">") else "left", overflow="fold")
         for title in titles
@@ -58,7 +62,7 @@ def percent(share: float | None, digits: int = 1) -> str:
     return "-" if share is None else f"{share:.{digits}%}"
 
 
-def whose(source: Source) -> str:
+def threshold_owner(source: ThresholdSource) -> str:
     return "the vendor's" if source == "vendor" else "ours"
 
 
@@ -71,7 +75,7 @@ def print_advice(out: Console, advice: list[Advice], if_none: str) -> None:
             out.print()
         print_finding(out, item)
         if item.threshold_source:
-            out.print(indented(Text(f"Threshold: {item.threshold} ({whose(item.threshold_source)}).", "dim")))
+            out.print(indented(Text(f"Threshold: {item.threshold} ({threshold_owner(item.threshold_source)}).", "dim")))
 
 
 def print_notes(out: Console, notes: list[str]) -> None:

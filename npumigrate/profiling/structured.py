@@ -11,7 +11,7 @@ from npumigrate.profiling.host.figures import Line
 from npumigrate.profiling.host.script import ScriptProfile
 from npumigrate.profiling.host.sources import source_line
 from npumigrate.profiling.msprof.advice import advise, checks_of
-from npumigrate.profiling.msprof.comparison import Change, Comparison
+from npumigrate.profiling.msprof.comparison import Comparison, TimeChange
 from npumigrate.profiling.msprof.export import Export
 from npumigrate.profiling.msprof.tasks import PIPES, Tally, combined, slowest
 from npumigrate.profiling.report_parts import advice_json
@@ -111,7 +111,7 @@ def _by_type(tallies: dict[str, Tally]) -> list[dict[str, Any]]:
 
 
 def _comparison(comparison: Comparison) -> dict[str, Any]:
-    def change(item: Change) -> dict[str, Any]:
+    def change(item: TimeChange) -> dict[str, Any]:
         return {**asdict(item), "delta_us": item.delta_us}
 
     baseline = comparison.baseline

@@ -47,20 +47,25 @@ def _blank(code: str) -> str:
 
 
 def _without_magics(code: str) -> str:
+    """A cell's code with `%magic`, `!shell` and `name?` lines blanked out. Every position stays the same."""
     if magic := _CELL_MAGIC.match(code):
         if not _RUNS_PYTHON.match(magic[1]):
             return _blank(code)
         code = _blank(magic[0]) + code[magic.end() :]
-    pieces, copied, position = [], 0, 0
+    pieces = []
+    copied = position = 0
     # A shell line may hold a lone quote or bracket, so reading starts afresh after each line.
     while line := next(logical_lines(code, position), None):
-        match = _IPYTHON_LINE.match(code, code.rfind("\n", 0, line[0].start) + 1)
         position = line[-1].end
-        if match and match.lastgroup and match.start(match.lastgroup) >= line[0].start:
-            position = position if match.lastgroup == "timed" else match.end()
-            start, end = match.span(match.lastgroup)
-            # A plain 0 keeps a block that holds nothing else valid.
-            hidden = "pass; " if match.lastgroup == "timed" else "0" + _blank(code[start + 1 : end])
-            pieces += [code[copied:start], hidden]
-            copied = end
+        match = _IPYTHON_LINE.match(code, code.rfind("\n", 0, line[0].start) + 1)
+        if not (match and match.lastgroup) or match.start(match.lastgroup) < line[0].start:
+            continue
+        start, end = match.span(match.lastgroup)
+        if match.lastgroup == "timed":
+            replacement = "pass; "  # as long as "%time ", and the statement after it is still read
+        else:
+            replacement = "0" + _blank(code[start + 1 : end])  # keeps a block valid that holds nothing else
+            position = match.end()
+        pieces += [code[copied:start], replacement]
+        copied = end
     return "".join([*pieces, code[copied:]])

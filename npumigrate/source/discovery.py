@@ -49,8 +49,8 @@ def discover(
 ) -> list[Found]:
     """Files in a stable order, each once.
 
-    `exclude` also applies to files that are named directly, since a commit hook names every file. Its patterns are relative
-    to `exclude_root`, and to each folder given. The folder `skip` is not entered.
+    `exclude` also applies to files that are named directly, since a commit hook names every file. Its patterns are
+    relative to `exclude_root`, and to each folder given. The folder `skip` is not entered.
     """
     spec = _exclusions(exclude)
     found: dict[str, Found] = {}
@@ -68,7 +68,7 @@ def discover(
         else:
             candidates = [Found(path)]
         for candidate in candidates:
-            # Of two names for one file, the real one makes the diff that git can apply.
+            # When a file is found under two names, keep the one that is not a link: git can patch only that.
             real = os.path.realpath(candidate.path)
             if real not in found or os.path.islink(found[real].path):
                 found[real] = candidate

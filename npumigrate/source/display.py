@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 
 def shown(path: Path) -> str:
-    """Relative to the working folder, if it is inside it."""
+    """The path relative to the working folder, if it is inside it."""
     if path.is_absolute():
         for folder in (os.getcwd(), os.path.realpath(os.getcwd())):
             if path.is_relative_to(folder):
@@ -17,10 +18,9 @@ def shown(path: Path) -> str:
 
 
 def shell_word(text: str) -> str:
-    """One argument for the user's shell. A path that starts with a hyphen is kept from reading as an option."""
-    text = os.path.join(".", text) if text.startswith("-") else text
+    """One argument for the user's shell. A path that starts with a hyphen gets "./", so that it is no option."""
+    if text.startswith("-"):
+        text = os.path.join(".", text)
     if re.fullmatch(r"[\w./:=+-]+", text.replace(os.sep, "/")):
         return text
-    import shlex
-
     return f'"{text}"' if os.name == "nt" else shlex.quote(text)

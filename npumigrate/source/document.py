@@ -46,9 +46,10 @@ class Document:
         self.notebook: Notebook | None = None
         text, encoding = decode_source(data)
         if notebook:
-            from npumigrate.source import notebook as notebooks
+            # Scripts do not pay for importing json.
+            from npumigrate.source.notebook import Notebook
 
-            self.notebook = notebooks.Notebook(text)
+            self.notebook = Notebook(text)
             text = self.notebook.code
             _refuse_if_large(len(text), notebook=False)
         self.source = Source(text, encoding, notebook)

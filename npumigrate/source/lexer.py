@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 OPENING, CLOSING = frozenset("([{"), frozenset(")]}")
 
+# Compiled on first use, because most runs do not need it.
 _TOKEN = r"""(?xs)
     (?P<comment>\#[^\r\n]*)
   | (?P<string>[uUbBrRfF]{0,2}(?:
@@ -48,16 +49,21 @@ def logical_lines(text: str, start: int = 0) -> Iterator[list[Token]]:
                 yield line
                 line, depth = [], 0
         elif token.kind not in ("comment", "continuation"):
-            depth += (token.text in OPENING) - (token.text in CLOSING)
+            if token.text in OPENING:
+                depth += 1
+            elif token.text in CLOSING:
+                depth -= 1
             line.append(token)
     if line:
         yield line
 
 
 def with_depth(line: list[Token]) -> Iterator[tuple[Token, int]]:
-    """Each token with the number of brackets around it. A bracket is outside itself."""
+    """Each token with the number of brackets around it. A bracket does not count itself or its partner."""
     depth = 0
     for token in line:
-        depth -= token.text in CLOSING
+        if token.text in CLOSING:
+            depth -= 1
         yield token, depth
-        depth += token.text in OPENING
+        if token.text in OPENING:
+            depth += 1

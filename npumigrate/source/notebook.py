@@ -51,10 +51,12 @@ class Notebook:
         metadata = document.get("metadata") or {}
         is_python = "python" in str((metadata.get("kernelspec") or {}).get("language") or "python").lower()
         has_worksheets = "cells" not in document  # notebook format 3
-        del document
+        del document  # its outputs may be large
         top = dict(self._members(self._skip(0)))
-        holders = [dict(self._members(at)) for at, _ in self._items(top["worksheets"][0])] if has_worksheets else [top]
-        starts = [start for holder in holders for start, _ in self._items(holder["cells"][0])]
+        sheets = [top]
+        if has_worksheets:
+            sheets = [dict(self._members(start)) for start, _ in self._items(top["worksheets"][0])]
+        starts = [start for sheet in sheets for start, _ in self._items(sheet["cells"][0])]
         for number, start in enumerate(starts, 1):
             members = dict(self._members(start))
             span = members.get("source") or members.get("input")
@@ -65,6 +67,7 @@ class Notebook:
         return "".join(_DECODER.raw_decode(self._text, span[0])[0] or "")
 
     def _skip(self, position: int) -> int:
+        """The position after any white space."""
         match = _SPACE.match(self._text, position)
         return match.end() if match else position
 
@@ -85,6 +88,7 @@ class Notebook:
         return ((self._value(key), value) for key, value in zip(spans[::2], spans[1::2], strict=False))
 
     def _source_json(self, cell: Cell, code: str) -> str:
+        """The JSON for a cell's new code, in the form that the cell had: one string, or a list of lines."""
         start, end = cell.span
         ascii_only = self._text[start:end].isascii() and not cell.code.isascii()
         lines = re.findall(r"[^\n]*\n|[^\n]+", code)
@@ -94,10 +98,16 @@ class Notebook:
             return '"' + "".join(line[1:-1] for line in kept) + '"'
         spans = list(self._items(start))
         opening, closing = self._text[start : spans[0][0]], self._text[spans[-1][1] : end]
-        space = opening[1:] or " " * (self._text[start - 1] == " ")
-        separator = self._text[spans[0][1] : spans[1][0]] if len(spans) > 1 else "," + space
-        kept = _keeping_spelling([self._text[slice(*span)] for span in spans], lines, ascii_only)
-        return opening + separator.join(kept) + closing
+        kept = _keeping_spelling([self._text[first:last] for first, last in spans], lines, ascii_only)
+        return opening + self._separator(start, spans).join(kept) + closing
+
+    def _separator(self, start: int, items: list[Span]) -> str:
+        """The comma and white space between the items of the array at `start`."""
+        if len(items) > 1:
+            return self._text[items[0][1] : items[1][0]]
+        if space := self._text[start + 1 : items[0][0]]:
+            return "," + space
+        return ", " if self._text[start - 1] == " " else ","
 
 
 def _keeping_spelling(old_json: list[str], lines: list[str], ascii_only: bool) -> list[str]:

@@ -9,6 +9,7 @@ import warnings
 from enum import IntEnum
 
 from npumigrate.errors import NpumigrateError
+from npumigrate.source.lexer import Token, logical_lines, with_depth
 
 TOO_DEEP = "is nested too deeply to parse; split the longest expression"
 # Python 3.10 has no recursion check here, and crashes on a chain some ten times as long as this.
@@ -28,6 +29,7 @@ def parse(text: str) -> tuple[ast.Module, str, Dialect]:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text.isascii():
+        # Bytes that could not be decoded stand in the text as surrogates, which `ast` refuses.
         text = re.sub("[\ud800-\udfff]", "?", text)
     if "\0" in text:
         raise NpumigrateError("holds NUL bytes, so it is not Python source; save it as UTF-8")
@@ -37,6 +39,7 @@ def parse(text: str) -> tuple[ast.Module, str, Dialect]:
     except SyntaxError as error:
         furthest = error
 
+    # Files that this Python can parse do not pay for this import.
     from npumigrate.source.python2 import shadow_of_python2, shadow_of_python36
 
     for dialect, shadow_of in ((Dialect.PYTHON36, shadow_of_python36), (Dialect.PYTHON2, shadow_of_python2)):
@@ -44,7 +47,9 @@ def parse(text: str) -> tuple[ast.Module, str, Dialect]:
         try:
             return _tree(shadow), shadow, dialect
         except SyntaxError as error:
-            furthest = error if (error.lineno or 0) > (furthest.lineno or 0) else furthest
+            # The dialect that reads furthest is most likely the file's own.
+            if (error.lineno or 0) > (furthest.lineno or 0):
+                furthest = error
     if "too many" in furthest.msg:
         raise NpumigrateError(f"line {furthest.lineno} {TOO_DEEP}")
     raise NpumigrateError(f"syntax error at line {furthest.lineno}: {furthest.msg}")
@@ -71,15 +76,21 @@ def _tree(text: str) -> ast.Module:
 def _refuse_long_chains(text: str) -> None:
     if sys.version_info >= (3, 11) or len(text) < 2 * _LONGEST_CHAIN:
         return
-    from npumigrate.source.lexer import logical_lines, with_depth
-
     for line in logical_lines(text):
         lengths: dict[int, int] = {}
         for token, depth in with_depth(line):
-            # An f-string hides its expressions inside one token.
-            is_formatted = token.kind == "string" and "f" in token.text[:2].lower().strip("'\"")
-            weight = len(token.text) // 8 if is_formatted else token.kind == "operator"
-            lengths[depth] = 0 if token.text in (",", ";") else lengths.get(depth, 0) + weight
+            if token.text in (",", ";"):
+                lengths[depth] = 0
+            else:
+                lengths[depth] = lengths.get(depth, 0) + _operators_in(token)
             lengths[depth + 1] = 0
             if lengths[depth] > _LONGEST_CHAIN:
                 raise NpumigrateError(TOO_DEEP)
+
+
+def _operators_in(token: Token) -> int:
+    if token.kind == "operator":
+        return 1
+    if token.kind == "string" and "f" in token.text[:2].lower().strip("'\""):
+        return len(token.text) // 8  # an estimate: an f-string hides its expressions inside one token
+    return 0

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from npumigrate.source.lexer import CLOSING, OPENING, Token, logical_lines, with_depth
 
+# An offset, and the text that is written over the characters there.
 Swap = tuple[int, str]
 
 _COMPOUND = frozenset(("if", "elif", "else", "for", "while", "try", "except", "finally", "with", "def", "class"))
@@ -25,14 +26,16 @@ _ESCAPE = re.compile(
 def shadow_of_python36(text: str) -> str:
     """Hide `async` and `await` where they are ordinary names."""
     lines = list(logical_lines(text))
-    has_coroutines = any(line[0].text == "async" and line[1:2] and line[1].text == "def" for line in lines)
-    swaps = [
-        (token.end - 1, "_")
-        for line in lines
-        for token, following in zip(line, [*(token.text for token in line[1:]), ""], strict=True)
-        if (token.text == "async" and not (has_coroutines and following in ("def", "for", "with")))
-        or (token.text == "await" and not has_coroutines)
-    ]
+    has_coroutines = any(line[0].text == "async" and _text_at(line, 1) == "def" for line in lines)
+    swaps = []
+    for line in lines:
+        for index, token in enumerate(line):
+            if token.text == "async":
+                is_name = not (has_coroutines and _text_at(line, index + 1) in ("def", "for", "with"))
+            else:
+                is_name = token.text == "await" and not has_coroutines
+            if is_name:
+                swaps.append((token.end - 1, "_"))
     return _swapped(text, swaps)
 
 
@@ -50,6 +53,11 @@ def shadow_of_python2(text: str) -> str:
             pieces += [shadow[position:line_start], before + form_feed + after.expandtabs(8)]
             position = line[0].start
     return "".join([*pieces, shadow[position:]])
+
+
+def _text_at(line: list[Token], index: int) -> str:
+    """A token's text, or "" outside the line."""
+    return line[index].text if 0 <= index < len(line) else ""
 
 
 def _swapped(text: str, swaps: list[Swap]) -> str:
@@ -88,6 +96,7 @@ def _statements(line: list[Token]) -> Iterator[list[Token]]:
 
 
 def _statement_swaps(statement: list[Token]) -> Iterator[Swap]:
+    """Handles `print x`, `exec code`, `raise Error, "text"` and `except Error, name`."""
     first = statement[0]
     commas = [token for token, depth in with_depth(statement) if depth == 0 and token.text == ","]
     takes_operands = len(statement) > 1 and statement[1].text not in _VALID_AFTER_A_NAME
@@ -99,6 +108,7 @@ def _statement_swaps(statement: list[Token]) -> Iterator[Swap]:
 
 
 def _token_swaps(line: list[Token]) -> Iterator[Swap]:
+    """Handles backticks, `<>`, `10L`, `0777`, `ur"..."`, and names that later became keywords."""
     after_operand = False
     for index, token in enumerate(line):
         text = token.text
@@ -145,7 +155,7 @@ def _tuple_parameter_swaps(line: list[Token]) -> Iterator[Swap]:
     nested = list(with_depth(line))
     levels: list[int] = []  # the bracket depth of each parameter list that is open
     for index, (token, depth) in enumerate(nested):
-        previous = line[index - 1].text if index else ""
+        previous = _text_at(line, index - 1)
         if token.text == "lambda":
             levels.append(depth)
         elif index == 2 and line[0].text == "def":
@@ -156,7 +166,9 @@ def _tuple_parameter_swaps(line: list[Token]) -> Iterator[Swap]:
             end = next((at for at in range(index + 1, len(line)) if nested[at][1] == depth), index)
             parts = line[index : end + 1]
             kept = next((part for part in parts if part.kind == "name"), None)
-            yield from ((part.start, " " * len(part.text)) for part in parts if part is not kept)
+            for part in parts:
+                if part is not kept:
+                    yield part.start, " " * len(part.text)
 
 
 def _comprehension_swaps(line: list[Token]) -> Iterator[Swap]:
@@ -171,5 +183,5 @@ def _comprehension_swaps(line: list[Token]) -> Iterator[Swap]:
             if token.text == "for" or (token.text in ("in", "if") and clauses[-1]):
                 clauses[-1] = token.text
             elif token.text == "," and clauses[-1] == "in":
-                is_last = index + 1 < len(line) and line[index + 1].text in (*CLOSING, "for", "if")
+                is_last = _text_at(line, index + 1) in (*CLOSING, "for", "if")
                 yield token.start, " " if is_last else "|"

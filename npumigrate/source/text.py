@@ -1,4 +1,4 @@
-"""Parsed source text: where each node is, and the habits that added code should follow."""
+"""Parsed source text: where each node is, and the indentation and line endings that added code should use."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from npumigrate.source.encoding import Encoding
+from npumigrate.source.lexer import tokens
 from npumigrate.source.parsing import Dialect, first_error_line, parse
 
 # `str.splitlines` also breaks at form feeds and U+2028, which Python does not.
@@ -96,10 +97,13 @@ class Source:
     @property
     def first_old_line(self) -> int:
         """The first line that only an older Python takes."""
-        pairs = zip(split_lines(self.text), self._parsed_lines, strict=False)
         if not self.is_notebook:
             return first_error_line(self.text)
-        return next((at for at, (real, read) in enumerate(pairs, 1) if "pri_," in read and "print" in real), 1)
+        # In a notebook, this is the first print statement, which the shadow spells "pri_,".
+        for line, parsed in enumerate(self._parsed_lines, 1):
+            if parsed.count("pri_,") > self.line(line).count("pri_,"):
+                return line
+        return 1
 
     def line_start(self, line: int) -> int:
         """The offset of a line, counted from 1. Past the last line it is the end of the text."""
@@ -149,8 +153,18 @@ class Source:
         return line == 1 or not self._is_continued(line - 1)
 
     def _is_continued(self, line: int) -> bool:
-        text = self.line(line)
-        return text.endswith("\\") and "#" not in text
+        """Whether a line ends with a backslash that is not part of a comment or a string."""
+        return self.line(line).endswith("\\") and line in self._continued_lines
+
+    @cached_property
+    def _continued_lines(self) -> set[int]:
+        lines = set()
+        line = 1
+        for token in tokens(self._parsed):
+            if token.kind == "continuation":
+                lines.add(line)
+            line += token.text.count("\n")
+        return lines
 
     def ends_its_line(self, statement: ast.stmt) -> bool:
         """True unless code follows, after a semicolon or a backslash."""
@@ -187,6 +201,7 @@ class Source:
         return ascii(character)[1:-1]
 
     def _can_hold(self, character: str) -> bool:
+        """Whether a character that is not ASCII can be written into this file as it is."""
         if not (self.encoding.declared or self.is_notebook) and self._may_run_on_python2:
             return False  # Python 2 wants a coding line for anything but ASCII
         try:
@@ -196,4 +211,9 @@ class Source:
 
     @cached_property
     def _may_run_on_python2(self) -> bool:
-        return self.dialect is Dialect.PYTHON2 or ("__future__" in self.text and self.text.isascii())
+        if self.dialect is Dialect.PYTHON2:
+            return True
+        imports_future = any(
+            isinstance(node, ast.ImportFrom) and node.module == "__future__" for node in self.tree.body
+        )
+        return imports_future and self.text.isascii()

@@ -1,11 +1,11 @@
-"""Holds an export against the vendor's rules of thumb and, where it has none, our own."""
+"""Compares an export with the vendor's thresholds, and with our own where the vendor has none."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from npumigrate.profiling.advice import Advice, Source, duration
+from npumigrate.profiling.advice import Advice, ThresholdSource, duration
 from npumigrate.profiling.msprof.export import Export
 from npumigrate.profiling.msprof.iterations import Iterations
 from npumigrate.profiling.msprof.tasks import LONG_WAIT_US, SLOW_TASK_US, Tasks, combined
@@ -16,12 +16,12 @@ _MIXED_PRECISION = "--precision allow_mix_precision --loss-scale dynamic"
 
 
 @dataclass(frozen=True)
-class Check:
+class ThresholdCheck:
     rule: str
     title: str
     share: float
     limit: float
-    source: Source
+    source: ThresholdSource
     # `message` follows the share: "12% of ...".
     message: str
     remedy: str
@@ -31,11 +31,12 @@ class Check:
         return self.share > self.limit
 
 
-def checks_of(export: Export) -> list[Check]:
-    """Those that the export has the data for."""
+def checks_of(export: Export) -> list[ThresholdCheck]:
+    """The checks that this export has the data for."""
     checks = list(_iteration_checks(export.iterations)) if export.iterations else []
     if export.tasks.computing.total_us:
-        checks += _task_checks(export.tasks, "op_summary" in export.files)
+        checks += _computing_checks(export.tasks)
+        checks += _waiting_checks(export.tasks, detailed="op_summary" in export.files)
     return checks
 
 
@@ -55,10 +56,10 @@ def advise(export: Export) -> list[Advice]:
     return found + list(_wide_inputs(export.tasks)) + list(_missing_data(export))
 
 
-def _iteration_checks(iterations: Iterations) -> Iterator[Check]:
+def _iteration_checks(iterations: Iterations) -> Iterator[ThresholdCheck]:
     whole = duration(iterations.mean_us)
     if iterations.gap_us is not None:
-        yield Check(
+        yield ThresholdCheck(
             "iteration-gap",
             "Gap between iterations",
             iterations.gap_us / iterations.mean_us,
@@ -68,7 +69,7 @@ def _iteration_checks(iterations: Iterations) -> Iterator[Check]:
             f"Cache or preload the data, and feed it through tf.data with prefetch. {_PROFILE_THE_HOST}",
         )
     if iterations.refresh_us is not None:
-        yield Check(
+        yield ThresholdCheck(
             "iteration-refresh",
             "Update after backward pass",
             iterations.refresh_us / iterations.mean_us,
@@ -80,11 +81,11 @@ def _iteration_checks(iterations: Iterations) -> Iterator[Check]:
         )
 
 
-def _task_checks(tasks: Tasks, detailed: bool) -> Iterator[Check]:
+def _computing_checks(tasks: Tasks) -> Iterator[ThresholdCheck]:
     computing = tasks.computing.total_us
     ai_cpu = combined(tasks.ai_cpu.values())
     if tasks.guessed_types < tasks.computing.count:  # An export without op types has no cores either.
-        yield Check(
+        yield ThresholdCheck(
             "ai-cpu",
             "AI CPU",
             ai_cpu.total_us / computing,
@@ -110,7 +111,7 @@ def _task_checks(tasks: Tasks, detailed: bool) -> Iterator[Check]:
         "--precision allow_mix_precision --npu-option modify_mixlist=FILE.",
     )
     if tasks.computing.bound:
-        yield Check(
+        yield ThresholdCheck(
             "memory-bound",
             "Memory-bound tasks",
             tasks.memory_bound_us / computing,
@@ -120,22 +121,27 @@ def _task_checks(tasks: Tasks, detailed: bool) -> Iterator[Check]:
             "than computing (mac, vec).",
             f"Halve the bytes moved with {_MIXED_PRECISION}, use a larger batch, and tune with --aoe 2.",
         )
+
+
+def _waiting_checks(tasks: Tasks, detailed: bool) -> Iterator[ThresholdCheck]:
     if tasks.waits_us is not None:
         # Waiting for an all-reduce is not waiting for the host.
-        waits, long_waits = (max(0, time - tasks.communication_us) for time in (tasks.waits_us, tasks.long_waits_us))
-        yield Check(
+        waits = max(0, tasks.waits_us - tasks.communication_us)
+        long_waits = max(0, tasks.long_waits_us - tasks.communication_us)
+        beyond = " beyond what communication explains" if tasks.communication else ""
+        yield ThresholdCheck(
             "task-waits",
             "Waits between tasks",
-            long_waits / (computing + waits),
+            long_waits / (tasks.computing.total_us + waits),
             0.03,
             "vendor",
             f"of computing and waiting time is in waits of over {LONG_WAIT_US} us between tasks: "
-            f"{duration(long_waits)}{' beyond what communication explains' if tasks.communication else ''}.",
+            f"{duration(long_waits)}{beyond}.",
             "The device is ahead of the host. Keep shapes fixed (--static-batch), so that the graph runs "
             f"whole on the device. {_PROFILE_THE_HOST}",
         )
     if detailed and tasks.communication:
-        yield Check(
+        yield ThresholdCheck(
             "communication",
             "Communication",
             tasks.communication_us / tasks.total_us,
@@ -147,11 +153,11 @@ def _task_checks(tasks: Tasks, detailed: bool) -> Iterator[Check]:
         )
 
 
-def _conversion(tasks: Tasks, prefix: str, purpose: str, remedy: str) -> Check:
+def _conversion(tasks: Tasks, prefix: str, purpose: str, remedy: str) -> ThresholdCheck:
     tally = combined(tally for kind, tally in tasks.types.items() if kind in (prefix, f"{prefix}RNN"))
     message = f"of computing time is {prefix}, which only {purpose}: {plural(tally.count, 'task')}."
     share = tally.total_us / tasks.computing.total_us
-    return Check(prefix.lower(), prefix, share, 0.05, "npumigrate", message, remedy)
+    return ThresholdCheck(prefix.lower(), prefix, share, 0.05, "npumigrate", message, remedy)
 
 
 def _wide_inputs(tasks: Tasks) -> Iterator[Advice]:

@@ -8,12 +8,16 @@ from collections.abc import Iterable
 
 _NOT_MEASURED = frozenset({"", "N/A", "#N/A", "NA", "NAN", "NONE", "NULL", "-"})
 _SPACES = re.compile(r"[\s'’]")
-# "1,234" may be either kind of number. These can only be one.
+# By decimal mark, the numbers that can be read in one way only, such as 0.123, 1,234.5 and 1.5. "1,234" is not one.
 _SURELY_DECIMAL = {
-    mark: re.compile(rf"(0|\d{{4,}}|[\d{other}]*[{other}]\d{{3}})[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}})")
-    for mark, other in (".,", ",.")
+    ".": re.compile(r"(0|\d{4,}|[\d,]*,\d{3})\.\d+|\d+\.(\d\d?|\d{4,})"),
+    ",": re.compile(r"(0|\d{4,}|[\d.]*\.\d{3}),\d+|\d+,(\d\d?|\d{4,})"),
 }
-_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d+)?") for mark, other in (".,", ",.")}
+# By decimal mark, the numbers whose digits are grouped in threes.
+_GROUPED = {
+    ".": re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?"),
+    ",": re.compile(r"[1-9]\d{0,2}(\.\d{3})+(,\d+)?"),
+}
 
 
 def is_measured(cell: str) -> bool:
@@ -21,10 +25,10 @@ def is_measured(cell: str) -> bool:
 
 
 def decimal_mark(sample: Iterable[str]) -> str:
-    """Raises ValueError if the cells disagree."""
+    """Whether these cells use "." or ",". Raises ValueError if they disagree."""
     cells = [_SPACES.sub("", cell).removesuffix("%") for cell in sample]
     sure = {mark: cell for cell in cells for mark in ".," if _SURELY_DECIMAL[mark].fullmatch(cell)}
-    # Failing that, a mark is the decimal one: msprof writes three decimals, and never groups digits.
+    # If no cell is sure, any mark is taken as the decimal mark: msprof writes three decimals, and never groups digits.
     marks = sure or {mark: cell for cell in cells for mark in ".," if mark in cell}
     if len(marks) > 1:
         raise ValueError(f"it mixes decimal points ({marks['.']}) and decimal commas ({marks[',']})")
@@ -32,7 +36,7 @@ def decimal_mark(sample: Iterable[str]) -> str:
 
 
 def number(cell: str, mark: str) -> float | None:
-    """None for a cell that was not measured. Raises ValueError for one that is no amount."""
+    """The number in a cell, or None if it was not measured. Raises ValueError unless it is finite and not negative."""
     try:
         if mark == "." and 0 <= (value := float(cell)) < math.inf:
             return value
@@ -41,7 +45,8 @@ def number(cell: str, mark: str) -> float | None:
     if not is_measured(cell):
         return None
     text = _SPACES.sub("", cell)
-    scale, text = (0.01, text[:-1]) if text.endswith("%") else (1, text)
+    scale = 0.01 if text.endswith("%") else 1
+    text = text.removesuffix("%")
     grouping = "," if mark == "." else "."
     if grouping in text and not _GROUPED[mark].fullmatch(text):
         raise ValueError(cell)

@@ -10,7 +10,7 @@ from npumigrate.profiling.msprof.tasks import Tally
 
 
 @dataclass(frozen=True)
-class Change:
+class TimeChange:
     name: str
     baseline_us: float
     current_us: float
@@ -23,29 +23,31 @@ class Change:
 @dataclass(frozen=True)
 class Comparison:
     baseline: Export
-    totals: list[Change]
+    totals: list[TimeChange]
     # The greatest change first.
-    op_types: list[Change]
+    op_types: list[TimeChange]
     notes: list[str]
 
 
 def compare(baseline: Export, current: Export) -> Comparison:
     old, new = baseline.tasks, current.tasks
-    totals: list[Change] = []
-    op_types: list[Change] = []
+    totals: list[TimeChange] = []
+    op_types: list[TimeChange] = []
     notes = [f"Baseline: {note}" for note in baseline.notes]
     if baseline.has_tasks and current.has_tasks:
-        totals.append(Change("computing", old.computing.total_us, new.computing.total_us))
+        totals.append(TimeChange("computing", old.computing.total_us, new.computing.total_us))
         both_detailed = "op_summary" in baseline.files and "op_summary" in current.files
         if both_detailed and (old.communication or new.communication):
-            totals.append(Change("communication", old.communication_us, new.communication_us))
+            totals.append(TimeChange("communication", old.communication_us, new.communication_us))
         for kind in sorted(old.types.keys() | new.types.keys()):
-            op_types.append(Change(kind, *(side.types.get(kind, Tally()).total_us for side in (old, new))))
+            old_tally, new_tally = old.types.get(kind, Tally()), new.types.get(kind, Tally())
+            op_types.append(TimeChange(kind, old_tally.total_us, new_tally.total_us))
         notes += _unequal_work(old.types, new.types)
-    if (before := baseline.iterations) and (after := current.iterations):
-        totals.append(Change("iteration", before.mean_us, after.mean_us))
+    before, after = baseline.iterations, current.iterations
+    if before and after:
+        totals.append(TimeChange("iteration", before.mean_us, after.mean_us))
         if before.gap_us is not None and after.gap_us is not None:
-            totals.append(Change("iteration gap", before.gap_us, after.gap_us))
+            totals.append(TimeChange("iteration gap", before.gap_us, after.gap_us))
     if not totals:
         notes.append("The two exports have no table in common, so nothing could be compared.")
     return Comparison(baseline, totals, sorted(op_types, key=lambda change: -abs(change.delta_us)), notes)

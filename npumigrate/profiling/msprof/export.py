@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.profiling.msprof.iterations import Iterations, from_step_spans, read_step_trace
 from npumigrate.profiling.msprof.layout import files_of_export
-from npumigrate.profiling.msprof.table import Kind, open_table
+from npumigrate.profiling.msprof.table import TableKind, open_table
 from npumigrate.profiling.msprof.tasks import Tally, Tasks
 from npumigrate.terminal import plural
 
@@ -16,7 +17,7 @@ from npumigrate.terminal import plural
 @dataclass(frozen=True)
 class Export:
     path: Path
-    files: dict[Kind, list[Path]]
+    files: dict[TableKind, list[Path]]
     tasks: Tasks
     iterations: Iterations | None
     # The AI CPU's work on the input, by node. It is not among the tasks.
@@ -43,7 +44,7 @@ def read_export(path: Path) -> Export:
     return export
 
 
-def _read_tasks(files: dict[Kind, list[Path]]) -> Tasks:
+def _read_tasks(files: dict[TableKind, list[Path]]) -> Tasks:
     tasks = Tasks()
     for path in files.get("op_summary", []):
         with open_table(path) as table:
@@ -73,33 +74,24 @@ def _why_empty(export: Export) -> str:
     return "it has a header but no rows"
 
 
-def _notes(export: Export) -> list[str]:
+def _notes(export: Export) -> Iterator[str]:
     tasks = export.tasks
     folders = {path.parent for kind in ("op_summary", "op_statistic") for path in export.files.get(kind, [])}
     devices = max(len(tasks.devices), len(folders))
-    possible = (
-        (devices > 1, f"The tasks of {devices} devices are added together."),
-        (
-            "op_statistic" in export.files,
-            "op_statistic has no single ops, no pipe ratios and no communication. Give op_summary for those.",
-        ),
-        (tasks.unmeasured, f"Left out: {plural(tasks.unmeasured, 'row')} whose duration is N/A."),
-        (
-            tasks.summary_lines,
-            f"Left out: {plural(tasks.summary_lines, 'row')} with no op, such as a spreadsheet's total.",
-        ),
-        (
-            tasks.short_lines,
+    if devices > 1:
+        yield f"The tasks of {devices} devices are added together."
+    if "op_statistic" in export.files:
+        yield "op_statistic has no single ops, no pipe ratios and no communication. Give op_summary for those."
+    if tasks.unmeasured:
+        yield f"Left out: {plural(tasks.unmeasured, 'row')} whose duration is N/A."
+    if tasks.summary_lines:
+        yield f"Left out: {plural(tasks.summary_lines, 'row')} with no op, such as a spreadsheet's total."
+    if tasks.short_lines:
+        yield (
             f"Cells are missing from {plural(tasks.short_lines, 'row')}, of which only the duration is used. "
-            "The file was edited or cut short.",
-        ),
-        (
-            tasks.guessed_types,
-            f"The type of {plural(tasks.guessed_types, 'task')} is not recorded: it is guessed from the name.",
-        ),
-        (
-            tasks.pruned,
-            "With this many ops, the time of a single op may be too low. All other totals are exact.",
-        ),
-    )
-    return [text for applies, text in possible if applies]
+            "The file was edited or cut short."
+        )
+    if tasks.guessed_types:
+        yield f"The type of {plural(tasks.guessed_types, 'task')} is not recorded: it is guessed from the name."
+    if tasks.pruned:
+        yield "With this many ops, the time of a single op may be too low. All other totals are exact."

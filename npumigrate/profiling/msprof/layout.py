@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import get_args
 
 from npumigrate.errors import NpumigrateError
-from npumigrate.profiling.msprof.table import Kind, NotATable, open_table
+from npumigrate.profiling.msprof.table import NotATable, TableKind, open_table
+from npumigrate.terminal import listed
 
 _TABLE = re.compile(r"(op_summary|kernel_details|op_statistic|step_trace|aicpu)(.*)\.csv", re.IGNORECASE)
 _ENDING = re.compile(r"(?P<ids>(?:_\d{1,10})*?)(?:_slice_(?P<slice>\d+))?(?:_(?P<stamp>\d{14}))?")
 _RUN_FOLDER = re.compile(r"PROF_|JOB[A-Z0-9_]*$")
+_OUTPUT_FOLDERS = ("host", "summary", "mindstudio_profiler_output")
 _DEVICE_FOLDER = re.compile(r"device_\d+")
 
 
@@ -34,8 +36,8 @@ class _File:
         return next((part for part in self.path.parts[-3:-1] if _DEVICE_FOLDER.fullmatch(part)), "")
 
     @property
-    def rank(self) -> tuple[object, ...]:
-        """The greatest is the one to read."""
+    def preference(self) -> tuple[object, ...]:
+        """A sort key. Among the files of one table, the one with the greatest key is read."""
         native = self.table != "kernel_details"
         return (
             self.ids is not None,
@@ -47,26 +49,27 @@ class _File:
         )
 
 
-def files_of_export(path: Path, notes: list[str]) -> dict[Kind, list[Path]]:
-    """What was left out, and why, is added to `notes`."""
+def files_of_export(path: Path, notes: list[str]) -> dict[TableKind, list[Path]]:
+    """The files to read, by table. What was left out, and why, is added to `notes`."""
     if not path.is_dir():
         with open_table(path) as table:
             if "_slice_" in path.name:
                 notes.append("This is one slice of a larger table. Give its folder to read them all.")
             return {table.kind: [path]}
-    by_kind: dict[Kind, list[_File]] = defaultdict(list)
+    by_kind: dict[TableKind, list[_File]] = defaultdict(list)
     for file in _newest_run(path, notes):
         if kind := _kind(file):
             by_kind[kind].append(file)
-    chosen = {kind: _one_export(by_kind[kind], notes) for kind in get_args(Kind) if kind in by_kind}
+    chosen = {kind: _one_export(by_kind[kind], notes) for kind in get_args(TableKind) if kind in by_kind}
     if not chosen:
         raise NpumigrateError(f"{path} has no op_summary, kernel_details, op_statistic or step_trace table.")
-    if unread := [file for kind, files in by_kind.items() for file in files if file.path not in chosen[kind]]:
-        notes.append(f"Not added, being another export of the same run: {_listed([f.path for f in unread], path)}.")
+    unread = [file.path for kind, files in by_kind.items() for file in files if file.path not in chosen[kind]]
+    if unread:
+        notes.append(f"Not added, being another export of the same run: {_listed(unread, path)}.")
     return chosen
 
 
-def _kind(file: _File) -> Kind | None:
+def _kind(file: _File) -> TableKind | None:
     try:
         with open_table(file.path) as table:
             return table.kind
@@ -81,11 +84,12 @@ def _newest_run(root: Path, notes: list[str]) -> list[_File]:
     runs: dict[Path, list[_File]] = defaultdict(list)
     raw: set[Path] = set()
     for folder, names in _walk(root):
-        if folder.name == "data" and (run := _run_folder(folder, root)) != folder:
+        run = _run_folder(folder, root)
+        if folder.name == "data" and run != folder:
             raw.add(run)
         for name in names:
             if match := _TABLE.fullmatch(name):
-                runs[_run_folder(folder, root)].append(_describe(folder / name, *match.groups()))
+                runs[run].append(_describe(folder / name, *match.groups()))
     if unexported := sorted(raw - runs.keys()):
         commands = "".join(
             f"\n  msprof --{stage}=on --output={shlex.quote(str(unexported[-1]))}" for stage in ("parse", "export")
@@ -115,18 +119,15 @@ def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
 
 
 def _run_folder(folder: Path, root: Path) -> Path:
-    inside = [path for path in (folder, *folder.parents) if path.is_relative_to(root)][::-1]
+    """The folder of the run that `folder` belongs to, such as PROF_000001_*."""
+    inside = [path for path in (*reversed(folder.parents), folder) if path.is_relative_to(root)]
     for path in inside:
         name = path.absolute().name
         # PyTorch keeps kernel_details.csv beside the PROF folder that it was made from.
         if _RUN_FOLDER.match(name) or name.endswith("_ascend_pt"):
             return path
     for path in inside:
-        if _DEVICE_FOLDER.fullmatch(path.name) or path.name in (
-            "host",
-            "summary",
-            "mindstudio_profiler_output",
-        ):
+        if _DEVICE_FOLDER.fullmatch(path.name) or path.name in _OUTPUT_FOLDERS:
             return path.parent
     return folder
 
@@ -146,41 +147,42 @@ def _age(run: Path, files: list[_File]) -> tuple[object, ...]:
 
 
 def _one_export(files: list[_File], notes: list[str]) -> list[Path]:
-    files = sorted(files, key=lambda file: file.rank, reverse=True)
+    files = sorted(files, key=lambda file: file.preference, reverse=True)
     # The old layouts have a folder for each device, each exported at its own time.
-    leaders = {file.device: file for file in reversed(files)}
+    newest_by_device = {file.device: file for file in reversed(files)}
     chosen: list[_File] = []
-    for device, leader in sorted(leaders.items()):
-        if leader is files[0] or (device and files[0].device):
-            chosen += _parts(leader, files, notes)
+    for device, newest in sorted(newest_by_device.items()):
+        if newest is files[0] or (device and files[0].device):
+            chosen += _parts(newest, files, notes)
     return _without_copies(sorted((file.path for file in chosen), key=str))
 
 
-def _parts(leader: _File, files: list[_File], notes: list[str]) -> list[_File]:
-    """The files that make one table with the leader: its slices, and those of other models or iterations."""
-    if leader.ids is None:
-        return [leader]
-    kin = [
+def _parts(newest: _File, files: list[_File], notes: list[str]) -> list[_File]:
+    """The files that make one table with the newest file: its slices, and those of other models or iterations."""
+    if newest.ids is None:
+        return [newest]
+    siblings = [
         file
         for file in files
-        if (file.path.parent, file.table) == (leader.path.parent, leader.table)
+        if (file.path.parent, file.table) == (newest.path.parent, newest.table)
         and file.ids is not None
-        and len(file.ids) == len(leader.ids)
-        and (file.slice is None) == (leader.slice is None)
+        and len(file.ids) == len(newest.ids)
+        and (file.slice is None) == (newest.slice is None)
     ]
-    parts = [file for file in kin if file.stamp == leader.stamp]
-    if leader.slice is not None:
+    parts = [file for file in siblings if file.stamp == newest.stamp]
+    if newest.slice is not None:
         # A large table takes a while to write, so its earlier slices may have earlier stamps.
-        for file in kin[len(parts) :]:
+        for file in siblings[len(parts) :]:
             if (file.slice or 0) + 1 != parts[-1].slice:
                 break
             parts.append(file)
-        if missing := sorted(set(range(leader.slice)) - {file.slice for file in parts}):
-            notes.append(f"Slice {missing[0]} of {leader.table} is missing, so the totals are too low.")
+        if missing := sorted(set(range(newest.slice)) - {file.slice for file in parts}):
+            notes.append(f"Slice {missing[0]} of {newest.table} is missing, so the totals are too low.")
     return parts
 
 
 def _without_copies(paths: list[Path]) -> list[Path]:
+    """Files in one folder that start with the same row are copies, and only the first is kept."""
     if len(paths) == 1:
         return paths
     firsts: dict[object, Path] = {}
@@ -191,5 +193,4 @@ def _without_copies(paths: list[Path]) -> list[Path]:
 
 
 def _listed(paths: list[Path], root: Path) -> str:
-    names = [os.path.relpath(path, root) for path in paths]
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+    return listed([os.path.relpath(path, root) for path in paths])

@@ -11,7 +11,7 @@ from rich.text import Text
 from npumigrate.execution.report_parts import indented
 from npumigrate.profiling.advice import duration
 from npumigrate.profiling.msprof.advice import advise, checks_of
-from npumigrate.profiling.msprof.comparison import Change, Comparison
+from npumigrate.profiling.msprof.comparison import Comparison, TimeChange
 from npumigrate.profiling.msprof.export import Export
 from npumigrate.profiling.msprof.iterations import Iterations
 from npumigrate.profiling.msprof.tasks import PIPES, Tally, Tasks, combined, slowest
@@ -23,7 +23,7 @@ from npumigrate.profiling.report_parts import (
     print_advice,
     print_notes,
     print_rows,
-    whose,
+    threshold_owner,
 )
 from npumigrate.terminal import console, plural, printable
 
@@ -56,7 +56,7 @@ def print_export(export: Export, comparison: Comparison | None, top: int) -> Non
 
 def _print_title(out: Console, export: Export) -> None:
     names = [os.path.basename(path) for paths in export.files.values() for path in paths]
-    more = f" and {plural(len(names) - 2, 'more file')}" if names[2:] else ""
+    more = f" and {plural(len(names) - 2, 'more file')}" if len(names) > 2 else ""
     out.print(Text(printable(f"Read {', '.join(names[:2])}{more}"), "dim"))
     if export.has_tasks:
         tasks = export.tasks
@@ -74,14 +74,16 @@ def _print_tallies(
     ranked = slowest(tallies)
     if len(ranked) > top + 1:
         ranked[top:] = [(f"({len(ranked) - top} others)", combined(tally for _, tally in ranked[top:]))]
-    whole, longest = whole or total or 1, max(tally.total_us for _, tally in ranked) or 1
+    whole = whole or total or 1
+    longest = max(tally.total_us for _, tally in ranked) or 1
+    full_bar = whole if whole > total else longest
     rows = (
         (
             clipped(name, out.width - 54),
             f"{tally.count:,}",
             duration(tally.total_us),
             percent(tally.total_us / whole),
-            bar(out, tally.total_us / (whole if whole > total else longest), style),
+            bar(out, tally.total_us / full_bar, style),
         )
         for name, tally in ranked
     )
@@ -91,21 +93,20 @@ def _print_tallies(
 def _print_slowest(out: Console, tasks: Tasks, top: int) -> None:
     ranked = slowest(tasks.ops)[:top]
     longest = ranked[0][1].total_us or 1
-    piped = any(tally.bound for _, tally in ranked)
     heading(out, "Slowest ops", "all runs of each, added up")
     rows: list[list[Text | str]] = []
-    for (name, kind), tally in ranked:
-        time: list[Text | str] = [
-            duration(tally.total_us),
-            bar(out, tally.total_us / longest, width=8 if piped else 12),
-        ]
-        if piped:
+    if any(tally.bound for _, tally in ranked):
+        titles = ["op", ">time", "", *(f">{pipe}" for pipe in PIPES), "bound"]
+        for (name, _), tally in ranked:
+            time_bar = bar(out, tally.total_us / longest, width=8)
             pipes = [percent(ratio, 0) for ratio in tally.ratios]
             bound = Text(tally.bound or "-", "yellow" if tally.bound == "memory" else "")
-            rows.append([clipped(name, out.width - 56), *time, *pipes, bound])
-        else:
-            rows.append([clipped(name, out.width - 50), clipped(kind, 20), *time])
-    titles = ("op", ">time", "", *(f">{pipe}" for pipe in PIPES), "bound") if piped else ("op", "type", ">time", "")
+            rows.append([clipped(name, out.width - 56), duration(tally.total_us), time_bar, *pipes, bound])
+    else:
+        titles = ["op", "type", ">time", ""]
+        for (name, kind), tally in ranked:
+            time_bar = bar(out, tally.total_us / longest, width=12)
+            rows.append([clipped(name, out.width - 50), clipped(kind, 20), duration(tally.total_us), time_bar])
     print_rows(out, titles, rows)
 
 
@@ -139,18 +140,23 @@ def _print_iterations(out: Console, iterations: Iterations) -> None:
 
 
 def _print_comparison(out: Console, comparison: Comparison, top: int) -> None:
-    def row(change: Change, style: str) -> tuple[Text | str, ...]:
-        colour = "green" if change.delta_us < 0 else "red" if change.delta_us else ""
-        relative = f"{change.delta_us / change.baseline_us:+.1%}" if change.baseline_us else "new"
-        name = clipped(change.name, out.width - 52, style)
-        delta = "+" * (change.delta_us > 0) + duration(change.delta_us)
-        times = duration(change.baseline_us), duration(change.current_us)
-        return name, *times, Text(delta, colour), Text(relative if change.delta_us else "", colour)
-
     heading(out, "Against the baseline", str(comparison.baseline.path))
-    rows = [row(change, "bold") for change in comparison.totals]
-    rows += [row(change, "") for change in comparison.op_types[:top] if change.delta_us]
+    rows = [_comparison_row(out, change, "bold") for change in comparison.totals]
+    rows += [_comparison_row(out, change, "") for change in comparison.op_types[:top] if change.delta_us]
     print_rows(out, ("", ">baseline", ">this run", ">change", ">"), rows)
+
+
+def _comparison_row(out: Console, change: TimeChange, style: str) -> list[Text | str]:
+    delta = duration(change.delta_us)
+    relative = f"{change.delta_us / change.baseline_us:+.1%}" if change.baseline_us else "new"
+    if change.delta_us > 0:
+        difference = [Text(f"+{delta}", "red"), Text(relative, "red")]
+    elif change.delta_us < 0:
+        difference = [Text(delta, "green"), Text(relative, "green")]
+    else:
+        difference = [Text(delta), Text("")]
+    name = clipped(change.name, out.width - 52, style)
+    return [name, duration(change.baseline_us), duration(change.current_us), *difference]
 
 
 def _print_checks(out: Console, export: Export) -> None:
@@ -163,7 +169,7 @@ def _print_checks(out: Console, export: Export) -> None:
             check.title,
             percent(check.share),
             percent(check.limit, 0),
-            whose(check.source),
+            threshold_owner(check.source),
             Text("over", "bold yellow") if check.exceeded else Text("ok", "green"),
         )
         for check in checks

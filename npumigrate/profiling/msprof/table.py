@@ -15,10 +15,10 @@ from typing import Literal, NamedTuple, TextIO
 from npumigrate.errors import NpumigrateError
 from npumigrate.profiling.msprof.cells import decimal_mark, number
 
-Kind = Literal["op_summary", "op_statistic", "step_trace", "aicpu"]
+TableKind = Literal["op_summary", "op_statistic", "step_trace", "aicpu"]
 Row = list[str]
 
-_REQUIRED: dict[Kind, dict[str, str]] = {
+_REQUIRED: dict[TableKind, dict[str, str]] = {
     "op_summary": {"opname": "Op Name", "taskduration": "Task Duration(us)"},
     "op_statistic": {"optype": "OP Type", "count": "Count", "totaltime": "Total Time(us)"},
     "step_trace": {"iterationid": "Iteration ID", "iterationtime": "Iteration Time(us)"},
@@ -41,7 +41,7 @@ _ALIASES = {
     **{name.replace("_", ""): name for name in _UNDERSCORED},
 }
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "μs": 1.0, "ms": 1e3, "s": 1e6}
-_MOST_TITLE_ROWS = 50
+_TITLE_ROWS_ALLOWED = 50
 _SAMPLE_ROWS = 500
 _ADVICE = "Use the file as msprof wrote it."
 
@@ -52,6 +52,14 @@ class Column(NamedTuple):
     unit: str
 
 
+class _Header(NamedTuple):
+    kind: TableKind
+    columns: dict[str, Column]
+    titles: Row
+    delimiter: str
+    line: int
+
+
 class Table:
     """Columns are named in lower case, without spaces or unit: `Task Duration(us)` is `taskduration`.
 
@@ -60,9 +68,11 @@ class Table:
 
     def __init__(self, path: Path, file: TextIO) -> None:
         self.path = path
-        self.kind, self.columns, self._header, self._delimiter, self._header_line = _find_header(path, file)
-        self.width = max(position for position, title in enumerate(self._header) if title.strip()) + 1
-        self.line = self._header_line
+        self._header = _find_header(path, file)
+        self.kind = self._header.kind
+        self.columns = self._header.columns
+        self.width = max(position for position, title in enumerate(self._header.titles) if title.strip()) + 1
+        self.line = self._header.line
         self._rows = self._read(file)
         self._sample = list(itertools.islice(self._rows, _SAMPLE_ROWS))
         self._mark = self._decimal_mark()
@@ -86,21 +96,22 @@ class Table:
         """A function that gives that column's number, or None if it was not measured."""
         if name not in self.columns:
             return lambda row: None
-        (position, title, _), mark = self.columns[name], self._mark
+        column = self.columns[name]
 
         def read(row: Row) -> float | None:
             try:
-                value = number(row[position], mark)
+                value = number(row[column.position], self._mark)
             except IndexError:
-                raise self.error(f"the row ends before {title}: the file was cut short or edited") from None
+                raise self.error(f"the row ends before {column.title}: the file was cut short or edited") from None
             except ValueError:
-                raise self.error(f"{title} is {row[position][:40]!r}, which is not an amount") from None
-            return value if value is None else value * scale
+                start = row[column.position][:40]
+                raise self.error(f"{column.title} is {start!r}, which is not an amount") from None
+            return None if value is None else value * scale
 
         return read
 
     def microseconds(self, name: str, required: bool = False) -> Callable[[Row], float | None]:
-        """As `amount`. A time whose header has no unit is not used."""
+        """As `amount`. A time threshold_owner header has no unit is not used."""
         column = self.columns.get(name)
         if column and column.unit in _MICROSECONDS:
             return self.amount(name, _MICROSECONDS[column.unit])
@@ -112,11 +123,11 @@ class Table:
         return NpumigrateError(f"{self.path}, line {self.line}: {cause}. {_ADVICE}")
 
     def _read(self, file: TextIO) -> Iterator[tuple[int, Row]]:
-        reader = csv.reader(file, delimiter=self._delimiter, strict=True)
+        reader = csv.reader(file, delimiter=self._header.delimiter, strict=True)
         try:
             for row in reader:
-                self.line = self._header_line + reader.line_num
-                if row[1:] == self._header[1:]:
+                self.line = self._header.line + reader.line_num
+                if row[1:] == self._header.titles[1:]:
                     raise self.error("the header comes again, so this may be two exports of one run, joined")
                 if len(row) > self.width and any(cell.strip(" \t;") for cell in row[self.width :]):
                     raise self.error(
@@ -126,7 +137,7 @@ class Table:
                 if any(cell.strip(" \t;") for cell in row):
                     yield self.line, row
         except csv.Error as error:
-            self.line = self._header_line + reader.line_num
+            self.line = self._header.line + reader.line_num
             raise self.error(f"not valid CSV ({error}): the file was cut short or edited") from None
 
     def _decimal_mark(self) -> str:
@@ -173,11 +184,13 @@ def _encoding(path: Path) -> str:
     return "cp1252"
 
 
-def _find_header(path: Path, file: TextIO) -> tuple[Kind, dict[str, Column], Row, str, int]:
-    cause, closest = "it is empty", (0.0, 1)
-    for line_number in range(1, _MOST_TITLE_ROWS + 2):
+def _find_header(path: Path, file: TextIO) -> _Header:
+    """The first line that has the columns of a known table. If none does, the error describes the closest line."""
+    cause = "it is empty"
+    closest = None  # the share of required columns that the closest line has, and its number of columns
+    for line_number in range(1, _TITLE_ROWS_ALLOWED + 2):
         line = file.readline(20_000).lstrip("\ufeff")
-        if line.strip() and not closest[0]:
+        if line.strip() and closest is None:
             cause = "it has no header of op_summary, op_statistic, step_trace or aicpu"
         for delimiter in ",;\t":
             titles = next(csv.reader([line.replace("\0", "")], delimiter=delimiter), [])
@@ -185,10 +198,13 @@ def _find_header(path: Path, file: TextIO) -> tuple[Kind, dict[str, Column], Row
             for kind, required in _REQUIRED.items():
                 missing = [title for name, title in required.items() if name not in columns]
                 if not missing:
-                    return kind, columns, titles, delimiter, line_number
+                    return _Header(kind, columns, titles, delimiter, line_number)
+                if len(missing) == len(required) or len(columns) < 2:
+                    continue
                 likeness = (1 - len(missing) / len(required), len(columns))
-                if likeness[0] and len(columns) > 1 and likeness > closest:
-                    cause, closest = f"it has no column {' or '.join(missing)}, which {kind} needs", likeness
+                if closest is None or likeness > closest:
+                    closest = likeness
+                    cause = f"it has no column {' or '.join(missing)}, which {kind} needs"
     raise NotATable(f"{path} is not a table of msprof: {cause}.")
 
 

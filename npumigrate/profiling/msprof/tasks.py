@@ -17,6 +17,7 @@ PIPES = ("mac", "vec", "mte1", "mte2")
 # The vendor's limits: shorter tasks are not worth examining, and shorter waits do not count.
 SLOW_TASK_US = 20
 LONG_WAIT_US = 10
+# Beyond this many op names the quickest are dropped, to bound memory. The report then says so.
 _MOST_OPS = 100_000
 _COMMUNICATION_CORES = ("HCCL", "COMMUNICATION")
 _VECTOR_CORES = ("AI_VECTOR_CORE", "MIX_AIV")
@@ -39,7 +40,9 @@ class Tally:
     def add(self, duration: float, count: int = 1, core_time: float = 0.0, ratios: Ratios | None = None) -> None:
         self.count += count
         self.total_us += duration
-        for index, ratio in enumerate(ratios or ()):
+        if ratios is None:
+            return
+        for index, ratio in enumerate(ratios):
             if ratio is not None:
                 self.busy_us[index] += ratio * core_time
                 self.measured_us[index] += core_time
@@ -54,7 +57,7 @@ class Tally:
 
 
 def bound_of(ratios: Ratios) -> str | None:
-    """The vendor's rule: memory if mte2 / max(mac, vec) is over 1."""
+    """Whether "memory" or "compute" limits a task. The vendor's rule: memory if mte2 / max(mac, vec) is over 1."""
     mac, vec, _, mte2 = ratios
     if mte2 is None or (mac is None and vec is None) or not (mte2 or mac or vec):
         return None
@@ -106,7 +109,9 @@ class Tasks:
         return self.computing.total_us + self.communication_us
 
     def add_statistics(self, table: Table) -> None:
-        kind, core, device = map(table.text, ("optype", "coretype", "device_id"))
+        kind = table.text("optype")
+        core = table.text("coretype")
+        device = table.text("device_id")
         count = table.amount("count")
         for row, duration in self._counted(TaskRows(table, "optype", "totaltime", "coretype")):
             self.devices.add(device(row))
@@ -122,27 +127,31 @@ class Tasks:
         self.unmeasured += rows.unmeasured
 
     def add_summary(self, table: Table) -> None:
-        name_of, type_of, core_of, inputs_of, device_of = map(
-            table.text, ("opname", "optype", "tasktype", "inputdatatypes", "device_id")
-        )
+        name_of = table.text("opname")
+        type_of = table.text("optype")
+        core_of = table.text("tasktype")
+        inputs_of = table.text("inputdatatypes")
+        device_of = table.text("device_id")
         rows = TaskRows(table, "opname", "taskduration", "tasktype", "optype", "taskstarttime")
         wait_of = table.microseconds("taskwaittime")
-        measure, note_step = self._meter(table), self._step_noter(table)
+        measure = self._core_reader(table)
+        record_step = self._step_recorder(table)
         for row, duration in self._counted(rows):
             name, core, kind = name_of(row), core_of(row), type_of(row)
             if not is_measured(kind) or kind.isdigit():
                 kind = _type_from_name(name)
                 self.guessed_types += 1
             self.devices.add(device_of(row))
-            # Nobody can say which cell a short row has lost, so its later ones are not trusted.
-            whole = len(row) >= table.width
-            self.short_lines += not whole
-            if whole:
-                note_step(row, device_of(row), duration)
+            # It is unknown which cell a short row has lost, so its later cells are not used.
+            is_complete = len(row) >= table.width
+            if is_complete:
+                record_step(row, device_of(row), duration)
+            else:
+                self.short_lines += 1
             if _communicates(kind, core):
                 _tally(self.communication, kind).add(duration)
                 continue
-            core_time, ratios = measure(row, core, duration) if whole else (0.0, None)
+            core_time, ratios = measure(row, core, duration) if is_complete else (0.0, None)
             _tally(self.types, kind).add(duration, 1, core_time, ratios)
             _tally(self.ops, (name, kind)).add(duration, 1, core_time, ratios)
             if ratios and duration > SLOW_TASK_US and bound_of(ratios) == "memory":
@@ -150,46 +159,61 @@ class Tasks:
             if core == "AI_CPU":
                 wide = _WIDE_TYPES.search(inputs_of(row))
                 _tally(self.ai_cpu, (kind, wide[1] if wide else "")).add(duration)
-            if whole and (wait := wait_of(row)) is not None:
-                self.waits_us = (self.waits_us or 0) + wait
-                self.long_waits_us += wait if wait > LONG_WAIT_US else 0
+            if is_complete:
+                self._add_wait(wait_of(row))
             if len(self.ops) > _MOST_OPS:
                 self._forget_quick_ops()
 
-    def _meter(self, table: Table) -> Callable[[Row, str, float], tuple[float, Ratios | None]]:
+    def _add_wait(self, wait: float | None) -> None:
+        if wait is None:
+            return
+        self.waits_us = (self.waits_us or 0) + wait
+        if wait > LONG_WAIT_US:
+            self.long_waits_us += wait
+
+    def _core_reader(self, table: Table) -> Callable[[Row, str, float], tuple[float, Ratios | None]]:
         """A function that gives a task's time on its core, and its pipe ratios there."""
-        times = {name: table.microseconds(name) for name in ("aicore_time", "aiv_time")}
+        cube_time_of = table.microseconds("aicore_time")
+        vector_time_of = table.microseconds("aiv_time")
         split = any(name.startswith(("aic_", "aiv_")) for name in table.columns)
-        cube, vector = (
-            [table.amount(f"{prefix}{pipe}_ratio") for pipe in PIPES] for prefix in ("aic_" * split, "aiv_")
-        )
+        cube_prefix = "aic_" if split else ""
+        cube = [table.amount(f"{cube_prefix}{pipe}_ratio") for pipe in PIPES]
+        vector = [table.amount(f"aiv_{pipe}_ratio") for pipe in PIPES]
 
         def measure(row: Row, core: str, duration: float) -> tuple[float, Ratios | None]:
-            cube_time, vector_time = found = [read(row) for read in times.values()]
-            for name, time in zip(times, found, strict=True):
+            cube_time, vector_time = cube_time_of(row), vector_time_of(row)
+            for name, time in (("aicore_time", cube_time), ("aiv_time", vector_time)):
                 if time is not None:
                     self.core_us[name] = self.core_us.get(name, 0.0) + time
             # The unused half of a split core shows zeros, which are not measurements.
-            on_vector = split and (core in _VECTOR_CORES or bool(vector_time and not cube_time))
-            ratios = [read(row) for read in (vector if on_vector else cube)]
+            if split and (core in _VECTOR_CORES or (vector_time and not cube_time)):
+                core_time, readers = vector_time, vector
+            else:
+                core_time, readers = cube_time, cube
+            ratios = [read(row) for read in readers]
             if not any(ratios):
                 return 0.0, None
-            return (vector_time if on_vector else cube_time) or duration, ratios
+            return core_time or duration, ratios
 
         return measure
 
-    def _step_noter(self, table: Table) -> Callable[[Row, str, float], None]:
-        step_of, start_text = table.amount("stepid"), table.text("taskstarttime")
-        unit = table.columns["taskstarttime"].unit if "taskstarttime" in table.columns else ""
+    def _step_recorder(self, table: Table) -> Callable[[Row, str, float], None]:
+        """A function that widens the span of a task's step so that it covers the task."""
+        step_of = table.amount("stepid")
+        start_text = table.text("taskstarttime")
+        start_column = table.columns.get("taskstarttime")
+        if not (start_column and start_column.unit == "us" and "stepid" in table.columns):
+            return lambda row, device, duration: None
 
-        def note(row: Row, device: str, duration: float) -> None:
+        def record(row: Row, device: str, duration: float) -> None:
+            step = step_of(row)
             # A spreadsheet turns a timestamp into 1.7E+15, which is of no use.
-            if (step := step_of(row)) is not None and re.fullmatch(r"\d+([.,]\d+)?", start_text(row)):
+            if step is not None and re.fullmatch(r"\d+([.,]\d+)?", start_text(row)):
                 start = float(start_text(row).replace(",", "."))
                 first, last = self.steps.get((device, step), (start, start))
                 self.steps[device, step] = min(first, start), max(last, start + duration)
 
-        return note if unit == "us" and "stepid" in table.columns else lambda row, device, duration: None
+        return record
 
     def _forget_quick_ops(self) -> None:
         self.ops = dict(heapq.nlargest(_MOST_OPS // 4, self.ops.items(), key=lambda item: item[1].total_us))
@@ -197,7 +221,9 @@ class Tasks:
 
 
 def _tally(tallies: dict[_Key, Tally], key: _Key) -> Tally:
-    return tallies.get(key) or tallies.setdefault(key, Tally())
+    if key not in tallies:
+        tallies[key] = Tally()
+    return tallies[key]
 
 
 def _communicates(kind: str, core: str) -> bool:
@@ -206,7 +232,7 @@ def _communicates(kind: str, core: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _type_from_name(name: str) -> str:
-    """For exports without types: trans_TransData_0, conv1/Conv2D_1, aclnnAddmm_MatMulCommon_MatMulV2."""
+    """The op type in a name such as trans_TransData_0, conv1/Conv2D_1, aclnnAddmm_MatMulCommon_MatMulV2."""
     if communication := re.match(r"hcom_[A-Za-z]+_", name):
         return communication.group()
     words = [word for word in re.split(r"[/_]", name) if word and not word.isdigit()]

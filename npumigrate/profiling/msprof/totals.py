@@ -1,4 +1,4 @@
-"""Tells a table's tasks from the total rows that a spreadsheet has added, whatever their label."""
+"""Separates a table's tasks from the total rows that a spreadsheet has added, whatever their label."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from npumigrate.profiling.msprof.table import Row, Table
 
 _NO_OP = re.compile(r"((grand )?total|sum|合计|总计|总和)?[:：]?", re.IGNORECASE)
-_MOST_HELD = 50
+# Totals are among the longest rows, so only this many are held back and memory does not grow with the table.
+_ROWS_HELD = 50
 # Where no row has details, a sum of fewer rows may well be chance.
 _LEAST_ADDED = 3
 # A spreadsheet saves a number as it shows it, rounded.
@@ -20,8 +21,8 @@ _TOLERANCE = 1e-3
 class TaskRows:
     """Gives each task's row and duration, and counts the other rows.
 
-    A total is bare, with none of a task's details, and is the sum of the other rows or of the group above it.
-    It may stand anywhere, so the longest bare rows are held back until the sum is known.
+    A row is bare if it has none of a task's details. A total is a bare row that is the sum of the other rows, or of
+    the group above it. It may stand anywhere, so the longest bare rows are held back until the sum is known.
     """
 
     def __init__(self, table: Table, name: str, duration: str, core: str, *details: str) -> None:
@@ -53,7 +54,7 @@ class TaskRows:
                 bare_us += duration
                 bare_rows += 1
                 heapq.heappush(held, (duration, self._table.line, row))
-                if len(held) > _MOST_HELD:
+                if len(held) > _ROWS_HELD:
                     duration, self._table.line, row = heapq.heappop(held)
                     yield row, duration
         for duration, line, row in held:
