@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from npumigrate.profiling.host import advice as host_advice
-from npumigrate.profiling.host.figures import Line
+from npumigrate.profiling.host.figures import LineCost
 from npumigrate.profiling.host.script import ScriptProfile
 from npumigrate.profiling.host.sources import source_line
 from npumigrate.profiling.msprof.advice import advise, checks_of
@@ -75,8 +75,8 @@ def script_json(result: ScriptProfile, top: int) -> str:
             "batch_size": profile.batch_size,
             "samples_per_second": profile.samples_per_second,
             "max_speedup": profile.max_speedup,
-            "lines": list(map(_line, profile.lines()[:top])),
-            "background_lines": list(map(_line, profile.lines(background=True)[:top])),
+            "lines": [_line(line) for line in profile.lines()[:top]],
+            "background_lines": [_line(line) for line in profile.lines(background=True)[:top]],
             "functions": [
                 {"path": where.file, "line": where.line, "name": name, "calls": calls, "us": seconds * 1e6}
                 for where, name, calls, seconds in profile.functions[:top]
@@ -87,7 +87,7 @@ def script_json(result: ScriptProfile, top: int) -> str:
     )
 
 
-def _line(line: Line) -> dict[str, Any]:
+def _line(line: LineCost) -> dict[str, Any]:
     return {
         "path": line.where.file,
         "line": line.where.line,

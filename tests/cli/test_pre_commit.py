@@ -6,10 +6,11 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from migrating import ROOT, write_project
 
 SCRIPT = "import tensorflow as tf\n\nsess = tf.Session()\n"
-SHIPPED = ("npumigrate", "rules", "docs", "pyproject.toml", "README.md", ".pre-commit-hooks.yaml")
+SHIPPED = ("npumigrate", "rules", "docs", "pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml")
 
 
 def commit_all(folder):
@@ -23,6 +24,7 @@ def commit_all(folder):
     return git("rev-parse", "HEAD").stdout.strip()
 
 
+@pytest.mark.tensorflow  # not TensorFlow, but it installs packages
 def test_both_hooks(tmp_path):
     hooks, project = tmp_path / "hooks", tmp_path / "project"
     hooks.mkdir()

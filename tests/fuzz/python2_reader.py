@@ -58,14 +58,14 @@ def mutated(text, chance):
 def fault_in(data, compiles):
     is_valid = compiles(data)
     try:
-        result = migrate_source(data, no_obs=True)
+        result = migrate_source(data)
     except NpumigrateError as error:
         return f"refused: {error}" if is_valid else None
     except Exception as error:
         return f"crashed: {error!r}"
     if is_valid and not compiles(result.code):
         return "the output does not compile"
-    return "a second run changes it" if migrate_source(result.code, no_obs=True).changed else None
+    return "a second run changes it" if migrate_source(result.code).changed else None
 
 
 def main(python, folder, seconds="600", seed="0"):

@@ -10,6 +10,8 @@ from running import real_runtime, warm_starts
 from npumigrate.execution.records import Outcome
 from npumigrate.profiling.host.figures import host_profile
 
+pytestmark = pytest.mark.tensorflow
+
 LOOP = """\
 import time
 import numpy as np
@@ -65,7 +67,7 @@ def test_a_slow_loader_gets_its_line_and_advice(report):
     assert profiled & {"features", "record", "model"} == {"features"}
 
 
-def test_its_mended_twin_gets_none(report):
+def test_its_fixed_version_gets_none(report):
     assert report("mended_loader.py")["findings"] == []
 
 
@@ -77,7 +79,7 @@ def test_the_text_report_fits_80_columns(monkeypatch):
         assert expected in text
 
 
-def test_an_estimators_pipeline_is_judged_and_so_is_its_mended_form(report):
+def test_an_estimators_pipeline_is_judged_and_so_is_its_fixed_version(report):
     found = advice(report("pipeline_faults.py", "--steps", 8))
     assert found.keys() == {"no-prefetch", "small-batch", "changing-shapes"}
     assert found["no-prefetch"] == "return words.padded_batch(4, [None])"

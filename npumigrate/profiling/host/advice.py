@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import fmean, median
 
 from npumigrate.execution.records import Location, Record
 from npumigrate.profiling.advice import Advice, duration
 from npumigrate.profiling.host import costs
 from npumigrate.profiling.host.costs import Cost
-from npumigrate.profiling.host.figures import HostProfile, Step, stack_of
+from npumigrate.profiling.host.figures import HostProfile, TimedStep, stack_of
 from npumigrate.profiling.host.sources import statement_at
+from npumigrate.terminal import listed
 
 _LEAST_REPEATED = 0.25
 _SMALL_BATCH = 16
 
 
 def advise(profile: HostProfile) -> list[Advice]:
-    # A cache that fills during the first epoch is no fault, so costs are judged on the later steps.
+    # A cache that fills during the first epoch is not a problem, so costs are judged on the later steps.
     steps = profile.steps[len(profile.steps) // 2 :]
     return [
         *_reads(steps),
@@ -32,14 +33,15 @@ def advise(profile: HostProfile) -> list[Advice]:
     ]
 
 
-def _reads(steps: list[Step]) -> Iterator[Advice]:
+def _reads(steps: list[TimedStep]) -> Iterator[Advice]:
     sites: dict[tuple[Location, str], list[Record]] = defaultdict(list)
     for step in steps:
         for read in step.record["reads"]:
             sites[stack_of(read)[-1], read["reader"]].append(read)
     for (where, reader), reads in sites.items():
         cost = costs.cost_of_read(stack_of(reads[0]), reads[0]["background"], steps)
-        count, again = (sum(read[key] for read in reads) for key in ("count", "again"))
+        count = sum(read["count"] for read in reads)
+        again = sum(read["again"] for read in reads)
         evidence = f"Loading takes {cost}, with {count:,} reads in the last {len(steps)} steps"
         if cost.matters and again >= count * _LEAST_REPEATED:
             example = os.path.basename(max(reads, key=lambda read: read["again"])["example"])
@@ -69,10 +71,12 @@ def _reads(steps: list[Step]) -> Iterator[Advice]:
             )
 
 
-def _repeated_features(steps: list[Step]) -> Iterator[Advice]:
+def _repeated_features(steps: list[TimedStep]) -> Iterator[Advice]:
     repeated = fmean(step.record["repeated"] for step in steps)
-    candidates = (Cost(steps, costs.loads), Cost(steps, costs.in_background))
-    if repeated >= _LEAST_REPEATED and (cost := next((cost for cost in candidates if cost.matters), None)):
+    cost = Cost(steps, costs.loads)
+    if not cost.matters:
+        cost = Cost(steps, costs.in_background)
+    if repeated >= _LEAST_REPEATED and cost.matters:
         yield cost.advice(
             "repeated-features",
             f"Making batches takes {cost}, though {repeated:.0%} of their samples are, bit for bit, "
@@ -81,7 +85,7 @@ def _repeated_features(steps: list[Step]) -> Iterator[Advice]:
         )
 
 
-def _no_prefetch(steps: list[Step]) -> Iterator[Advice]:
+def _no_prefetch(steps: list[TimedStep]) -> Iterator[Advice]:
     for where in dict.fromkeys(tuple(where or ()) for step in steps for where in step.record["no_prefetch"]):
         yield Advice(
             "no-prefetch",
@@ -102,7 +106,7 @@ def _no_prefetch(steps: list[Step]) -> Iterator[Advice]:
         )
 
 
-def _slow_input(steps: list[Step]) -> Iterator[Advice]:
+def _slow_input(steps: list[TimedStep]) -> Iterator[Advice]:
     whole = fmean(step.seconds for step in steps)
     seconds = min(whole, fmean(step.input for step in steps))
     if seconds > max(costs.LEAST_SECONDS, whole * costs.BUSY_THREAD_SHARE):
@@ -115,8 +119,9 @@ def _slow_input(steps: list[Step]) -> Iterator[Advice]:
         )
 
 
-def _stalls(steps: list[Step]) -> Iterator[Advice]:
-    if (cost := Cost(steps, costs.waits)).matters:
+def _stalls(steps: list[TimedStep]) -> Iterator[Advice]:
+    cost = Cost(steps, costs.waits)
+    if cost.matters:
         yield cost.advice(
             "slow-workers",
             f"Training waits {cost} for another thread or process.",
@@ -132,7 +137,7 @@ def _stalls(steps: list[Step]) -> Iterator[Advice]:
         )
 
 
-def _training_line(step: Step) -> Location | None:
+def _training_line(step: TimedStep) -> Location | None:
     return step.stack[-1] if step.stack else None
 
 
@@ -149,23 +154,31 @@ def _small_batch(profile: HostProfile) -> Iterator[Advice]:
         )
 
 
-def _changing_shapes(steps: list[Step]) -> Iterator[Advice]:
-    seen: dict[tuple[int, str], dict[tuple[int, ...], Step]] = defaultdict(dict)
+def _changing_shapes(steps: list[TimedStep]) -> Iterator[Advice]:
+    seen: dict[tuple[int, str], dict[tuple[int, ...], TimedStep]] = defaultdict(dict)
     for step in steps:
         for name, shape in step.record["shapes"].items():
             seen[step.record["graph"], name].setdefault(tuple(shape), step)
     changing = {key: shapes for key, shapes in seen.items() if len(shapes) > 1}
     if not changing:
         return
-    (_, name), shapes = max(changing.items(), key=lambda item: (len({s[1:] for s in item[1]}), len(item[1])))
-    examples = ", ".join(str(list(shape)) for shape in list(shapes)[:3]) + (" and more" if len(shapes) > 3 else "")
+    graph, name = max(changing, key=lambda key: (_sample_shapes(changing[key]), len(changing[key])))
+    shapes = changing[graph, name]
+    examples = listed([str(list(shape)) for shape in shapes])
+    if _sample_shapes(shapes) == 1:
+        remedy = "Drop the last, short batch of each epoch. For tf.data: npumigrate SCRIPT --static-batch"
+    else:
+        remedy = "Pad every batch to one fixed length, or to a few bucket lengths."
     yield Advice(
         "changing-shapes",
         "warning",
         f"The input {name} had {len(shapes)} shapes: {examples}. An NPU compiles again for each, or "
         "takes its slow dynamic path. Changing shapes also block operator tuning (Auto Tune, AOE).",
-        "Drop the last, short batch of each epoch. For tf.data: npumigrate SCRIPT --static-batch"
-        if len({shape[1:] for shape in shapes}) == 1
-        else "Pad every batch to one fixed length, or to a few bucket lengths.",
+        remedy,
         _training_line(list(shapes.values())[1]),
     )
+
+
+def _sample_shapes(shapes: Iterable[tuple[int, ...]]) -> int:
+    """How many different shapes there are when the batch size is left out."""
+    return len({shape[1:] for shape in shapes})

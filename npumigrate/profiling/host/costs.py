@@ -8,7 +8,7 @@ from statistics import fmean
 
 from npumigrate.execution.records import Location
 from npumigrate.profiling.advice import Advice, duration
-from npumigrate.profiling.host.figures import ON_OTHER_THREADS, Sample, Stack, Step
+from npumigrate.profiling.host.figures import ON_OTHER_THREADS, Sample, Stack, TimedStep
 
 LEAST_SECONDS = 0.002
 _LEAST_SHARE = 0.10
@@ -16,7 +16,9 @@ BUSY_THREAD_SHARE = 0.50
 
 
 class Cost:
-    def __init__(self, steps: list[Step], counts: Callable[[Sample, Step], bool]) -> None:
+    """The time in a mean step of the samples for which `counts` is true."""
+
+    def __init__(self, steps: list[TimedStep], counts: Callable[[Sample, TimedStep], bool]) -> None:
         self._samples = [sample for step in steps for sample in step.samples if counts(sample, step)]
         self._seconds = sum(sample.seconds for sample in self._samples) / len(steps)
         self._share = self._seconds / fmean(step.seconds for step in steps)
@@ -32,10 +34,10 @@ class Cost:
         return f"{duration(self._seconds * 1e6)} a step ({self._share:.0%})"
 
     def advice(self, rule: str, message: str, remedy: str, where: Location | None = None) -> Advice:
-        """At the costliest line, unless another is given."""
+        """Advice about this cost. It points at the costliest line, unless `where` is given."""
         threshold = f"over {self._limit:.0%} of a step and {LEAST_SECONDS * 1000:g} ms"
         where = where or self._costliest_line()
-        return Advice(rule, "warning", message, remedy, where, "", threshold, "npumigrate")
+        return Advice(rule, "warning", message, remedy, where, threshold=threshold, threshold_source="npumigrate")
 
     def _costliest_line(self) -> Location | None:
         seconds: dict[Location, float] = defaultdict(float)
@@ -45,36 +47,36 @@ class Cost:
         return max(seconds, key=lambda line: seconds[line], default=None)
 
 
-def loads(sample: Sample, step: Step) -> bool:
-    """In a loop, what stands above the training call makes its batch, and what stands below reports."""
+def loads(sample: Sample, step: TimedStep) -> bool:
+    """Whether a sample is of making the batch. In the training loop, that is the code above the training call."""
     if sample.kind != "python":
         return sample.kind == "preparation"
-    depth = step.fork(sample.stack)
+    depth = step.loop_depth(sample.stack)
     if depth == len(sample.stack):
         return False
     return depth == len(step.stack) or sample.stack[depth].line < step.stack[depth].line
 
 
-def in_background(sample: Sample, step: Step) -> bool:
+def in_background(sample: Sample, step: TimedStep) -> bool:
     return sample.kind in ON_OTHER_THREADS
 
 
-def makes_input(sample: Sample, step: Step) -> bool:
+def makes_input(sample: Sample, step: TimedStep) -> bool:
     return sample.kind == "input"
 
 
-def waits(sample: Sample, step: Step) -> bool:
+def waits(sample: Sample, step: TimedStep) -> bool:
     return sample.kind == "waiting"
 
 
-def does_other_work(sample: Sample, step: Step) -> bool:
+def does_other_work(sample: Sample, step: TimedStep) -> bool:
     return sample.kind in ("python", "framework") and sample.stack != step.stack and not loads(sample, step)
 
 
-def cost_of_read(stack: Stack, background: bool, steps: list[Step]) -> Cost:
-    """All that the loop's statement costs, since decoding a file takes longer than opening it."""
-    statement = stack[: steps[-1].fork(stack) + 1]
+def cost_of_read(stack: Stack, background: bool, steps: list[TimedStep]) -> Cost:
+    """The cost of the whole loop statement that reads a file, since decoding takes longer than opening."""
+    statement = stack[: steps[-1].loop_depth(stack) + 1]
     if statement != stack:
         return Cost(steps, lambda sample, _: sample.stack[: len(statement)] == statement)
-    # Opened in the loop itself, and decoded on the lines after.
+    # The file is opened in the loop itself, so the lines after that one decode it.
     return Cost(steps, in_background if background else loads)

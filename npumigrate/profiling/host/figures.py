@@ -13,7 +13,8 @@ from npumigrate.execution.records import Location, Outcome, Record
 from npumigrate.profiling.host.sources import statement_at
 
 Stack = tuple[Location, ...]
-_MOST_OVERHEAD = 0.9
+# cProfile's cost is an estimate, so no more than this share of a time is taken off for it.
+_LARGEST_OVERHEAD_SHARE = 0.9
 # The user's code, the Python side of TensorFlow, and waiting for a thread or process.
 ON_HOST = ("python", "framework", "waiting")
 # Making input for tf.data or a queue, and any other work.
@@ -29,7 +30,7 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step:
+class TimedStep:
     # In seconds. The first three are inside TensorFlow.
     training: float
     preparation: float
@@ -46,14 +47,15 @@ class Step:
     def seconds(self) -> float:
         return self.training + self.preparation + self.other + self.host
 
-    def fork(self, stack: Stack) -> int:
-        """The depth at which a stack leaves that of the training call: the loop's own frame."""
-        pairs = enumerate(zip(stack, self.stack, strict=False))
-        shortest = min(len(stack), len(self.stack))
-        return next((depth for depth, (ours, theirs) in pairs if ours != theirs), shortest)
+    def loop_depth(self, stack: Stack) -> int:
+        """How many frames a stack shares with that of the training call. The next frame is in the training loop."""
+        for depth, (frame, training_frame) in enumerate(zip(stack, self.stack, strict=False)):
+            if frame != training_frame:
+                return depth
+        return min(len(stack), len(self.stack))
 
 
-class Line(NamedTuple):
+class LineCost(NamedTuple):
     where: Location
     # The statement of the training loop that led to it, which may be the line itself.
     statement: Location
@@ -61,7 +63,7 @@ class Line(NamedTuple):
     seconds: float
 
 
-class Function(NamedTuple):
+class FunctionCost(NamedTuple):
     where: Location
     name: str
     calls: float
@@ -70,14 +72,14 @@ class Function(NamedTuple):
 
 @dataclass(frozen=True)
 class HostProfile:
-    warmup: list[Step]
-    steps: list[Step]
+    warmup: list[TimedStep]
+    steps: list[TimedStep]
     # By cProfile, for each step that it watched, the costliest first.
-    functions: list[Function]
+    functions: list[FunctionCost]
     stats_file: Path | None
 
     def mean(self, part: str) -> float:
-        """`part` is the name of one of a step's times."""
+        """The mean over the steps. `part` is the name of one of a step's times."""
         return fmean(getattr(step, part) for step in self.steps)
 
     @cached_property
@@ -92,22 +94,22 @@ class HostProfile:
 
     @property
     def max_speedup(self) -> float:
-        """If every run of the model took no time. Preparing data and making input stay on the host."""
+        """The speed-up if running the model took no time. Preparing data and making input stay on the host."""
         return self.mean("seconds") / max(self.mean("host") + self.mean("preparation"), self.input_seconds)
 
     @property
     def input_seconds(self) -> float:
         return min(self.mean("input"), self.mean("seconds"))
 
-    def lines(self, background: bool = False) -> list[Line]:
-        """The costliest first, for a mean step."""
+    def lines(self, background: bool = False) -> list[LineCost]:
+        """The user's lines with their time in a mean step, the costliest first."""
         seconds: dict[tuple[Location, Location], float] = defaultdict(float)
         for step in self.steps:
             for stack, kind, time in step.samples:
                 if stack and (kind in ON_OTHER_THREADS) == background:
-                    statement = stack[min(step.fork(stack), len(stack) - 1)]
+                    statement = stack[min(step.loop_depth(stack), len(stack) - 1)]
                     seconds[stack[-1], statement] += time / len(self.steps)
-        return sorted((Line(*key, time) for key, time in seconds.items()), key=lambda line: -line.seconds)
+        return sorted((LineCost(*key, time) for key, time in seconds.items()), key=lambda line: -line.seconds)
 
 
 def stack_of(record: Record) -> Stack:
@@ -115,7 +117,7 @@ def stack_of(record: Record) -> Stack:
 
 
 def host_profile(outcome: Outcome) -> HostProfile | None:
-    """Of the process that trained longest. None if no step came after the warm-up."""
+    """The profile of the process that trained longest. None if no step came after the warm-up."""
     pids = Counter(record["pid"] for record in outcome.events("host-step") if not record["warmup"])
     if not pids:
         return None
@@ -134,25 +136,28 @@ def host_profile(outcome: Outcome) -> HostProfile | None:
 
 def _profiler_overhead(records: list[Record]) -> dict[str, float]:
     """The seconds that cProfile adds to each part of a usual step. It is off during the training run."""
-    watched, plain = ([record for record in records if record["profiled"] == flag] for flag in (True, False))
+    watched = [record for record in records if record["profiled"]]
+    plain = [record for record in records if not record["profiled"]]
+    if not watched:
+        return {}
 
     def usual(half: list[Record], part: str) -> float:
         return float(median(record["seconds"].get(part, 0.0) for record in half))
 
-    parts = ("preparation", "other", "python") if watched else ()
+    parts = ("preparation", "other", "python")
     return {part: max(0.0, usual(watched, part) - usual(plain, part)) for part in parts}
 
 
-def _step(record: Record, overhead: dict[str, float]) -> Step:
+def _step(record: Record, overhead: dict[str, float]) -> TimedStep:
     def seconds(part: str) -> float:
         measured: float = record["seconds"].get(part, 0.0)
-        return measured - min(overhead.get(part, 0.0), measured * _MOST_OVERHEAD)
+        return measured - min(overhead.get(part, 0.0), measured * _LARGEST_OVERHEAD_SHARE)
 
     host = seconds("python")
     parts = seconds("training"), seconds("preparation"), seconds("other"), host
-    # Other threads work on during the profiler's own time, which is not in the step.
+    # Other threads keep working during the profiler's own time, which is not in the step.
     in_step = min(1, sum(parts) / record["elapsed"])
-    step = Step(*parts, record["input"] * in_step, stack_of(record), [], record)
+    step = TimedStep(*parts, record["input"] * in_step, stack_of(record), [], record)
     samples = [Sample(stack_of(sample), sample["kind"], sample["seconds"]) for sample in record["samples"]]
     # The samples say where the time went, and the clock says how much there was.
     for kinds, whole in ((ON_HOST, host), (("preparation",), step.preparation), (("other",), step.other)):
@@ -166,9 +171,9 @@ def _scaled(samples: list[Sample], factor: float) -> list[Sample]:
     return [sample._replace(seconds=sample.seconds * factor) for sample in samples]
 
 
-def _functions(record: Record, steps: int) -> list[Function]:
+def _functions(record: Record, steps: int) -> list[FunctionCost]:
     functions = (
-        Function(Location(*item["where"]), item["name"], item["calls"] / steps, item["seconds"] / steps)
+        FunctionCost(Location(*item["where"]), item["name"], item["calls"] / steps, item["seconds"] / steps)
         for item in record["functions"]
     )
     return sorted(functions, key=lambda function: -function.seconds)

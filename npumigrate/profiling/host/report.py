@@ -14,7 +14,7 @@ from npumigrate.execution.records import Location, Record
 from npumigrate.execution.report_parts import indented, place
 from npumigrate.profiling.advice import duration
 from npumigrate.profiling.host.advice import advise
-from npumigrate.profiling.host.figures import HostProfile, Line
+from npumigrate.profiling.host.figures import HostProfile, LineCost
 from npumigrate.profiling.host.script import ScriptProfile
 from npumigrate.profiling.host.sources import source_line
 from npumigrate.profiling.report_parts import bar, clipped, heading, percent, print_advice, print_notes, print_rows
@@ -37,7 +37,12 @@ def step_progress(steps: int) -> Iterator[Callable[[Record], None]]:
     columns = (TextColumn("Training"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=out, transient=True, disable=not out.is_terminal) as progress:
         task = progress.add_task("", total=steps)
-        yield lambda record: progress.advance(task, record["event"] == "step")
+
+        def on_record(record: Record) -> None:
+            if record["event"] == "step":
+                progress.advance(task)
+
+        yield on_record
 
 
 def print_script(result: ScriptProfile, top: int) -> None:
@@ -59,16 +64,16 @@ def _print_split(out: Console, profile: HostProfile) -> None:
     whole = profile.mean("seconds")
     measured = f"the mean of {plural(len(profile.steps), 'step')}, after {len(profile.warmup)} to warm up"
     heading(out, f"A step takes {_time(whole)}", measured)
-    rows = (
-        (title, _time(seconds), percent(seconds / whole), bar(out, seconds / whole, style))
-        for part, title, style in _PARTS
-        if (seconds := profile.mean(part))
-    )
+    rows = []
+    for part, title, style in _PARTS:
+        if seconds := profile.mean(part):
+            rows.append((title, _time(seconds), percent(seconds / whole), bar(out, seconds / whole, style)))
     print_rows(out, ("", ">", ">", ""), rows)
     out.print()
     if rate := profile.samples_per_second:
         out.print(indented(Text(f"{rate:,.1f} samples a second, in batches of {profile.batch_size:,}.")))
-    if (making := profile.input_seconds) > whole * _LEAST_SHARE:
+    making = profile.input_seconds
+    if making > whole * _LEAST_SHARE:
         share = percent(making / whole)
         out.print(indented(Text(f"Meanwhile, Python makes the input on other threads: {_time(making)} ({share}).")))
     gain = Text.assemble("An infinitely fast device would make it ", (_speedup(profile.max_speedup), "bold"))
@@ -81,9 +86,9 @@ def _speedup(factor: float) -> str:
     return f"at most {factor:.3g}x as fast" if factor < 100 else "over 100x as fast before the host limits it"
 
 
-def _print_lines(out: Console, title: str, lines: list[Line], whole: float, top: int) -> None:
+def _print_lines(out: Console, title: str, lines: list[LineCost], whole: float, top: int) -> None:
     least = max(whole * _LEAST_SHARE, _LEAST_SECONDS)
-    entries = [entry for entry in _under_statements(lines, top) if entry[2] > least]
+    entries = [(margin, where, seconds) for margin, where, seconds in _under_statements(lines, top) if seconds > least]
     if not entries:
         return
     heading(out, title, "for each step")
@@ -99,7 +104,7 @@ def _print_lines(out: Console, title: str, lines: list[Line], whole: float, top:
     print_rows(out, (">", ">", "", ""), rows)
 
 
-def _under_statements(lines: list[Line], top: int) -> Iterator[tuple[str, Location, float]]:
+def _under_statements(lines: list[LineCost], top: int) -> Iterator[tuple[str, Location, float]]:
     """Each statement of the loop with all its time, and below it the lines that it leads to."""
     totals: dict[Location, float] = defaultdict(float)
     for line in lines:
@@ -107,7 +112,7 @@ def _under_statements(lines: list[Line], top: int) -> Iterator[tuple[str, Locati
     for statement in sorted({line.statement for line in lines[:top]}, key=lambda where: -totals[where]):
         yield "", statement, totals[statement]
         for line in lines[:top]:
-            if line.statement == statement != line.where:
+            if line.statement == statement and line.where != statement:
                 yield "  ", line.where, line.seconds
 
 

@@ -23,16 +23,16 @@ _FEW_STEPS = 10
 class ScriptProfile:
     profile: HostProfile
     notes: list[str]
-    # Why the command fails although there are figures, or nothing.
+    # Why the command fails although there are figures. Empty if it succeeds.
     failure: str
 
 
 def profile_script(
-    runtime: Runtime, one: Launch, warmup: int, save: Path | None, on_record: Callable[[Record], None]
+    runtime: Runtime, script: Launch, warmup: int, save: Path | None, on_record: Callable[[Record], None]
 ) -> ScriptProfile:
     with scratch_folder() as folder:
         probes = {"host_profile": {"warmup": warmup, "folder": str(folder)}}
-        outcome = launch(runtime, replace(one, probes=probes), on_record)
+        outcome = launch(runtime, replace(script, probes=probes), on_record)
         profile = host_profile(outcome)
         if not profile:
             raise NpumigrateError(_crash(outcome) or _too_short(outcome, warmup))

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import ast
 import functools
-import re
 import warnings
 from pathlib import Path
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.execution.records import Location
 from npumigrate.source.encoding import decode_text
+from npumigrate.source.text import split_lines
 
 
 def source_line(where: Location) -> str:
-    return "".join(re.split("\r\n?|\n", _source(where.file))[where.line - 1 : where.line]).strip()
+    """The code on a line, or "" if the file no longer has that line."""
+    lines = split_lines(_source(where.file))
+    return lines[where.line - 1].strip() if 1 <= where.line <= len(lines) else ""
 
 
 def statement_at(file: str, line: int) -> Location:
-    """Its first line. Python 3.7 puts a call that spans lines on its last."""
+    """Where the statement on a line starts. Python 3.7 reports a call that spans lines at its last line."""
     return Location(file, _first_lines(file).get(line, line))
 
 
