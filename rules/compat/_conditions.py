@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from npumigrate.rule_api import Module
+from npumigrate.semantics.entry import is_main_guard
 from npumigrate.semantics.signatures import last_name
 
 _VERSION_TERM = r"(?i)version|^PY_?[23]|python_?[23]|hasattr|getattr|is_py|^six$"
@@ -22,6 +23,14 @@ def terms_of(expression: ast.expr) -> Iterator[str]:
             yield node.value
         elif name := last_name(node):
             yield name
+
+
+def is_inside_an_if(module: Module, node: ast.AST) -> bool:
+    """Whether an `if` other than the main guard stands around a node, or around its function.
+
+    Unlike the call graph's `is_conditional`, this takes a lambda to run, as the one in a Keras `Lambda` layer does.
+    """
+    return not all(is_main_guard(branch) for branch, _ in module.branches(node))
 
 
 def is_guarded(module: Module, node: ast.AST) -> bool:

@@ -11,10 +11,9 @@ import ast
 from collections.abc import Iterator
 
 from npumigrate.rule_api import Finding, Module, Phase, Settings
-from npumigrate.semantics.mentions import is_conditional
 from npumigrate.semantics.signatures import argument
 
-from ._conditions import is_guarded
+from ._conditions import is_guarded, is_inside_an_if
 
 PHASE = Phase.CHECK
 EXAMPLE = """\
@@ -44,7 +43,7 @@ _CROSS_ENTROPIES = (
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     for call, message in (*_axes_given_first(module), *_positional_logits(module), *_old_lists(module)):
         if not _is_fallback(module, call):
-            yield Finding(call, message, advice=is_conditional(module, call))
+            yield Finding(call, message, advice=is_inside_an_if(module, call))
 
 
 def _axes_given_first(module: Module) -> Iterator[tuple[ast.Call, str]]:

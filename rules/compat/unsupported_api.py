@@ -15,18 +15,18 @@ from functools import cache
 from typing import Any
 
 from npumigrate.frameworks.datasets import in_pipeline
-from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.entry import is_entry_script
-from npumigrate.semantics.mentions import is_conditional, mentions
+from npumigrate.semantics.mentions import mentions
 from npumigrate.semantics.scopes import FUNCTIONS
 from npumigrate.semantics.signatures import last_name
 from npumigrate.tables import table
 
-from ._conditions import terms_of
+from ._conditions import is_inside_an_if, terms_of
 from ._old_names import short
 
 PHASE = Phase.CHECK
+SKIPS_OTHER_DEVICES = True
 EXAMPLE = """\
 import tensorflow as tf
 
@@ -50,11 +50,11 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
             continue
         if "device" in group and _is_meant_for(module, node, group["device"]):
             continue
-        if is_for_another_device(module, node) or in_pipeline(module, node):
+        if in_pipeline(module, node):
             continue
         reported.add((node.lineno, name))
         message = f"{short(name)} {group['problem']}. {group['remedy']}"
-        yield Finding(node, message, advice=not group.get("blocks") or is_conditional(module, node))
+        yield Finding(node, message, advice=not group.get("blocks") or is_inside_an_if(module, node))
 
 
 def _is_only_a_type_test(module: Module, node: ast.expr) -> bool:

@@ -14,13 +14,15 @@ import re
 from collections.abc import Iterator
 
 from npumigrate.frameworks.configs import has_npu_code
-from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.devices import device_scopes
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
-from npumigrate.semantics.mentions import is_conditional, mentions, words_in
+from npumigrate.semantics.mentions import mentions, words_in
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
+from ._conditions import is_inside_an_if
+
 PHASE = Phase.MAIN
+SKIPS_OTHER_DEVICES = True
 EXAMPLE = """\
 import tensorflow as tf
 
@@ -41,8 +43,6 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     for search in (_jit_levels, _jit_arguments, _jit_scopes, _environment_flags, _compilers, _xla_devices):
         for finding in search(module):
             assert isinstance(finding.at, ast.AST)
-            if is_for_another_device(module, finding.at):
-                continue
             if not _is_optional(module, finding.at):
                 yield finding
             elif finding.fix is None:
@@ -56,7 +56,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 def _is_optional(module: Module, node: ast.AST) -> bool:
     """Whether only some runs reach a node: it is inside an `if`, or in a function such as `setup_gpu`."""
     function = module.function(node)
-    return is_conditional(module, node) or (function is not None and "gpu" in words_in(function.name))
+    return is_inside_an_if(module, node) or (function is not None and "gpu" in words_in(function.name))
 
 
 def _is_off(module: Module, node: ast.expr) -> bool:

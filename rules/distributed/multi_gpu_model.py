@@ -11,7 +11,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.keras.calls import keras_path
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.call_graph import is_conditional
@@ -19,6 +18,7 @@ from npumigrate.semantics.mentions import reads_of, words_in
 from npumigrate.semantics.signatures import argument, dotted
 
 PHASE = Phase.MAIN
+SKIPS_OTHER_DEVICES = True
 EXAMPLE = """\
 from tensorflow.keras.utils import multi_gpu_model
 
@@ -36,7 +36,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         call = module.parent(callee)
         if not isinstance(call, ast.Call) or call.func is not callee:
             continue
-        if keras_path(module.resolve(callee) or "") and not is_for_another_device(module, call):
+        if keras_path(module.resolve(callee) or ""):
             yield _finding(module, call)
 
 

@@ -5,7 +5,10 @@ import json
 
 import pytest
 from migrating import ROOT, command, migrate, migrate_project, write_project
+from npumigrate.rules.distributed.horovod.api import members_of
 from running import run_ranks, run_script, run_source
+
+from npumigrate.frameworks.horovod import KERAS, TENSORFLOW, TF_KERAS
 
 FIXTURES = ROOT / "fixtures" / "rules" / "horovod"
 
@@ -201,6 +204,27 @@ def test_optimizer_that_is_also_used_plain_stays_plain_and_needs_no_job_id(tmp_p
         print(sess.run(gradients))
     """
     assert printed(migrate(tmp_path, script).path) == ["[0.5, 0.0]\n", "[0.5, 1.0]\n"]
+
+
+@pytest.mark.parametrize("flavour", [TENSORFLOW, TF_KERAS, KERAS])
+def test_passed_module_can_have_every_member(flavour, tmp_path):
+    members = members_of(flavour)
+    reads = "".join(f"    hvd.{member}\n" for member in members)
+
+    code = migrate(tmp_path, f"import {flavour} as hvd\ndef use(hvd):\n{reads}use(hvd)\n").code
+
+    [handle] = [node for node in ast.parse(code).body if getattr(node, "name", "") == "Hccl"]
+    defined = {getattr(node, "name", None) or getattr(node, "id", None) for node in ast.walk(handle)}
+    assert {part for member in members for part in member.split(".")} <= defined
+
+
+def test_comment_about_init_hccl_does_not_start_a_job(tmp_path):
+    files = {
+        "main.py": "from npu_bridge.npu_init import *\nimport hooks  # no def init_hccl here\nhooks.make(False)\n",
+        "hooks.py": "def make(on):\n    if on:\n        import horovod.tensorflow as hvd\n        return hvd.size()\n",
+    }
+
+    assert not migrate_project(tmp_path, files)["hooks.py"].changed
 
 
 def test_star_import_that_repeats_the_import_keeps_no_name(tmp_path):
