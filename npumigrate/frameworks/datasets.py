@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ast
+from typing import NamedTuple
 
 from npumigrate.frameworks.npu_settings import all_stores, constant
-from npumigrate.semantics.mentions import imported_by_name, reads_of, relatives
-from npumigrate.semantics.module import Module
+from npumigrate.semantics import call_graph
+from npumigrate.semantics.mentions import reads_of
+from npumigrate.semantics.module import Module, per_module
+from npumigrate.semantics.reachability import Reachability
 from npumigrate.semantics.scopes import FUNCTIONS
 from npumigrate.semantics.signatures import argument, last_name
-from npumigrate.semantics.values import Value
 
-_HOMES = ("tensorflow.data.", "tensorflow.contrib.data.", "tensorflow.python.data.", "tensorflow_datasets.")
+_DATASET_PACKAGES = ("tensorflow.data.", "tensorflow.contrib.data.", "tensorflow.python.data.", "tensorflow_datasets.")
 _MAPPERS = frozenset(
     ("map", "flat_map", "interleave", "filter", "map_and_batch", "parallel_interleave", "bucket_by_sequence_length")
 )
@@ -26,94 +28,136 @@ _QUEUES = frozenset(
     contrib.training.bucket_by_sequence_length contrib.slim.dataset_data_provider.DatasetDataProvider
     """.split()  # noqa: SIM905
 )
-_MOST_STEPS = 200
+
+
+class _Place(NamedTuple):
+    module: Module
+    node: ast.AST
 
 
 def is_dataset(module: Module, node: ast.expr) -> bool:
-    """Whether an expression is a dataset on every path."""
-    pending, found = [(module, node)], False
-    for owner, current in pending:
-        for value in owner.values(current, everywhere=True):
-            if value.name:
-                if not value.name.startswith(_HOMES):
-                    return False
-                found = True
-            elif not value.is_none:
-                # A method of a parameter has no name until the parameter is traced to the importers.
-                source = (value.module, receiver) if (receiver := _receiver(value)) else None
-                if source is None or len(pending) > _MOST_STEPS:
-                    return False
-                pending += [source] * (source not in pending)
-    return found
+    """Returns whether an expression is a dataset on every path."""
+    return _dataset_origins(module).facts_from(_Place(module, node)) == {True}
 
 
-def _receiver(value: Value) -> ast.expr | None:
-    node = value.node
-    return node.func.value if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else None
+@per_module
+def _dataset_origins(module: Module) -> Reachability[_Place, bool]:
+    return Reachability(_origins)
+
+
+def _origins(place: _Place) -> tuple[list[bool], list[_Place]]:
+    """Returns whether each known value of an expression is a dataset, and the expressions that decide for the rest."""
+    verdicts, earlier = [], []
+    for value in place.module.values(place.node, everywhere=True):
+        if value.name:
+            verdicts.append(value.name.startswith(_DATASET_PACKAGES))
+        elif receiver := _receiver(value.node):
+            # `data.map(f)` has no name while `data` is a parameter that only other files pass.
+            earlier.append(_Place(value.module, receiver))
+        elif not value.is_none:
+            verdicts.append(False)
+    return verdicts, earlier
+
+
+def _receiver(node: ast.AST) -> ast.expr | None:
+    """Returns `data` for `data.method(...)`."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        return node.func.value
+    return None
 
 
 def is_endless(module: Module, node: ast.expr) -> bool:
-    """Whether a dataset repeats for ever on every path, and so has no last batch."""
-    seen = list(module.values(node))
-    for value in seen:
-        call, receiver = value.node, _receiver(value)
-        if not isinstance(call, ast.Call) or receiver is None or len(seen) > _MOST_STEPS:
-            return False
-        if last_name(call.func) in _KEEPS_ENDLESS:
-            seen += [earlier for earlier in value.module.values(receiver) if earlier not in seen]
-        elif last_name(call.func) != "repeat" or not _is_for_ever(value.module, call):
-            return False
-    return True
+    """Returns whether a dataset repeats for ever on every path, and so has no last batch: `data.repeat().map(f)`."""
+    return _dataset_lengths(module).facts_from(_Place(module, node)) == {True}
 
 
-def _is_for_ever(module: Module, repeat: ast.Call) -> bool:
-    count = argument(repeat, "count", 0)
-    return module.source.code(count) in ("None", "-1") if count else not (repeat.args or repeat.keywords)
+@per_module
+def _dataset_lengths(module: Module) -> Reachability[_Place, bool]:
+    return Reachability(_lengths)
+
+
+def _lengths(place: _Place) -> tuple[list[bool], list[_Place]]:
+    """Returns whether each last step of a dataset makes it endless, and the datasets whose length it keeps."""
+    verdicts, earlier = [], []
+    for value in place.module.values(place.node):
+        call, receiver = value.node, _receiver(value.node)
+        if not isinstance(call, ast.Call) or receiver is None:
+            verdicts.append(False)
+        elif last_name(call.func) in _KEEPS_ENDLESS:
+            earlier.append(_Place(value.module, receiver))
+        else:
+            verdicts.append(_repeats_for_ever(call))
+    return verdicts, earlier
+
+
+def _repeats_for_ever(call: ast.Call) -> bool:
+    if last_name(call.func) != "repeat":
+        return False
+    count = argument(call, "count", 0)
+    if count is None:
+        return not (call.args or call.keywords)
+    if isinstance(count, ast.UnaryOp) and isinstance(count.op, ast.USub):
+        return isinstance(count.operand, ast.Constant) and count.operand.value == 1
+    return isinstance(count, ast.Constant) and count.value is None
 
 
 def in_pipeline(module: Module, node: ast.AST, traced: bool = False) -> bool:
-    """Whether a node is in a function that `Dataset.map` or its like gets, or that such a function calls.
+    """Returns whether a node is in a function that is given to `Dataset.map` or a similar method, or called from one.
 
-    Functions are matched by name alone, since they are often chosen from a table or wrapped. With `traced`, the
+    Any mention of a function counts, since functions are often chosen from a table or wrapped. With `traced`, the
     `map` must be known to be a dataset's.
     """
-    pending = [(module, node)]
-    seen: set[ast.AST] = set()
-    for owner, current in pending:
-        inner = current
-        for outer in owner.ancestors(current):
-            if isinstance(outer, ast.Call) and inner is not outer.func and _is_mapper(outer):
-                receiver = outer.func.value if isinstance(outer.func, ast.Attribute) else outer.func
-                if not traced or is_dataset(owner, receiver) or is_dataset(owner, outer):
-                    return True
-            if isinstance(outer, FUNCTIONS) and outer not in seen and len(pending) < _MOST_STEPS:
-                seen.add(outer)
-                pending += [(owner, read) for read in reads_of(owner, outer.name)[:_MOST_STEPS]]
-                pending += imported_by_name(owner, outer.name)
-            elif isinstance(outer, ast.Assign) and _makes_function(outer.value) and outer not in seen:
-                seen.add(outer)
-                pending += [(owner, read) for read in reads_of(owner, last_name(outer.targets[0]) or "")[:_MOST_STEPS]]
-            inner = outer
-    return False
+    mappers = _mappers_around(module).facts_from(_Place(module, node))
+    if not traced:
+        return bool(mappers)
+    return any(_maps_a_dataset(owner, call) for owner, call in mappers)
+
+
+def _maps_a_dataset(module: Module, call: ast.Call) -> bool:
+    return is_dataset(module, _receiver(call) or call.func) or is_dataset(module, call)
+
+
+@per_module
+def _mappers_around(module: Module) -> Reachability[_Place, tuple[Module, ast.Call]]:
+    return Reachability(_step_outwards)
+
+
+def _step_outwards(place: _Place) -> tuple[list[tuple[Module, ast.Call]], list[_Place]]:
+    """Returns the `map` call that a node is an argument of, if any, and the code that may run the node."""
+    module, node = place
+    if node is module.tree:
+        return [], []
+    outer = module.parent(node)
+    if isinstance(outer, ast.Call) and node is not outer.func and _is_mapper(outer):
+        return [(module, outer)], [_Place(module, outer)]
+    users = [_Place(module, outer)]
+    if isinstance(node, FUNCTIONS):
+        users += [_Place(reference.module, reference.node) for reference in call_graph.references(module, node)]
+    elif isinstance(node, ast.Assign) and _may_be_a_function(node.value):
+        users += [_Place(module, read) for read in reads_of(module, last_name(node.targets[0]) or "")]
+    return [], users
 
 
 def _is_mapper(call: ast.Call) -> bool:
     name = last_name(call.func)
-    return name in _MAPPERS and (isinstance(call.func, ast.Attribute) or name not in ("map", "filter"))
+    is_builtin = isinstance(call.func, ast.Name) and name in ("map", "filter")
+    return name in _MAPPERS and not is_builtin
 
 
-def _makes_function(node: ast.expr) -> bool:
-    return isinstance(node, ast.Lambda) or (isinstance(node, ast.Call) and last_name(node.func) == "partial")
+def _may_be_a_function(node: ast.expr) -> bool:
+    if isinstance(node, ast.Call):
+        return last_name(node.func) == "partial"
+    return isinstance(node, ast.Lambda | ast.Name)
 
 
 def queue_calls(module: Module) -> list[ast.Call]:
-    """The calls that set up input through queue runners."""
+    """Returns the calls that set up input through queue runners."""
     return module.calls_to(_QUEUES)
 
 
 def mixes_computing(module: Module) -> bool:
-    """Whether the program may let part of its graph stay on the host."""
-    others = (other for other in relatives(module) if "mix_compile_mode" in other.source.text)
+    """Returns whether the program may let part of its graph stay on the host."""
+    others = (other for other in module.program.related if "mix_compile_mode" in other.source.text)
     return any(
         store.key == "mix_compile_mode" and constant(other, store.value) is not False
         for other in others

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from npumigrate.frameworks.names import canonical
 from npumigrate.frameworks.sessions import session_sites
-from npumigrate.semantics.entry import is_main_guard
+from npumigrate.semantics import call_graph
 from npumigrate.semantics.mentions import mentions, reads_of
 from npumigrate.semantics.module import Module, per_module
-from npumigrate.semantics.scopes import FUNCTIONS
+from npumigrate.semantics.signatures import dotted, last_name
 
 
 def _names(words: str) -> frozenset[str]:
@@ -33,68 +33,89 @@ VERSION_2_NAMES = _names(
     metrics.SparseCategoricalAccuracy optimizers random.set_seed summary.create_file_writer
     """
 )
-_SWITCHES = _names(
+_EAGER_STARTERS = _names(
     """
     enable_eager_execution enable_v2_behavior compat.v2.enable_v2_behavior contrib.eager.enable_eager_execution
     contrib.eager.run contrib.eager.python.tfe.enable_eager_execution python.framework.ops.enable_eager_execution
     """
 )
 _TAPES = _names("GradientTape compat.v2.GradientTape")
-_TRACERS = _names("function compat.v2.function")
+_TF_FUNCTIONS = _names("function compat.v2.function")
 _GRAPH_NAMES = _names(
     "contrib disable_eager_execution disable_v2_behavior get_variable global_variables_initializer placeholder"
 )
 _ESTIMATOR_NAMES = _names("estimator contrib.learn.Estimator contrib.tpu.TPUEstimator")
-_ALWAYS_TRUE = re.compile(r"not .*executing_eagerly\(\)$|.*(?:__version__|VERSION)")
+_ESTIMATOR_METHODS = ("train", "evaluate", "predict")
 
 
 class Sign(NamedTuple):
+    """Something in a file that shows that it runs eagerly."""
+
     node: ast.AST
     what: str  # completes "This file ..."
 
 
 @per_module
-def eager_switches(module: Module) -> list[ast.Call]:
-    """The calls that turn eager execution on."""
-    text = module.source.text
-    return module.calls_to(_SWITCHES) if "eager" in text or "v2_behavior" in text else []
+def eager_starts(module: Module) -> list[ast.Call]:
+    """Returns the calls that turn eager execution on."""
+    return module.calls_to(_EAGER_STARTERS)
 
 
-def always_runs(module: Module, node: ast.AST, hops: int = 3) -> bool:
-    """Whether a run of this file reaches a node whatever its flags say."""
-    for branch, _ in module.branches(node):
-        if not (is_main_guard(branch) or _ALWAYS_TRUE.match(module.source.code(branch.test))):
-            return False
-    if any(isinstance(outer, ast.BoolOp | ast.Lambda) for outer in module.ancestors(node)):
-        return False
-    function = module.function(node)
-    if not isinstance(function, FUNCTIONS):
+def always_starts_eager(module: Module, call: ast.Call) -> bool:
+    """Returns whether one of `eager_starts` runs whatever the script's flags say."""
+    if call_graph.always_runs(module, call, _depends_on_a_flag):
         return True
-    kind = ast.Attribute if isinstance(module.parent(function), ast.ClassDef) else ast.Name
-    uses = [read for read in reads_of(module, function.name) if isinstance(read, kind)]
-    # `tf.app.run()` calls main without naming it.
-    return any(always_runs(module, use, hops - 1) for use in uses) if uses and hops else function.name == "main"
+    # `main` may be started in a way that is not traced, such as `fire.Fire(main)`.
+    function = module.function(call)
+    if function is None or function.name != "main" or _depends_on_a_flag(module, call):
+        return False
+    uses = call_graph.references(module, function)
+    return not any(_depends_on_a_flag(use.module, use.node) for use in uses)
+
+
+def _depends_on_a_flag(module: Module, node: ast.AST) -> bool:
+    return not all(map(_checks_the_installation, call_graph.conditions_around(module, node)))
+
+
+def _checks_the_installation(condition: ast.AST) -> bool:
+    """Returns True for `except ...:`, `if not tf.executing_eagerly():` and `if tf.__version__ < "2":`."""
+    if not isinstance(condition, ast.If | ast.IfExp):
+        return isinstance(condition, ast.ExceptHandler)
+    test = condition.test
+    if isinstance(test, ast.UnaryOp) and isinstance(test.operand, ast.Call):
+        if last_name(test.operand.func) == "executing_eagerly":
+            return True
+    names = [last_name(node) or "" for node in ast.walk(test)]
+    return any(name == "__version__" or "VERSION" in name for name in names)
 
 
 @per_module
 def opens_sessions(module: Module) -> bool:
-    return bool(session_sites(module) or mentions(module, _ESTIMATOR_NAMES)) or any(
-        name.startswith("tensorflow.estimator.") for name in module.library_calls
-    )
+    """Returns whether a file opens a session, or uses an Estimator, which opens its own."""
+    if session_sites(module) or mentions(module, _ESTIMATOR_NAMES):
+        return True
+    names = {canonical(module.import_target(alias)) for alias in module.nodes(ast.alias)}
+    for method in _ESTIMATOR_METHODS:
+        for call in module.calls_named(method):
+            names |= module.names(call.func)
+    return any(name.startswith("tensorflow.estimator.") for name in names)
 
 
 @per_module
 def builds_graph(module: Module) -> bool:
-    uses_contrib = any(".contrib" in module.import_target(alias) for alias in module.nodes(ast.alias))
-    return uses_contrib or bool(mentions(module, _GRAPH_NAMES)) or opens_sessions(module)
+    """Returns whether a file uses something that works only with a graph, such as `tf.placeholder`."""
+    imports_contrib = any(".contrib" in module.import_target(alias) for alias in module.nodes(ast.alias))
+    return imports_contrib or bool(mentions(module, _GRAPH_NAMES)) or opens_sessions(module)
 
 
+@per_module
 def version_2_names(module: Module) -> list[tuple[ast.expr, str]]:
-    return [item for item in mentions(module, VERSION_2_NAMES) if "compat.v1" not in module.source.code(item[0])]
+    """Returns each use of a name that only TensorFlow 2 has, with that name."""
+    return [(node, name) for node, name in mentions(module, VERSION_2_NAMES) if "compat.v1" not in (dotted(node) or "")]
 
 
 def implied_signs(module: Module) -> Iterator[Sign]:
-    """What makes sense only where eager execution is the default. A graph may hold a tape too, so check for one."""
+    """Yields what suggests that eager execution is the default. The caller must still check that no graph is built."""
     for node, name in version_2_names(module):
         yield Sign(node, f"uses {name.replace('tensorflow', 'tf', 1)}, which only TensorFlow 2 has")
     for alias in module.nodes(ast.alias):
@@ -102,16 +123,29 @@ def implied_signs(module: Module) -> Iterator[Sign]:
             yield Sign(alias, "is written for the TensorFlow 2 API")
     for node, _ in mentions(module, _TAPES):
         yield Sign(node, "takes gradients with GradientTape and opens no session")
-    if any(not call.args for call in module.calls_named("numpy")) and "torch" not in module.imported_packages:
-        for node, _ in mentions(module, _TRACERS):
-            yield Sign(node, "reads the results of tf.function eagerly")
-        for call in module.calls_named("numpy"):
-            if (module.resolve(call.func) or "").startswith("tensorflow.") and not reads_of(module, "py_function"):
+    yield from _numpy_signs(module)
+
+
+def _numpy_signs(module: Module) -> Iterator[Sign]:
+    calls = module.calls_named("numpy")
+    if all(call.args for call in calls) or "torch" in module.imported_packages:
+        return
+    for node, _ in mentions(module, _TF_FUNCTIONS):
+        yield Sign(node, "reads the results of tf.function eagerly")
+    # The function that `tf.py_function` calls runs eagerly in a graph too.
+    if not reads_of(module, "py_function"):
+        for call in calls:
+            if (module.resolve(call.func) or "").startswith("tensorflow."):
                 yield Sign(call, "reads tensors with .numpy()")
 
 
 def native_npu_device_import(module: Module) -> ast.alias | None:
-    """The import of npu_device in a file that does not use its layer for TensorFlow 1 code."""
-    if "npu_device" not in module.imported_packages or re.search(r"npu_device\.compat|enable_v1", module.source.text):
+    """Returns the import of npu_device, unless the file uses `npu_device.compat`, its layer for TensorFlow 1 code."""
+    if "npu_device" not in module.imported_packages or reads_of(module, "enable_v1"):
         return None
-    return next(alias for alias in module.nodes(ast.alias) if module.import_target(alias).startswith("npu_device"))
+    imports = [alias for alias in module.nodes(ast.alias) if module.import_target(alias).startswith("npu_device")]
+    names = [module.import_target(alias) for alias in imports]
+    names += [module.resolve(read) or "" for read in reads_of(module, "compat")]
+    if any(name.startswith("npu_device.compat") for name in names):
+        return None
+    return imports[0]

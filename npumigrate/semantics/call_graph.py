@@ -10,14 +10,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from npumigrate.semantics.entry import is_main_guard
-from npumigrate.semantics.mentions import imported_by_name, readers, reads_of
+from npumigrate.semantics.identity import original_node
+from npumigrate.semantics.mentions import imported_by_name, readers, reads_of, words_in
 from npumigrate.semantics.module import Module, per_module
 from npumigrate.semantics.scopes import FUNCTIONS, Function, end_of
 from npumigrate.semantics.signatures import argument, is_decorated, last_name, position_of
 from npumigrate.semantics.values import Value
-
-# These call the function that they are given, or else the script's `main`.
-_RUNNERS = frozenset(("tensorflow.app.run", "absl.app.run"))
 
 
 class Edge(NamedTuple):
@@ -77,16 +75,25 @@ def _argument_for(function: Function, parameter: ast.arg, call: ast.Call, filled
 # From a call to its functions
 
 
+@per_module
 def callees(module: Module, call: ast.Call) -> list[Edge]:
     """Returns the user's functions that a call may run, in any file.
 
     `Model()` runs `__init__`, `model()` runs `__call__`, `partial(f, 1)()` and `app.run(f)` run `f`, and `app.run()`
     runs `main`.
     """
-    known = _known_callees(module)
-    if call not in known:
-        known[call] = _find_callees(module, call)
-    return known[call]
+    values: Iterable[Value] = module.values(call.func)
+    runners = module.project.libraries.runners
+    runner_keyword = next((runners[value.name] for value in values if value.name in runners), None)
+    if runner_keyword:
+        values = _given_to_runner(module, call, runner_keyword)
+    edges = []
+    for target, filled in _functions(values):
+        assert isinstance(target.node, FUNCTIONS)
+        if _takes_self(target.module, target.node) and not _passes_self(module, call, target.node):
+            filled += 1
+        edges.append(Edge(module, call, target.module, target.node, None if runner_keyword else filled))
+    return edges
 
 
 def functions_of(module: Module, node: ast.expr) -> list[Value]:
@@ -94,27 +101,8 @@ def functions_of(module: Module, node: ast.expr) -> list[Value]:
     return [function for function, _ in _functions(module.values(node))]
 
 
-@per_module
-def _known_callees(module: Module) -> dict[ast.Call, list[Edge]]:
-    return {}
-
-
-def _find_callees(module: Module, call: ast.Call) -> list[Edge]:
-    values: Iterable[Value] = module.values(call.func)
-    is_runner = any(value.name in _RUNNERS for value in values)
-    if is_runner:
-        values = _given_to_runner(module, call)
-    edges = []
-    for target, filled in _functions(values):
-        assert isinstance(target.node, FUNCTIONS)
-        if _takes_self(target.module, target.node) and not _passes_self(module, call, target.node):
-            filled += 1
-        edges.append(Edge(module, call, target.module, target.node, None if is_runner else filled))
-    return edges
-
-
-def _given_to_runner(module: Module, call: ast.Call) -> Iterable[Value]:
-    given = argument(call, "main", 0)
+def _given_to_runner(module: Module, call: ast.Call, keyword: str) -> Iterable[Value]:
+    given = argument(call, keyword, 0)
     if given is None or (isinstance(given, ast.Constant) and given.value is None):
         return module.meaning("main", call)
     return module.values(given)
@@ -161,15 +149,13 @@ def _passes_self(module: Module, call: ast.Call, method: Function) -> bool:
 
 def callers(module: Module, function: Function) -> list[Edge]:
     """Returns the calls that are traced to a function, in its own file and in the files that import it."""
-    key = _function_key(module, function)
-    found = [edge for edge in _edges_by_function(module).get(key, []) if edge.function is function]
-    for importer in module.project.importers(module):
-        # An importer sees the file as it was before this run's edits.
-        edges = _edges_by_function(importer).get(key, [])
-        found += [edge._replace(module=module, function=function) for edge in edges]
-    return found
+    key = original_node(module, function)
+    edges = [edge for file in (module, *module.program.direct_importers) for edge in _edges_to(file).get(key, [])]
+    # An importer sees the file as it was before this run's edits.
+    return [edge._replace(module=module, function=function) for edge in edges]
 
 
+@per_module
 def references(module: Module, function: Function) -> list[Reference]:
     """Returns the expressions that may name a function, in its own file and in the files that import it.
 
@@ -186,17 +172,13 @@ def references(module: Module, function: Function) -> list[Reference]:
 
 
 @per_module
-def _edges_by_function(module: Module) -> dict[object, list[Edge]]:
-    edges: dict[object, list[Edge]] = {}
+def _edges_to(module: Module) -> dict[ast.AST, list[Edge]]:
+    """Returns a file's calls by the function that they run, as that is in its unedited file."""
+    edges: dict[ast.AST, list[Edge]] = {}
     for call in module.nodes(ast.Call):
         for edge in callees(module, call):
-            edges.setdefault(_function_key(edge.module, edge.function), []).append(edge)
+            edges.setdefault(original_node(edge.module, edge.function), []).append(edge)
     return edges
-
-
-def _function_key(module: Module, function: Function) -> object:
-    outer = [node.name for node in module.ancestors(function) if isinstance(node, (*FUNCTIONS, ast.ClassDef))]
-    return module.path, function.name, *outer
 
 
 # What runs, and when
@@ -255,6 +237,16 @@ def is_conditional(module: Module, node: ast.AST) -> bool:
     return any(conditions_around(module, node))
 
 
+def words_of_test(test: ast.expr) -> set[str]:
+    """Returns the words in a condition's names and strings: args, chip and npu for `args.chip == "NPU"`."""
+    words: set[str] = set()
+    for node in ast.walk(test):
+        text = node.value if isinstance(node, ast.Constant) else last_name(node)
+        if isinstance(text, str):
+            words |= words_in(text)
+    return words
+
+
 ConditionTest = Callable[[Module, ast.AST], bool]
 
 
@@ -266,19 +258,10 @@ def always_runs(module: Module, node: ast.AST, is_conditional: ConditionTest = i
     if is_conditional(module, node):
         return False
     scope = scope_of(module, node)
-    if scope is module.tree:
-        return True
-    known = _known_sure_scopes(module)
-    if is_conditional not in known:
-        known[is_conditional] = _sure_scopes(module, is_conditional)
-    return scope in known[is_conditional]
+    return scope is module.tree or scope in _sure_scopes(module, is_conditional)
 
 
 @per_module
-def _known_sure_scopes(module: Module) -> dict[ConditionTest, set[ast.AST]]:
-    return {}
-
-
 def _sure_scopes(module: Module, is_conditional: ConditionTest) -> set[ast.AST]:
     found: set[ast.AST] = {module.tree}
     pending: list[ast.AST] = [module.tree]

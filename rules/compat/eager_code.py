@@ -16,12 +16,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.engine.suppression import is_file_suppressed, is_suppressed
 from npumigrate.frameworks import eager
 from npumigrate.frameworks.eager import Sign
-from npumigrate.rule_api import Finding, Module, Phase, Settings, per_module
+from npumigrate.rule_api import Finding, Module, Phase, Settings, is_file_suppressed, is_suppressed, per_module
+from npumigrate.semantics.call_graph import words_of_test
 from npumigrate.semantics.entry import is_entry_script
-from npumigrate.semantics.mentions import all_importers, relatives
 
 from ._old_names import is_guarded, short
 
@@ -41,8 +40,8 @@ _KERAS_RUNS = ("fit", "fit_generator", "train_on_batch", "evaluate", "predict")
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     sign = _own_sign(module) or _borrowed_sign(module)
     if sign is None:
-        yield from _remarks(module)
-    elif any(map(eager.native_npu_device_import, relatives(module))):
+        yield from _advice_for_graph_code(module)
+    elif any(map(eager.native_npu_device_import, module.program.related)):
         message = "This file runs with npu_device, the adapter for TensorFlow 2, so it is left alone."
         yield Finding(sign.node, message, advice=True, leave_file=True)
     else:
@@ -52,62 +51,79 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 
 @per_module
 def _own_sign(module: Module) -> Sign | None:
-    if is_file_suppressed(module, _NAME):
-        return None
-    return next((sign for sign in _signs(module) if not is_suppressed(module, _NAME, sign.node)), None)
+    """Returns the first sign of eager code in a file that no comment overrules."""
+    for sign in _signs(module):
+        if is_file_suppressed(module, _NAME):
+            return None
+        if not is_suppressed(module, _NAME, sign.node):
+            return sign
+    return None
 
 
 def _signs(module: Module) -> Iterator[Sign]:
     if alias := eager.native_npu_device_import(module):
         yield Sign(alias, "imports npu_device")
-    switches = eager.eager_switches(module)
-    for call in switches:
-        if eager.always_runs(module, call) and not eager.opens_sessions(module):
+    starts = eager.eager_starts(module)
+    for call in starts:
+        if eager.always_starts_eager(module, call) and not eager.opens_sessions(module):
             yield Sign(call, "turns on eager execution")
-    # Behind a flag, the switch shows that the file also runs without it.
-    implied = None if switches else next(_unguarded_signs(module), None)
-    if implied and _is_run(module) and not any(map(eager.builds_graph, relatives(module))):
+    # A file that turns eager execution on behind a flag also runs without it.
+    if starts:
+        return
+    implied = next((sign for sign in eager.implied_signs(module) if not _is_optional(module, sign.node)), None)
+    if implied and _is_run(module) and not any(map(eager.builds_graph, module.program.related)):
         yield implied
 
 
 def _is_run(module: Module) -> bool:
-    """A library that nothing is seen to use may belong to a graph."""
+    """Returns False for a library that no script is seen to use. Its real user may build a graph."""
     trains = any(map(module.calls_named, (*_KERAS_RUNS, "apply_gradients")))
-    return trains or is_entry_script(module) or any(map(is_entry_script, all_importers(module)))
-
-
-def _unguarded_signs(module: Module) -> Iterator[Sign]:
-    return (sign for sign in eager.implied_signs(module) if not _is_optional(module, sign.node))
+    return trains or is_entry_script(module) or bool(module.program.scripts)
 
 
 def _is_optional(module: Module, node: ast.AST) -> bool:
-    tests = (module.source.code(branch.test) for branch, _ in module.branches(node))
-    return is_guarded(module, node) or any("eager" in test.lower() for test in tests)
+    """Returns True under a test of the version, in a `try` that allows for a missing name, or under `if eager:`."""
+    if is_guarded(module, node):
+        return True
+    return any("eager" in word for branch, _ in module.branches(node) for word in words_of_test(branch.test))
 
 
 def _borrowed_sign(module: Module) -> Sign | None:
-    """Keras code looks the same in both modes, so the rest of the program decides."""
-    run = next((call for name in _KERAS_RUNS for call in module.calls_named(name)), None)
-    if run is None or eager.builds_graph(module):
+    """Returns a sign for Keras code that runs with eager files. Keras code itself looks the same in both modes."""
+    runs = [call for name in _KERAS_RUNS for call in module.calls_named(name)]
+    if not runs or eager.builds_graph(module):
         return None
-    imported = (other for _, other in module.project.reachable(module) if not is_entry_script(other))
-    source = next(filter(_own_sign, imported), None)
-    if source is None and not is_entry_script(module):
-        scripts = list(filter(is_entry_script, all_importers(module)))
-        source = scripts[0] if scripts and all(map(_own_sign, scripts)) else None
-    return Sign(run, f"runs with the eager code of {source.path.name}") if source and source.path else None
+    other = _eager_library(module) or _eager_script(module)
+    if other is None or other.path is None:
+        return None
+    return Sign(runs[0], f"runs with the eager code of {other.path.name}")
 
 
-def _remarks(module: Module) -> Iterator[Finding]:
-    """For a file that is migrated all the same."""
-    for call in eager.eager_switches(module)[:1]:
+def _eager_library(module: Module) -> Module | None:
+    """Returns an eager file that this one imports."""
+    for other in module.program.imported:
+        if _own_sign(other) and not is_entry_script(other):
+            return other
+    return None
+
+
+def _eager_script(module: Module) -> Module | None:
+    """Returns a script that imports this library, if all such scripts are eager."""
+    if is_entry_script(module):
+        return None
+    scripts = module.program.scripts
+    return scripts[0] if scripts and all(map(_own_sign, scripts)) else None
+
+
+def _advice_for_graph_code(module: Module) -> Iterator[Finding]:
+    if starts := eager.eager_starts(module):
         yield Finding(
-            call,
+            starts[0],
             "What runs eagerly after this call stays on the CPU, because npu_bridge runs only sessions. "
             "Train without it, or move to TensorFlow 2 and npu_device.",
             advice=True,
         )
-    missing = [item for item in eager.version_2_names(module) if not _is_optional(module, item[0])]
+    missing = [(node, name) for node, name in eager.version_2_names(module) if not _is_optional(module, node)]
     if missing and eager.opens_sessions(module) and "npu_device" not in module.imported_packages:
         node, name = missing[0]
         yield Finding(

@@ -31,7 +31,8 @@ _TABLES = ("tensorflow.lookup.", "tensorflow.contrib.lookup.", "tensorflow.pytho
 _VARIABLES = frozenset(
     f"{home}keras.backend.{name}" for home in ("", "tensorflow.") for name in ("variable", "zeros", "ones")
 ) | {"tensorflow.Variable", "tensorflow.get_variable"}
-_STEPS = ("batch", "padded_batch", "shuffle", "repeat", "take", "skip")
+# Methods of a dataset that take a size or a count, which may be a variable.
+_SIZED_METHODS = ("batch", "padded_batch", "shuffle", "repeat", "take", "skip")
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
@@ -42,7 +43,9 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
             'This input pipeline runs on the host and its table is filled on the NPU: "Table not initialized". '
             "Keep both on the host with --npu-option mix_compile_mode=true.",
         )
-    for variable in module.calls_to(_VARIABLES) if _has_pipeline(module) else ():
+    if not _may_have_pipeline(module):
+        return
+    for variable in module.calls_to(_VARIABLES):
         use = next((use for use in _uses(module, variable) if _feeds_pipeline(module, use)), None)
         if use and not is_for_another_device(module, use):
             yield Finding(
@@ -52,27 +55,35 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
             )
 
 
-def _has_pipeline(module: Module) -> bool:
-    return any(module.calls_named(name) for name in (*_STEPS, "map", "map_and_batch")) and "data" in module.source.text
+def _may_have_pipeline(module: Module) -> bool:
+    return any(module.calls_named(name) for name in (*_SIZED_METHODS, "map", "map_and_batch"))
 
 
 def _lookups(module: Module) -> Iterator[ast.expr]:
+    """Yields each `table.lookup` that runs inside an input pipeline."""
     for read in reads_of(module, "lookup"):
-        tables = module.values(read.value, everywhere=True) if isinstance(read, ast.Attribute) else ()
-        is_table = any((table.name or "").startswith(_TABLES) and (table.name or "").endswith("()") for table in tables)
-        if is_table and in_pipeline(module, read):
+        if isinstance(read, ast.Attribute) and _may_be_table(module, read.value) and in_pipeline(module, read):
             yield read
 
 
+def _may_be_table(module: Module, node: ast.expr) -> bool:
+    names = [value.name for value in module.values(node, everywhere=True) if value.name]
+    return any(name.startswith(_TABLES) and name.endswith("()") for name in names)
+
+
 def _uses(module: Module, variable: ast.Call) -> list[ast.expr]:
+    """Returns the call that makes a variable, and the reads of the name that it is assigned to."""
     statement = module.parent(variable)
-    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
-    return [variable, *(readers(module, target.id, target) if isinstance(target, ast.Name) else ())]
+    if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+        target = statement.targets[0]
+        return [variable, *readers(module, target.id, target)]
+    return [variable]
 
 
 def _feeds_pipeline(module: Module, use: ast.expr) -> bool:
+    """Returns True for `dataset.batch(variable)`, and for a use in a function that `dataset.map` runs."""
     outer = module.parent(use)
     call = module.parent(outer) if isinstance(outer, ast.keyword) else outer
-    if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and last_name(call.func) in _STEPS:
+    if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and last_name(call.func) in _SIZED_METHODS:
         return is_dataset(module, call.func.value)
     return in_pipeline(module, use, traced=True)

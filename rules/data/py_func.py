@@ -1,6 +1,6 @@
 """Report Python functions inside the model's graph.
 
-The NPU cannot call back into Python. `tf.py_func` and its like are harmless in `Dataset.map` and in front of a queue,
+The NPU cannot call back into Python. `tf.py_func` and similar calls are harmless in `Dataset.map` and in front of a queue,
 which run on the host anyway, and are not reported there. One finding stands for all the others in a file.
 """
 
@@ -25,15 +25,14 @@ _CALLBACKS = frozenset(
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    if queue_calls(module):
+    calls = [call for call in module.calls_to(_CALLBACKS) if not is_for_another_device(module, call)]
+    if not calls or queue_calls(module):
         return
-    for call in module.calls_to(_CALLBACKS):
-        if not in_pipeline(module, call) and not is_for_another_device(module, call):
-            if not mixes_computing(module):
-                yield Finding(
-                    call,
-                    "The NPU cannot run a Python function inside a graph. Write it with TensorFlow ops, move it into "
-                    "Dataset.map, or keep it on the host with --npu-option mix_compile_mode=true.",
-                    advice=True,
-                )
-            return
+    in_model = next((call for call in calls if not in_pipeline(module, call)), None)
+    if in_model and not mixes_computing(module):
+        yield Finding(
+            in_model,
+            "The NPU cannot run a Python function inside a graph. Write it with TensorFlow ops, move it into "
+            "Dataset.map, or keep it on the host with --npu-option mix_compile_mode=true.",
+            advice=True,
+        )

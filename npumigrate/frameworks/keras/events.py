@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_right
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from npumigrate.frameworks.keras.calls import Effect, keras_effects, library_name
+from npumigrate.frameworks.keras.calls import Effect, effect_of, library_name
+from npumigrate.semantics import call_graph
 from npumigrate.semantics.module import Module, per_module
-from npumigrate.semantics.scopes import FUNCTIONS, end_of
+from npumigrate.semantics.scopes import FUNCTIONS, end_of, start_of
 from npumigrate.semantics.signatures import last_name
 from npumigrate.semantics.values import Value
 
-_RUNNERS = ("tensorflow.app.run", "absl.app.run")
-
 
 class Event(NamedTuple):
-    """A call with an effect, or a mention of the user's own code, which is taken to run there."""
+    """A call with an effect, or a place that runs the user's code. A function that is passed on counts as run."""
 
     node: ast.AST
     effect: Effect | None = None
@@ -24,23 +25,80 @@ class Event(NamedTuple):
 
 
 @per_module
-def events_by_scope(module: Module) -> dict[ast.AST, list[Event]]:
-    """By function, or under the file's tree for what runs when it loads."""
-    effects = keras_effects(module)
-    events = [Event(call, effect) for call, effect in effects.items()]
-    events += [Event(alias, None, (Value(other, other.tree),)) for alias, other in module.project.imports(module)]
-    for call in module.nodes(ast.Call):
-        events += filter(None, [_call_event(module, call)])
-    own = {node.name for node in module.nodes(ast.FunctionDef)} | {node.name for node in module.nodes(ast.ClassDef)}
-    own.update(alias.asname or alias.name for alias in module.nodes(ast.alias))
-    mentions: list[ast.Name | ast.Attribute] = [node for node in module.nodes(ast.Name) if node.id in own]
-    for node in (*mentions, *module.nodes(ast.Attribute)):
-        if _is_passed(module, node) and (targets := _functions(module.values(node))):
-            events.append(Event(node, None, targets))
-    by_scope: dict[ast.AST, list[Event]] = {}
-    for event in sorted(events, key=lambda event: end_of(event.node)):
-        by_scope.setdefault(module.function(event.node) or module.tree, []).append(event)
-    return by_scope
+def events_of(module: Module, scope: ast.AST) -> list[Event]:
+    """Returns the events of a function, or for `module.tree` those outside any function."""
+    events = [event for call in call_graph.calls_in(module, scope) for event in _call_events(module, call)]
+    events += _imports_by_scope(module).get(scope, [])
+    for node in _passed_by_scope(module).get(scope, []):
+        targets = tuple(call_graph.functions_of(module, node))
+        if targets and not _is_given_to_runner(module, node):
+            events.append(Event(node, targets=targets))
+    return sorted(events, key=lambda event: end_of(event.node))
+
+
+def all_events(module: Module) -> Iterator[Event]:
+    for scope in (module.tree, *module.nodes(ast.FunctionDef), *module.nodes(ast.AsyncFunctionDef)):
+        yield from events_of(module, scope)
+
+
+def events_inside(module: Module, node: ast.AST) -> list[Event]:
+    """Returns the events of one statement, without those of the functions that it defines."""
+    events = events_of(module, call_graph.scope_of(module, node))
+    return events[_index_after(events, start_of(node)) : _index_after(events, end_of(node))]
+
+
+def events_after(module: Module, node: ast.AST) -> Iterator[Event]:
+    """Yields the events that stand after a node in its function."""
+    events = events_of(module, call_graph.scope_of(module, node))
+    for index in range(_index_after(events, end_of(node)), len(events)):
+        yield events[index]
+
+
+def _index_after(events: list[Event], position: tuple[int, int]) -> int:
+    return bisect_right(events, position, key=lambda event: end_of(event.node))
+
+
+@per_module
+def uses_by_function(module: Module) -> dict[ast.AST, list[ast.AST]]:
+    """Returns, for each of the user's functions, the nodes in this file that call it or pass it on."""
+    uses: dict[ast.AST, list[ast.AST]] = {}
+    for event in all_events(module):
+        for target in event.targets:
+            uses.setdefault(target.node, []).append(event.node)
+    return uses
+
+
+def _call_events(module: Module, call: ast.Call) -> Iterator[Event]:
+    effect = effect_of(module, call)
+    # An unknown decorator is no reason to put the session above a definition.
+    if effect and not (effect is Effect.OTHER and isinstance(module.statement(call), FUNCTIONS)):
+        yield Event(call, effect)
+    if edges := call_graph.callees(module, call):
+        yield Event(call, targets=tuple(Value(edge.module, edge.function) for edge in edges))
+    elif isinstance(call.func, ast.Attribute) and not any(map(library_name, module.values(call.func))):
+        yield Event(call, method=call.func.attr)
+
+
+@per_module
+def _imports_by_scope(module: Module) -> dict[ast.AST, list[Event]]:
+    events: dict[ast.AST, list[Event]] = {}
+    for alias, other in module.program.direct_imports:
+        event = Event(alias, targets=(Value(other, other.tree),))
+        events.setdefault(call_graph.scope_of(module, alias), []).append(event)
+    return events
+
+
+@per_module
+def _passed_by_scope(module: Module) -> dict[ast.AST, list[ast.expr]]:
+    """Returns the arguments, and the items of lists, tuples and dictionaries, that could name a user's function."""
+    defined = {node.name for node in module.nodes(ast.FunctionDef)} | {node.name for node in module.nodes(ast.ClassDef)}
+    defined.update(alias.asname or alias.name for alias in module.nodes(ast.alias))
+    names = [node for node in module.nodes(ast.Name) if node.id in defined]
+    passed: dict[ast.AST, list[ast.expr]] = {}
+    for node in (*names, *module.nodes(ast.Attribute)):
+        if _is_passed(module, node):
+            passed.setdefault(call_graph.scope_of(module, node), []).append(node)
+    return passed
 
 
 def _is_passed(module: Module, node: ast.Name | ast.Attribute) -> bool:
@@ -50,41 +108,15 @@ def _is_passed(module: Module, node: ast.Name | ast.Attribute) -> bool:
     return isinstance(node.ctx, ast.Load) and isinstance(owner, ast.keyword | ast.Dict | ast.List | ast.Tuple)
 
 
-def _call_event(module: Module, call: ast.Call) -> Event | None:
-    callees = module.values(call.func)
-    if not call.args and any(callee.name in _RUNNERS for callee in callees):
-        callees = tuple(module.meaning("main", call))
-    if targets := _functions(callees):
-        return Event(call, None, targets)
-    is_unknown = isinstance(call.func, ast.Attribute) and not any(map(library_name, callees))
-    return Event(call, method=last_name(call.func)) if is_unknown else None
+def _is_given_to_runner(module: Module, node: ast.AST) -> bool:
+    """Returns True for `main` in `app.run(main)`, which the event of that call stands for."""
+    call = receiving_call(module, node)
+    return call is not None and any(edge.filled is None for edge in call_graph.callees(module, call))
 
 
-def _functions(values: tuple[Value, ...]) -> tuple[Value, ...]:
-    found: list[Value] = []
-    for value in values:
-        if value.instance_of:
-            found += [] if isinstance(value.node, ast.arg) else value.module.member(value, "__call__")
-        else:
-            found += value.module.member(value, "__init__") if isinstance(value.node, ast.ClassDef) else [value]
-    return tuple(value for value in found if isinstance(value.node, FUNCTIONS))
-
-
-def is_session_block(module: Module, node: ast.AST) -> bool:
-    """Whether a `with` makes a session the default one, which Keras then prefers to its own."""
-    return any(
-        name.removesuffix(".as_default()").endswith(("Session()", ".managed_session()"))
-        and "Monitored" not in name
-        and "get_session" not in name
-        for name in _entered(module, node)
-    )
-
-
-def is_graph_block(module: Module, node: ast.AST) -> bool:
-    """Whether a `with` enters a graph that the script made, in which Keras needs a session for that graph."""
-    return any(name.endswith(".Graph().as_default()") for name in _entered(module, node))
-
-
-def _entered(module: Module, node: ast.AST) -> list[str]:
-    items = node.items if isinstance(node, ast.With) else []
-    return [name for item in items for name in module.names(item.context_expr) if name.startswith("tensorflow.")]
+def receiving_call(module: Module, node: ast.AST) -> ast.Call | None:
+    """Returns the call that a node is an argument of."""
+    outer = module.parent(node)
+    if isinstance(outer, ast.keyword):
+        outer = module.parent(outer)
+    return outer if isinstance(outer, ast.Call) else None

@@ -3,46 +3,47 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from npumigrate.frameworks.estimators import estimator_sites
-from npumigrate.frameworks.keras.calls import Effect, is_for_data, keras_effects, keras_path, training_calls
+from npumigrate.frameworks.keras.calls import Effect, effect_of, is_for_data, keras_path, mentions_keras, training_calls
 from npumigrate.frameworks.keras.context import (
-    index_after,
-    is_apart,
-    is_conditional,
+    Side,
+    is_conditional_within,
+    is_isolated,
     is_under_main_guard,
-    outermost_loop,
-    widened,
+    setting_node,
     worker_kind,
 )
-from npumigrate.frameworks.keras.events import Event, events_by_scope
+from npumigrate.frameworks.keras.events import Event, events_inside, events_of
 from npumigrate.frameworks.names import canonical
 from npumigrate.frameworks.sessions import session_sites
-from npumigrate.semantics.bindings import always_precedes, in_other_branch
-from npumigrate.semantics.entry import is_imported, is_main_guard
+from npumigrate.semantics.bindings import always_precedes
 from npumigrate.semantics.module import Module, per_module
-from npumigrate.semantics.scopes import FUNCTIONS, Function, end_of, start_of
 from npumigrate.semantics.signatures import last_name
 from npumigrate.semantics.values import Value
 
-_DEEPEST = 24
-_MOST_SETTERS = 8
-_MOST_NAMESAKES = 8
 
+class SessionUse(NamedTuple):
+    """What a stretch of code does with Keras's session."""
 
-class Summary(NamedTuple):
-    """What a stretch of code does."""
-
-    needs: bool = False  # it uses Keras's session before it sets one
+    needs: bool = False  # it uses the session before it sets one
     trains: bool = False  # and trains in it
     sets: bool = False  # afterwards there is a session that is, or will be, migrated
-    drops: bool = False  # it ends with a reset that is left to the caller
+    drops: bool = False  # it ends with a reset, after which its caller has to set a session
     touches: bool = False  # it calls Keras, or could
-    prepares: bool = False
-    offers: bool = False  # it sets a session of the user's on some path, which ours must not replace
+    prepares: bool = False  # it makes a call that must come before the first session, such as `hvd.init()`
+    may_set: bool = False  # it sets a session of the user's on some path, which ours must not replace
+
+
+_NO_USE = SessionUse()
+
+
+@per_module
+def flow_of(module: Module) -> Flow:
+    return Flow(module)
 
 
 class Flow:
@@ -50,9 +51,9 @@ class Flow:
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.modules = [module, *(other for _, other in module.project.reachable(module))]
-        self._summaries: dict[ast.AST, Summary] = {}
-        self._depth = 0
+        self.modules = [module, *module.program.imported]
+        self._uses: dict[ast.AST, SessionUse] = {}
+        self._uses_by_function_name: dict[str, set[SessionUse]] = {}
 
     @cached_property
     def is_standalone(self) -> bool:
@@ -61,158 +62,191 @@ class Flow:
         return any(name.startswith("keras") for module in importing for name in _keras_names(module))
 
     @cached_property
-    def names_keras(self) -> bool:
-        return any(_keras_names(module) for module in self.modules)
+    def uses_keras(self) -> bool:
+        """Whether the program uses Keras itself, for more than loading data."""
+        return any(map(_uses_keras, self.modules))
 
     @cached_property
-    def _has_models(self) -> bool:
-        effects = (keras_effects(module).values() for module in self.modules if "keras" in module.source.text)
-        return any(Effect.BUILD in found or Effect.USE in found for found in effects)
+    def when_run(self) -> SessionUse:
+        """What the file does when it is run as a script."""
+        module = self.module
+        return self.of_events(module, events_of(module, module.tree), module.tree)
+
+    def of_statement(self, statement: ast.stmt) -> SessionUse:
+        """Returns what a statement of this file does, seen from the block that it stands in."""
+        return self.of_events(self.module, events_inside(self.module, statement), self.module.parent(statement))
+
+    def of_scope(self, module: Module, scope: ast.AST) -> SessionUse:
+        """Returns what a function does when it is called, or a file when it is imported."""
+        if scope not in self._uses:
+            self._read_scopes_from(Value(module, scope))
+        return self._uses[scope]
+
+    def of_events(self, module: Module, events: Iterable[Event], within: ast.AST) -> SessionUse:
+        """Returns what some events do in this order. `within` is the scope or block that they stand in."""
+        sequence = EventSequence(self, module, within)
+        for event in events:
+            sequence.add(event)
+        return sequence.use
+
+    def of_event(self, module: Module, event: Event) -> SessionUse:
+        if event.effect:
+            return self._of_effect(module, event.node, event.effect)
+        if event.method in self._unread_by_name and not self._trusts_guesses(module):
+            return SessionUse(touches=True)
+        uses = {self.of_scope(target.module, target.node) for target in self._targets(module, event)}
+        if event.method:
+            uses = self._uses_by_function_name.get(event.method, set())
+        if not uses:
+            return _NO_USE
+        merged = SessionUse(*map(any, zip(*uses, strict=True)))
+        if isinstance(event.node, ast.alias):
+            sets = merged.sets and not merged.drops
+            return merged._replace(sets=sets, drops=False, touches=merged.needs or merged.may_set)
+        if worker_kind(module, event):
+            return merged._replace(sets=False, drops=False)
+        return merged._replace(sets=all(use.sets for use in uses))
+
+    def _of_effect(self, module: Module, call: ast.AST, effect: Effect) -> SessionUse:
+        needs = effect in (Effect.TRAIN, Effect.USE) or (effect is Effect.GUESS and self._trusts_guesses(module))
+        is_fit = isinstance(call, ast.Call) and last_name(call.func) == "fit"
+        return SessionUse(
+            needs=needs,
+            trains=effect is Effect.TRAIN or (needs and is_fit),
+            sets=effect in (Effect.SET, Effect.CLEAR, Effect.NEW_GRAPH),
+            drops=effect is Effect.NEW_GRAPH or (effect is Effect.CLEAR and not module.function(call)),
+            touches=needs or effect in (Effect.BUILD, Effect.OTHER, Effect.SET),
+            prepares=effect is Effect.PREPARE,
+            may_set=effect is Effect.SET,
+        )
+
+    def _read_scopes_from(self, first: Value) -> None:
+        """Works out a scope after all that it runs. The stack is a list, so that calls can nest to any depth."""
+        self._uses[first.node] = _NO_USE  # what a recursive call sees
+        stack = [(first, self._scopes_run_by(first))]
+        while stack:
+            scope, targets = stack[-1]
+            unread = next((target for target in targets if target.node not in self._uses), None)
+            if unread:
+                self._uses[unread.node] = _NO_USE
+                stack.append((unread, self._scopes_run_by(unread)))
+                continue
+            stack.pop()
+            use = self._uses[scope.node] = self.of_events(scope.module, _events_when_used(scope), scope.node)
+            if isinstance(scope.node, ast.FunctionDef):
+                self._uses_by_function_name.setdefault(scope.node.name, set()).add(use)
+
+    def _scopes_run_by(self, scope: Value) -> Iterator[Value]:
+        for event in _events_when_used(scope):
+            yield from self._targets(scope.module, event)
+
+    def _targets(self, module: Module, event: Event) -> Iterable[Value]:
+        """A method of an unknown owner may be any function of its name. Each of those is handed out only once."""
+        if event.method and event.method in self._unread_by_name and self._trusts_guesses(module):
+            return self._unread_by_name[event.method]
+        return event.targets
 
     @cached_property
-    def _runs_without_keras(self) -> bool:
-        """Then a `predict` that cannot be traced, far from this file, is most likely not Keras's."""
-        builders = (module for module in self.modules if "Estimator(" in module.source.text)
-        return bool(session_sites(self.module)) or any(map(estimator_sites, builders))
-
-    def _trusts_guesses(self, module: Module) -> bool:
-        return self._has_models and (module is self.module or not self._runs_without_keras)
-
-    @cached_property
-    def _functions_by_name(self) -> dict[str, list[Value]]:
+    def _unread_by_name(self) -> dict[str, Iterator[Value]]:
         functions: dict[str, list[Value]] = {}
         for module in self.modules:
             for function in module.nodes(ast.FunctionDef):
                 functions.setdefault(function.name, []).append(Value(module, function))
-        return functions
+        return {name: iter(found) for name, found in functions.items()}
 
-    def events(self, scope: ast.AST) -> list[Event]:
-        return events_by_scope(self.module).get(scope, [])
-
-    def of_scope(self, module: Module, scope: ast.AST) -> Summary:
-        """A function when it is called, or a file when it is imported."""
-        if scope not in self._summaries and self._depth < _DEEPEST:
-            self._summaries[scope] = Summary()  # what a recursive call sees
-            events = events_by_scope(module).get(scope, [])
-            if scope is module.tree:
-                events = [event for event in events if not is_under_main_guard(module, event.node)]
-            self._depth += 1
-            self._summaries[scope] = self.of_events(module, events, scope)
-            self._depth -= 1
-        return self._summaries.get(scope, Summary())
-
-    def of_event(self, module: Module, event: Event) -> Summary:
-        if effect := event.effect:
-            needs = effect in (Effect.TRAIN, Effect.USE) or (effect is Effect.GUESS and self._trusts_guesses(module))
-            is_fit = isinstance(event.node, ast.Call) and last_name(event.node.func) == "fit"
-            return Summary(
-                needs,
-                trains=effect is Effect.TRAIN or (needs and is_fit),
-                sets=effect in (Effect.SET, Effect.CLEAR, Effect.NEW_GRAPH),
-                drops=effect is Effect.NEW_GRAPH or (effect is Effect.CLEAR and not module.function(event.node)),
-                touches=needs or effect in (Effect.BUILD, Effect.OTHER, Effect.SET),
-                prepares=effect is Effect.PREPARE,
-                offers=effect is Effect.SET,
-            )
-        targets = event.targets or self._functions_by_name.get(event.method or "", [])[:_MOST_NAMESAKES]
-        if targets and event.method and not self._trusts_guesses(module):
-            return Summary(touches=True)
-        found = [self.of_scope(target.module, target.node) for target in targets]
-        merged = Summary(*map(any, zip(*found, strict=True)))
-        if isinstance(event.node, ast.alias):
-            return merged._replace(
-                sets=merged.sets and not merged.drops, drops=False, touches=merged.needs or merged.offers
-            )
-        if worker_kind(module, event):
-            return merged._replace(sets=False, drops=False)
-        return merged._replace(sets=bool(found) and all(item.sets for item in found))
-
-    def of_events(self, module: Module, events: Iterable[Event], within: ast.AST) -> Summary:
-        """Events in the order that they run, inside a scope or a block."""
-        setters: list[ast.AST] = []
-        needs = trains = sets = drops = touches = prepares = offers = False
-        for event in events:
-            found = self.of_event(module, event)
-            prepares = prepares or found.prepares
-            if not any(found) or is_apart(module, event, within):
-                continue
-            touches, offers = touches or found.touches, offers or found.offers
-            if found.needs and not (sets or any(always_precedes(module, node, event.node) for node in setters)):
-                needs, trains = True, trains or found.trains
-            if found.sets:
-                setter = widened(module, event, setters)
-                setters = [*setters[-_MOST_SETTERS:], setter]
-                sets = sets or not is_conditional(module, setter, within)
-            drops = found.drops or (drops and not (found.needs or found.sets))
-        return Summary(needs, trains, sets, drops, touches, prepares, offers)
-
-    def of_node(self, node: ast.AST) -> Summary:
-        """A statement of this file, seen from the block that it stands in."""
-        return self.of_events(self.module, self.events_in(node), self.module.parent(node))
-
-    def events_in(self, node: ast.AST) -> list[Event]:
-        events = self.events(self.module.function(node) or self.module.tree)
-        return events[index_after(events, start_of(node)) : index_after(events, end_of(node))]
-
-    def is_needed_after(self, node: ast.AST, is_sure_of_keras: bool, hops: int = 4) -> bool:
-        """Whether Keras could use its session after a node of this file, before the program sets another."""
-        module = self.module
-        scope = module.function(node) or module.tree
-        events = self.events(scope)
-        loop = outermost_loop(module, node)
-        later, setter = [], None
-        for index in range(index_after(events, end_of(node)), len(events)):
-            if not in_other_branch(module, node, events[index].node):
-                later.append(events[index])
-                if self._surely_sets(events[index], node):
-                    setter = events[index].node
-                    break
-        if self.of_events(module, later, scope).needs:
-            return True
-        comes_round = loop and not (setter and end_of(setter) <= end_of(loop))
-        if loop and comes_round and self.of_events(module, self.events_in(loop), loop).needs:
-            return True
-        if setter or not isinstance(scope, FUNCTIONS):
-            return False
-        return self._is_needed_after_return(scope, is_sure_of_keras, hops)
-
-    def _surely_sets(self, event: Event, after: ast.AST) -> bool:
-        """Whether a later event sets a session whenever `after` has run."""
-        module = self.module
-        if not self.of_event(module, event).sets or is_apart(module, event, module.tree):
-            return False
-        around = set(module.branches(after))
-        return all(branch in around for branch in module.branches(widened(module, event, [])))
-
-    def _is_needed_after_return(self, function: Function, is_sure_of_keras: bool, hops: int) -> bool:
-        module = self.module
-        mentions = self.mentions.get(function, [])
-        if hops and mentions and (function.name == "main" or all(isinstance(node, ast.Call) for node in mentions)):
-            if any(self.is_needed_after(node, is_sure_of_keras, hops - 1) for node in mentions[:_MOST_NAMESAKES]):
-                return True
-            if not is_imported(module):
-                return False
-            is_sure_of_keras = is_sure_of_keras and not any(map(is_main_guard, module.tree.body))
-        return is_sure_of_keras or self.of_scope(module, function).needs
+    def _trusts_guesses(self, module: Module) -> bool:
+        """Returns whether, in one of the program's files, a method such as `x.predict()` is taken to be Keras's."""
+        return self._has_models and (module is self.module or not self._has_other_sessions)
 
     @cached_property
-    def mentions(self) -> dict[ast.AST, list[ast.AST]]:
-        mentions: dict[ast.AST, list[ast.AST]] = {}
-        for events in events_by_scope(self.module).values():
-            for event in events:
-                for target in event.targets:
-                    mentions.setdefault(target.node, []).append(event.node)
-        return mentions
+    def _has_models(self) -> bool:
+        return any(map(_makes_or_uses_models, self.modules))
+
+    @cached_property
+    def _has_other_sessions(self) -> bool:
+        return bool(session_sites(self.module)) or any(map(estimator_sites, self.modules))
+
+
+class EventSequence:
+    """Adds up the events of one scope or block, in the order that they run."""
+
+    def __init__(self, flow: Flow, module: Module, within: ast.AST) -> None:
+        self.use = _NO_USE
+        self._flow = flow
+        self._module = module
+        self._within = within
+        self._setters: list[ast.AST] = []
+        self._sides_that_set: set[Side] = set()
+
+    def add(self, event: Event) -> None:
+        before, found = self.use, self._flow.of_event(self._module, event)
+        if found == _NO_USE:
+            return
+        if is_isolated(self._module, event, self._within):
+            self.use = before._replace(prepares=before.prepares or found.prepares)
+            return
+        needs = found.needs and not before.sets and not self._is_set_before(event.node)
+        sets = False
+        if found.sets:
+            sets = not is_conditional_within(self._module, self._add_setter(event), self._within)
+        self.use = SessionUse(
+            needs=before.needs or needs,
+            trains=before.trains or (needs and found.trains),
+            sets=before.sets or sets,
+            drops=found.drops or (before.drops and not (found.needs or found.sets)),
+            touches=before.touches or found.touches,
+            prepares=before.prepares or found.prepares,
+            may_set=before.may_set or found.may_set,
+        )
+
+    def _add_setter(self, event: Event) -> ast.AST:
+        setter = setting_node(self._module, event, self._sides_that_set)
+        self._setters.append(setter)
+        if side := next(self._module.branches(setter), None):
+            self._sides_that_set.add(side)
+        return setter
+
+    def _is_set_before(self, node: ast.AST) -> bool:
+        # A setter in a block that has ended is of no use to later events either.
+        while self._setters and not always_precedes(self._module, self._setters[-1], node):
+            self._setters.pop()
+        return bool(self._setters)
+
+
+def _events_when_used(scope: Value) -> list[Event]:
+    """Returns the events of a function that is called, or of a file that is imported."""
+    module = scope.module
+    events = events_of(module, scope.node)
+    if scope.node is module.tree:
+        return [event for event in events if not is_under_main_guard(module, event.node)]
+    return events
 
 
 @per_module
-def _keras_names(module: Module) -> list[str]:
-    """What a file imports from Keras by name, else what it calls there, leaving out the parts for data."""
-    if "keras" not in module.source.text:
-        return []
+def _makes_or_uses_models(module: Module) -> bool:
+    effects = (effect_of(module, call) for call in module.nodes(ast.Call))
+    return mentions_keras(module) and any(effect in (Effect.BUILD, Effect.USE) for effect in effects)
+
+
+@per_module
+def _uses_keras(module: Module) -> bool:
+    return any(_keras_names(module))
+
+
+def _keras_names(module: Module) -> Iterator[str]:
+    """Yields what a file imports from Keras by name, else what it calls there, without the parts for data."""
+    if not mentions_keras(module):
+        return
     imported = [canonical(module.import_target(alias)) for alias in module.nodes(ast.alias)]
-    named = [name for name in imported if any(keras_path(name)) and not is_for_data(name)]
-    if named and "keras" not in imported:
-        return named
-    named += [name for name in module.library_calls if keras_path(name) and not is_for_data(name)]
-    return named or [name for name in imported if keras_path(name) == [""] and training_calls(module)]
+    members = [name for name in imported if any(keras_path(name)) and not is_for_data(name)]
+    yield from members
+    if members and "keras" not in imported:
+        return
+    is_any_found = bool(members)
+    for call in module.nodes(ast.Call):
+        for name in module.names(call.func):
+            if keras_path(name) and not is_for_data(name):
+                is_any_found = True
+                yield name
+    if not is_any_found and training_calls(module):
+        yield from (name for name in imported if keras_path(name) == [""])

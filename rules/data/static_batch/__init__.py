@@ -21,13 +21,13 @@ from typing import NamedTuple
 
 from npumigrate.frameworks.datasets import in_pipeline, is_dataset, is_endless
 from npumigrate.frameworks.device_choice import is_for_another_device
-from npumigrate.rule_api import Code, Finding, Fix, Module, Phase, Settings
+from npumigrate.rule_api import Code, Finding, Fix, Module, Phase, Settings, per_module
 from npumigrate.semantics.mentions import words_in
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
-from .consumers import routes_of
-from .routes import EVALUATION_WORDS, TRAINING_WORDS, Purpose, Route
-from .training_switch import KEYWORD, new_parameter, training_switch
+from .consumers import EVALUATION_WORDS, TRAINING_WORDS
+from .routes import Purpose, Route, routes_of
+from .training_condition import KEYWORD, KEYWORD_POSITIONS, new_parameter, training_condition
 
 PHASE = Phase.MAIN
 EXAMPLE_SETTINGS = Settings(static_batch=True)
@@ -43,7 +43,6 @@ estimator.train(lambda: input_fn(train_files, True))
 estimator.evaluate(lambda: input_fn(test_files, False))
 """
 
-_POSITIONS = {"batch": 1, "padded_batch": 3, "map_and_batch": 3}
 _FUSED = frozenset(("tensorflow.data.experimental.map_and_batch", "tensorflow.contrib.data.map_and_batch"))
 _PAD = "pad the data to a whole number of batches, and leave the padding out of the results"
 _DYNAMIC = "This batch size is not fixed, which is slow on an NPU."
@@ -59,104 +58,131 @@ class _Batching(NamedTuple):
     result: ast.Call  # the call itself, or the `apply` around it
 
     @property
-    def given(self) -> ast.expr | None:
-        return argument(self.call, KEYWORD, _POSITIONS[last_name(self.call.func) or ""])
+    def name(self) -> str:
+        return last_name(self.call.func) or ""
 
     @property
-    def is_hidden(self) -> bool:
-        return self.given is None and may_hide(self.call, _POSITIONS[last_name(self.call.func) or ""])
+    def size(self) -> ast.expr | None:
+        return argument(self.call, "batch_size", 1 if self.name == "map_and_batch" else 0)
+
+    @property
+    def given(self) -> ast.expr | None:
+        """The argument for `drop_remainder`."""
+        return argument(self.call, KEYWORD, KEYWORD_POSITIONS[self.name])
+
+    @property
+    def is_editable(self) -> bool:
+        """Whether `drop_remainder` is a literal, or is sure to be absent."""
+        if self.given is None:
+            return not may_hide(self.call, KEYWORD_POSITIONS[self.name])
+        return isinstance(self.given, ast.Constant)
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     told = set()
     for batching in _batchings(module):
+        # Skipped here and not by the engine, so that such a call does not use up a message.
+        if in_pipeline(module, batching.call) or is_for_another_device(module, batching.call):
+            continue
         for finding in _findings(module, batching, settings):
-            # Without the flag, each kind of remark is made once a file.
+            # Without the flag, each kind of advice is given once a file.
             if settings.static_batch or finding.opt_in or finding.message not in told:
                 told.add(finding.message)
                 yield finding
 
 
 def _batchings(module: Module) -> Iterator[_Batching]:
-    found = [
-        _Batching(call, call.func.value, call)
-        for name in ("batch", "padded_batch")
-        for call in module.calls_named(name)
-        if isinstance(call.func, ast.Attribute) and call.args[:1] + call.keywords
-        if module.resolve(call.func.value) != "tensorflow.data.Dataset" and is_dataset(module, call.func.value)
-    ]
+    """Yields each `data.batch(n)`, `data.padded_batch(n, shapes)` and `data.apply(map_and_batch(f, n))`."""
+    for call in (*module.calls_named("batch"), *module.calls_named("padded_batch")):
+        if isinstance(call.func, ast.Attribute) and (call.args or call.keywords):
+            source = call.func.value
+            if module.resolve(source) != "tensorflow.data.Dataset" and is_dataset(module, source):
+                yield _Batching(call, source, call)
     for call in module.calls_named("map_and_batch"):
         outer = module.parent(call)
-        is_applied = isinstance(outer, ast.Call) and last_name(outer.func) == "apply"
-        if is_applied and isinstance(outer, ast.Call) and isinstance(outer.func, ast.Attribute):
-            found += [_Batching(call, outer.func.value, outer)] * module.is_surely(call.func, _FUSED)
-    return (
-        item for item in found if not in_pipeline(module, item.call) and not is_for_another_device(module, item.call)
-    )
+        if isinstance(outer, ast.Call) and isinstance(outer.func, ast.Attribute) and outer.func.attr == "apply":
+            if module.is_surely(call.func, _FUSED):
+                yield _Batching(call, outer.func.value, outer)
 
 
 def _findings(module: Module, batching: _Batching, settings: Settings) -> Iterator[Finding]:
-    call, given = batching.call, batching.given
-    size = argument(call, "batch_size", int(last_name(call.func) == "map_and_batch"))
+    call, given, size = batching.call, batching.given, batching.size
+    if given and isinstance(size, ast.Constant) and size.value == 1:
+        return
     routes = routes_of(module, batching.result)
     purposes = {route.purpose for route in routes}
-    if Purpose.REGROUPING in purposes or (isinstance(size, ast.Constant) and size.value == 1 and given):
+    if Purpose.REGROUPING in purposes:
         return
-    endless = is_endless(module, batching.source)
-    evaluates = Purpose.EVALUATION in purposes and not endless
     if isinstance(given, ast.Constant) and given.value:
-        if purposes == {Purpose.EVALUATION} and not endless:
+        if purposes == {Purpose.EVALUATION} and not is_endless(module, batching.source):
             message = f"This evaluation or prediction input drops its last samples. To count them all, {_PAD}."
             yield Finding(call, message, advice=True, code=Code.DROPS_EVALUATION_SAMPLES)
-        return
-    is_open = not batching.is_hidden and (given is None or isinstance(given, ast.Constant))
-    if is_open and any(route.is_fed for route in routes):
+    elif batching.is_editable and any(route.is_fed for route in routes):
         if settings.static_batch:
             yield Finding(call, f"{_DYNAMIC} {_FED}", advice=True)
-        return
-    fix = _fix(module, batching, routes, endless) if is_open else None
+    else:
+        yield from _findings_for_open_size(module, batching, routes, settings)
+
+
+def _findings_for_open_size(
+    module: Module, batching: _Batching, routes: list[Route], settings: Settings
+) -> Iterator[Finding]:
+    call = batching.call
+    purposes = {route.purpose for route in routes}
+    fix = _fix(module, batching, routes) if batching.is_editable else None
     if fix and settings.static_batch:
         yield Finding(call, "Training input drops its last, smaller batch, so that its shape is fixed.", fix)
     elif fix:
-        yield Finding(
-            call, f"{_DYNAMIC} --static-batch drops the last batch of training input.", None, "--static-batch"
-        )
-    elif settings.static_batch and purposes != {Purpose.EVALUATION} and (is_open or _never_drops(module, given)):
+        message = f"{_DYNAMIC} --static-batch drops the last batch of training input."
+        yield Finding(call, message, opt_in="--static-batch")
+    elif settings.static_batch and purposes != {Purpose.EVALUATION} and _never_drops(module, batching):
         doubt = f"Cannot tell that only training reads it, so it is left: pass {KEYWORD}=True for training."
         yield Finding(call, f"{_DYNAMIC} {doubt}", advice=True)
-    if evaluates and (settings.static_batch or (is_open and not fix)):
+    evaluates = Purpose.EVALUATION in purposes and not is_endless(module, batching.source)
+    if evaluates and (settings.static_batch or (batching.is_editable and not fix)):
         message = (
             f"Evaluation and prediction keep their last, smaller batch, which is slow on an NPU. To avoid it, {_PAD}."
         )
         yield Finding(call, message, advice=True)
 
 
-def _never_drops(module: Module, given: ast.expr | None) -> bool:
-    """Whether an argument that is hidden or passed in is not seen to be true on any path."""
-    values = module.values(given, everywhere=True) if given else ()
+def _never_drops(module: Module, batching: _Batching) -> bool:
+    """Returns whether `drop_remainder` is not seen to be true on any path."""
+    if batching.is_editable:
+        return True
+    values = module.values(batching.given, everywhere=True) if batching.given else ()
     is_false = all(isinstance(value.node, ast.Constant) and not value.node.value for value in values)
-    # `functools.partial` is not traced.
-    return is_false and f"{KEYWORD}=True" not in module.source.text
+    return is_false and not _passes_true_anywhere(module)
 
 
-def _fix(module: Module, batching: _Batching, routes: list[Route], endless: bool) -> Fix | None:
+@per_module
+def _passes_true_anywhere(module: Module) -> bool:
+    """Values are not traced through `partial(f, drop_remainder=True)`, so any such keyword may be the one."""
+    given = [keyword.value for keyword in module.nodes(ast.keyword) if keyword.arg == KEYWORD]
+    return any(isinstance(value, ast.Constant) and value.value is True for value in given)
+
+
+def _fix(module: Module, batching: _Batching, routes: list[Route]) -> Fix | None:
     fix = Fix(module)
-    if endless:
+    if is_endless(module, batching.source):
         code: str | None = "True"
     elif _may_hold_other_data(routes):
         return None
     elif all(route.purpose is Purpose.TRAINING for route in routes):
         code = "True"
     else:
-        code = training_switch(module, batching.call, routes, fix) or new_parameter(module, batching.call, routes, fix)
+        code = training_condition(module, batching.call, routes, fix) or new_parameter(module, batching.call, routes, fix)
     if code is None:
         return None
     return fix.replace(batching.given, code) if batching.given else fix.add_argument(batching.call, KEYWORD, code)
 
 
 def _may_hold_other_data(routes: list[Route]) -> bool:
-    """A session can start one iterator on test data as well, through a placeholder."""
-    runs = (run for route in routes for run in route.starts if isinstance(run, ast.Call))
-    feeds = (feed for run in runs if (feed := argument(run, "feed_dict", 1)))
-    named = [words_in(" ".join(last_name(node) or "" for node in ast.walk(feed))) for feed in feeds]
-    return any(words & EVALUATION_WORDS or not words & TRAINING_WORDS for words in named)
+    """Returns True for `sess.run(iterator.initializer, {x: data})`, unless the names in the feed say training."""
+    runs = [start for route in routes for start in route.starts if isinstance(start, ast.Call)]
+    for run in runs:
+        if feed := argument(run, "feed_dict", 1):
+            words = {word for node in ast.walk(feed) for word in words_in(last_name(node) or "")}
+            if words & EVALUATION_WORDS or not words & TRAINING_WORDS:
+                return True
+    return False

@@ -1,256 +1,302 @@
-"""Follows a dataset forward, to learn whether it feeds training or evaluation.
+"""Follows a dataset forward, one expression at a time, and collects clues to what reads it.
 
-One input function often serves both, so each way out of a function is followed by itself, as a `Route`. What a route
-reaches decides: `Estimator.train`, `Model.evaluate`, an optimizer. Names can always show that a route evaluates, but
-show that it trains only where the trail ends.
+The datasets of a file share one search, so code that many of them reach is read once.
 """
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
-from npumigrate.rule_api import Module
+from npumigrate.rule_api import Module, per_module
+from npumigrate.semantics import call_graph
+from npumigrate.semantics.call_graph import Reference
 from npumigrate.semantics.mentions import imported_by_name, readers, reads_of, words_in
+from npumigrate.semantics.reachability import Reachability
 from npumigrate.semantics.scopes import FUNCTIONS, Function
 from npumigrate.semantics.signatures import argument, last_name
 
-from .routes import EVALUATION_WORDS, Exit, Purpose, Route, passed_argument, references_to, word_set
 
-_TRAINERS = word_set("train fit fit_generator TrainSpec")
-_EVALUATORS = word_set("evaluate evaluate_generator predict predict_generator EvalSpec ValidationMonitor")
-_OPTIMIZERS = word_set("minimize compute_gradients gradients create_train_op optimize_loss")
-_ITERATORS = word_set("make_one_shot_iterator make_initializable_iterator make_initializer")
-_REGROUPERS = word_set("unbatch batch padded_batch flat_map interleave map_and_batch window group_by_window")
-_NOT_DATA = word_set(
+def _word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+TRAINING_WORDS = _word_set("train training")
+EVALUATION_WORDS = _word_set(
+    "eval evaluate evaluation test testing val valid validate validation dev pred predict prediction infer inference"
+)
+_TRAINERS = _word_set("train fit fit_generator TrainSpec")
+_EVALUATORS = _word_set("evaluate evaluate_generator predict predict_generator EvalSpec ValidationMonitor")
+_OPTIMIZERS = _word_set("minimize compute_gradients gradients create_train_op optimize_loss")
+_OWN_ITERATORS = _word_set("make_one_shot_iterator make_initializable_iterator")
+_SHARED_ITERATORS = _word_set("make_initializer string_handle")
+_REGROUPERS = _word_set("unbatch batch padded_batch flat_map interleave map_and_batch window group_by_window")
+_NOT_DATA = _word_set(
     "output_types output_shapes output_classes element_spec shape get_shape dtype print "
     "get_output_types get_output_shapes from_structure from_string_handle"
 )
-_PASS_ON = word_set("partial zip concatenate iter next get_single_element")
+_RETURN_THEIR_INPUT = _word_set("partial zip concatenate iter next get_single_element")
 _PLACEHOLDERS = (".placeholder()", ".placeholder_with_default()", ".sparse_placeholder()")
-_MOST_STEPS = 3000
-_MOST_EXITS = 5
 
 
-class _Step(NamedTuple):
+class Clue(Enum):
+    TRAINS = auto()  # `estimator.train(data)`
+    EVALUATES = auto()  # `model.predict(data)`
+    REGROUPED = auto()  # `data.unbatch()`
+    UNKNOWN_USE = auto()  # `library.function(data)`
+    TRAINING_NAME = auto()  # `train_data = data`
+    EVALUATION_NAME = auto()  # `test_data = data`
+    LOST = auto()  # the data goes on, but cannot be followed
+    FED = auto()  # `sess.run(loss, {batch: array})`
+
+
+class Position(NamedTuple):
+    """An expression that the data has reached, and the form in which it is there."""
+
     module: Module
     node: ast.AST
-    route: Route
     is_whole: bool = True  # the data itself, and not something computed from it
-    is_start: bool = False  # an iterator's initialiser
-    is_borrowed: bool = False  # inside a function that was handed the data; its call carries the result on
-    slot: int | None = None  # the data's place in the tuple that this is
+    is_iterated: bool = False  # an iterator or its batches, and no longer the dataset
+    is_initializer: bool = False  # the op that starts the iterator
+    is_argument: bool = False  # in a function that was given the data; the result is followed from the call
+    index: int | None = None  # the data's place in the tuple that this expression is
 
 
-def routes_of(module: Module, dataset: ast.expr) -> list[Route]:
-    return _Trail(module, dataset).follow()
+class Fork(NamedTuple):
+    """The start of a new route: an iterator is made, or a function returns the data to one of its uses."""
+
+    start: Position
+    exit: Reference | None = None
 
 
-class _Trail:
-    def __init__(self, module: Module, dataset: ast.expr) -> None:
-        self._routes = [Route()]
-        self._first = _Step(module, dataset, self._routes[0])
+# A node stands for one start of the iterator, such as `sess.run(iterator.initializer)`.
+Fact = Clue | Fork | ast.AST
 
-    def follow(self) -> list[Route]:
-        steps, seen = [self._first], {self._first}
-        for step in steps:
-            if len(steps) > _MOST_STEPS:
-                return [*self._routes, Route()]
-            for following in self._after(step):
-                if following not in seen:
-                    seen.add(following)
-                    steps.append(following)
-        return [
-            route for route in self._routes if route.reached or route.is_lost or route.is_fed or not route.is_forked
-        ]
 
-    def _fork(self, step: _Step, *exits: Exit) -> _Step:
-        parent = step.route
-        parent.is_forked = True
-        self._routes.append(Route((*parent.exits, *exits), set(parent.words), is_iterated=parent.is_iterated))
-        return step._replace(route=self._routes[-1])
+def facts_from(module: Module, start: Position) -> frozenset[Fact]:
+    """Returns what is found from a position up to the next forks. `module` is the file of the dataset."""
+    return _search(module).facts_from(start)
 
-    def _after(self, step: _Step) -> Iterator[_Step]:
-        node = step.node
-        outer = step.module.parent(node)
-        if step.route.is_iterated and not step.is_start and _is_fed(step.module, node):
-            step.route.is_fed = True
-        elif isinstance(outer, ast.Attribute):
-            if outer.attr not in _NOT_DATA:
-                yield step._replace(node=outer, is_start=step.is_start or outer.attr == "initializer", slot=None)
-        elif isinstance(outer, ast.Call | ast.keyword):
-            call = step.module.parent(outer) if isinstance(outer, ast.keyword) else outer
-            if isinstance(call, ast.Call):
-                yield from self._through_call(step, call)
-        elif isinstance(outer, ast.Assign):
-            for target in outer.targets:
-                yield from self._stored(step, target)
-        elif isinstance(outer, ast.AugAssign | ast.AnnAssign | ast.NamedExpr):
-            yield from self._stored(step, outer.target)
-        elif isinstance(outer, ast.For | ast.comprehension):
-            yield from (
-                self._stored(self._iterated(step)._replace(slot=None), outer.target) if node is outer.iter else ()
-            )
-        elif isinstance(outer, ast.Return):
-            function = step.module.function(outer)
-            yield from self._returned(step, function) if function and not step.is_borrowed else ()
-        elif isinstance(outer, ast.expr):
-            is_computed = isinstance(outer, ast.BinOp | ast.UnaryOp | ast.Compare)
-            slot = _slot_in(outer, node)
-            yield step._replace(node=outer, is_whole=step.is_whole and not is_computed, slot=slot)
 
-    def _iterated(self, step: _Step) -> _Step:
-        if step.route.is_iterated:
-            return step
-        step = self._fork(step)
-        step.route.is_iterated = True
-        return step
+@per_module
+def _search(module: Module) -> Reachability[Position, Fact]:
+    return Reachability(_expand)
 
-    def _through_call(self, step: _Step, call: ast.Call) -> Iterator[_Step]:
-        module, route, name = step.module, step.route, last_name(call.func)
-        is_method = step.node is call.func
-        if name in _NOT_DATA:
-            return
-        if step.is_start:
-            route.starts.update(_starts(module, call) if name == "run" else ())
-            yield from [step._replace(node=call)] if name == "group" else ()
-        elif name in _ITERATORS or name == "string_handle":
-            step = self._iterated(step)
-            # A shared iterator serves several datasets, so what it feeds says nothing about this one.
-            is_shared = name in ("make_initializer", "string_handle")
-            step.route.is_lost |= is_shared
-            yield step._replace(node=call, is_start=is_shared)
-        elif is_method:
-            if not route.is_iterated and _regroups(call):
-                route.reached.add(Purpose.REGROUPING)
-            else:
-                yield step._replace(node=call)
-        elif purpose := _purpose_of(step, call):
-            route.reached.add(purpose)
+
+def _expand(position: Position) -> tuple[list[Fact], list[Position]]:
+    found = list(_follow(position))
+    facts = [item for item in found if not isinstance(item, Position)]
+    return facts, [item for item in found if isinstance(item, Position)]
+
+
+def _follow(at: Position) -> Iterator[Position | Fact]:
+    """Yields what the code right around an expression shows, and the positions that the data reaches next."""
+    outer = at.module.parent(at.node)
+    if isinstance(outer, ast.keyword):
+        outer = at.module.parent(outer)
+    if at.is_iterated and not at.is_initializer and _is_fed(at.module, at.node):
+        yield Clue.FED
+    elif isinstance(outer, ast.Attribute):
+        if outer.attr not in _NOT_DATA:
+            yield at._replace(node=outer, is_initializer=at.is_initializer or outer.attr == "initializer", index=None)
+    elif isinstance(outer, ast.Call):
+        yield from _through_call(at, outer)
+    elif isinstance(outer, ast.Assign):
+        for target in outer.targets:
+            yield from _stored(at, target)
+    elif isinstance(outer, ast.AugAssign | ast.AnnAssign | ast.NamedExpr):
+        yield from _stored(at, outer.target)
+    elif isinstance(outer, ast.For | ast.comprehension) and at.node is outer.iter:
+        if at.is_iterated:
+            yield from _stored(at._replace(index=None), outer.target)
         else:
-            inner = list(self._entered(step, call))
-            yield from inner
-            if step.is_whole and not route.is_iterated and not inner and name not in _PASS_ON:
-                route.reached.add(Purpose.UNKNOWN)
-            is_whole = step.is_whole and (name in _PASS_ON or not route.is_iterated)
-            yield step._replace(node=call, is_whole=is_whole, slot=None)
+            yield Fork(at._replace(is_iterated=True))
+    elif isinstance(outer, ast.Return):
+        function = at.module.function(outer)
+        if function and not at.is_argument:
+            yield from _returned(at, function)
+    elif isinstance(outer, ast.expr):
+        is_computed = isinstance(outer, ast.BinOp | ast.UnaryOp | ast.Compare)
+        yield at._replace(node=outer, is_whole=at.is_whole and not is_computed, index=_index_in(outer, at.node))
 
-    def _entered(self, step: _Step, call: ast.Call) -> Iterator[_Step]:
-        for callee in step.module.values(call.func):
-            is_class = isinstance(callee.node, ast.ClassDef)
-            for target in callee.module.member(callee, "__init__") if is_class else [callee]:
-                function, home = target.node, target.module
-                if not isinstance(function, FUNCTIONS):
-                    continue
-                for parameter in (*function.args.args, *function.args.kwonlyargs):
-                    if passed_argument(home, function, call, parameter) is step.node:
-                        for read in readers(home, parameter.arg, parameter):
-                            yield step._replace(module=home, node=read, is_borrowed=True)
 
-    def _stored(self, step: _Step, target: ast.expr) -> Iterator[_Step]:
-        module = step.module
-        if isinstance(target, ast.Tuple | ast.List):
-            is_placed = step.slot is not None and not any(isinstance(item, ast.Starred) for item in target.elts)
-            for item in target.elts[step.slot :][:1] if is_placed else target.elts:
-                yield from self._stored(step._replace(slot=None), item)
-            return
-        while isinstance(target, ast.Starred | ast.Subscript):
-            target, step = target.value, step._replace(slot=None)
-        name = last_name(target) or ""
-        if step.is_whole:
-            step.route.words |= words_in(name)
-        reads: list[tuple[Module, ast.expr]]
-        if isinstance(target, ast.Name):
-            sources = [target] if isinstance(target.ctx, ast.Store) else [b.node for b in module.bindings(name, target)]
-            reads = [(module, read) for source in sources for read in readers(module, name, source)]
+def _through_call(at: Position, call: ast.Call) -> Iterator[Position | Fact]:
+    name = last_name(call.func)
+    if name in _NOT_DATA:
+        return
+    if at.is_initializer:
+        if name == "run":
+            yield from _starts(at.module, call)
+        elif name == "group":
+            yield at._replace(node=call)
+    elif name in _OWN_ITERATORS or name in _SHARED_ITERATORS:
+        yield from _into_iterator(at, call)
+    elif at.node is call.func:
+        if _regroups(call) and not at.is_iterated:
+            yield Clue.REGROUPED
         else:
-            reads = [(module, read) for read in reads_of(module, name) if isinstance(read, ast.Attribute)]
-        if isinstance(target, ast.Attribute) or module.function(target) is None:
-            reads += imported_by_name(module, name)
-        for owner, read in reads:
-            yield step._replace(module=owner, node=read, is_borrowed=step.is_borrowed and isinstance(target, ast.Name))
-
-    def _returned(self, step: _Step, function: Function) -> Iterator[_Step]:
-        references = list(references_to(step.module, function))
-        if not step.is_whole:
-            yield from (step._replace(module=owner, node=read) for owner, read in references)
-            return
-        route = step.route
-        if any(way.function is function for way in route.exits) or len(route.exits) >= _MOST_EXITS:
-            route.reached.add(Purpose.UNKNOWN)
-            return
-        # `train_and_test_data` returns both kinds, and counts as evaluation.
-        route.words |= words_in(function.name)
-        route.is_lost |= not references
-        for owner, read in references:
-            forked = self._fork(step, Exit(function, owner, read))
-            yield forked._replace(module=owner, node=read)
+            yield at._replace(node=call)
+    elif clue := _known_use(at, call):
+        yield clue
+    else:
+        yield from _as_argument(at, call)
 
 
-def _slot_in(outer: ast.expr, node: ast.AST) -> int | None:
-    items = outer.elts if isinstance(outer, ast.Tuple) else []
-    is_plain = not any(isinstance(item, ast.Starred) for item in items)
-    return next((index for index, item in enumerate(items) if item is node and is_plain), None)
+def _into_iterator(at: Position, call: ast.Call) -> Iterator[Position | Fact]:
+    if not at.is_iterated:
+        yield Fork(at._replace(is_iterated=True))
+    elif last_name(call.func) in _SHARED_ITERATORS:
+        # Such an iterator serves several datasets, so what it feeds says nothing about this one.
+        yield Clue.LOST
+        yield at._replace(node=call, is_initializer=True)
+    else:
+        yield at._replace(node=call)
+
+
+def _as_argument(at: Position, call: ast.Call) -> Iterator[Position | Fact]:
+    """Follows the data into the user's function that gets it, and on to the result of the call."""
+    inside = list(_parameter_reads(at, call))
+    yield from inside
+    is_returned = last_name(call.func) in _RETURN_THEIR_INPUT
+    if at.is_whole and not (at.is_iterated or inside or is_returned):
+        yield Clue.UNKNOWN_USE
+    yield at._replace(node=call, is_whole=at.is_whole and (is_returned or not at.is_iterated), index=None)
+
+
+def _parameter_reads(at: Position, call: ast.Call) -> Iterator[Position]:
+    for edge in call_graph.callees(at.module, call):
+        signature = edge.function.args
+        for parameter in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs):
+            if edge.argument(parameter) is at.node:
+                for read in readers(edge.module, parameter.arg, parameter):
+                    yield at._replace(module=edge.module, node=read, is_argument=True)
+
+
+def _stored(at: Position, target: ast.expr) -> Iterator[Position | Fact]:
+    """Follows the data through an assignment, to the places that read the target."""
+    if isinstance(target, ast.Tuple | ast.List):
+        for item in _receiving_items(target, at.index):
+            yield from _stored(at._replace(index=None), item)
+    elif isinstance(target, ast.Starred | ast.Subscript):
+        yield from _stored(at._replace(index=None), target.value)
+    else:
+        if at.is_whole:
+            yield from _name_clues(last_name(target) or "")
+        is_argument = at.is_argument and isinstance(target, ast.Name)
+        for module, read in _reads(at.module, target):
+            yield at._replace(module=module, node=read, is_argument=is_argument)
+
+
+def _receiving_items(target: ast.Tuple | ast.List, index: int | None) -> list[ast.expr]:
+    """Returns the items of `a, b = ...` that may get the data."""
+    if index is None or any(isinstance(item, ast.Starred) for item in target.elts):
+        return target.elts
+    return target.elts[index : index + 1]
+
+
+def _reads(module: Module, target: ast.expr) -> Iterator[tuple[Module, ast.expr]]:
+    name = last_name(target) or ""
+    if not isinstance(target, ast.Name):
+        yield from ((module, read) for read in reads_of(module, name) if isinstance(read, ast.Attribute))
+    elif isinstance(target.ctx, ast.Store):
+        yield from ((module, read) for read in readers(module, name, target))
+    else:  # `name[key] = data`
+        for binding in module.bindings(name, target):
+            yield from ((module, read) for read in readers(module, name, binding.node))
+    if isinstance(target, ast.Attribute) or module.function(target) is None:
+        yield from imported_by_name(module, name)
+
+
+def _returned(at: Position, function: Function) -> Iterator[Position | Fact]:
+    references = call_graph.references(at.module, function)
+    if at.is_whole:
+        yield from _name_clues(function.name)
+        if not references:
+            yield Clue.LOST
+    for reference in references:
+        use = at._replace(module=reference.module, node=reference.node)
+        yield Fork(use, reference) if at.is_whole else use
+
+
+def _name_clues(name: str) -> Iterator[Clue]:
+    words = words_in(name)
+    if words & TRAINING_WORDS:
+        yield Clue.TRAINING_NAME
+    if words & EVALUATION_WORDS:
+        yield Clue.EVALUATION_NAME
+
+
+def _index_in(outer: ast.expr, node: ast.AST) -> int | None:
+    if not isinstance(outer, ast.Tuple) or any(isinstance(item, ast.Starred) for item in outer.elts):
+        return None
+    return next(index for index, item in enumerate(outer.elts) if item is node)
 
 
 def _is_fed(module: Module, node: ast.AST) -> bool:
-    """Whether a tensor is the key of a feed. A model's placeholders lie on the trail too, and do not count."""
+    """Returns whether a feed replaces a tensor. The search also passes a model's placeholders, which do not count."""
+    return _is_feed_key(module, node) and not any(name.endswith(_PLACEHOLDERS) for name in module.names(node))
+
+
+def _is_feed_key(module: Module, node: ast.AST) -> bool:
+    """Returns True for `{node: x}`, `feed[node] = x`, `dict(zip(node, x))` and `backend.function(node, ...)`."""
     outer = module.parent(node)
-    if not isinstance(node, ast.expr) or outer is None:
-        return False
-    around = module.parent(outer)
     if isinstance(outer, ast.Dict):
         pairs = zip(outer.keys, outer.values, strict=True)
-        is_key = any(key is node and not isinstance(value, ast.Constant) for key, value in pairs)
-    elif isinstance(outer, ast.Subscript):
-        is_stored = isinstance(around, ast.Assign) and isinstance(outer.ctx, ast.Store)
-        is_key = is_stored and outer.slice is node
-    elif isinstance(outer, ast.Call) and outer.args[:1] == [node]:
-        is_in_dict = isinstance(around, ast.Call) and last_name(around.func) in ("dict", "update")
-        is_zipped = is_in_dict and last_name(outer.func) == "zip"
-        is_key = is_zipped or (module.resolve(outer.func) or "").endswith("backend.function")
-    else:
-        is_key = isinstance(outer, ast.DictComp) and outer.key is node
-    return is_key and not any(name.endswith(_PLACEHOLDERS) for name in module.names(node))
+        return any(key is node and not isinstance(value, ast.Constant) for key, value in pairs)
+    if isinstance(outer, ast.DictComp):
+        return outer.key is node
+    if isinstance(outer, ast.Subscript):
+        is_stored = isinstance(module.parent(outer), ast.Assign) and isinstance(outer.ctx, ast.Store)
+        return is_stored and outer.slice is node
+    if isinstance(outer, ast.Call) and outer.args[:1] == [node]:
+        if last_name(outer.func) == "zip":
+            around = module.parent(outer)
+            return isinstance(around, ast.Call) and last_name(around.func) in ("dict", "update")
+        return (module.resolve(outer.func) or "").endswith("backend.function")
+    return False
 
 
 def _starts(module: Module, run: ast.Call) -> list[ast.AST]:
-    """A `run` in a function that is called from several places counts once for each."""
+    """Returns a node for each time that a `run` starts the iterator: once for each use of the function around it."""
     if any(isinstance(outer, ast.ExceptHandler) for outer in module.ancestors(run)):
         return []  # it only begins the next epoch
     function = module.function(run)
-    references = [read for _, read in references_to(module, function)] if function else []
-    return [run, *references[1:]]
+    if function is None:
+        return [run]
+    further_uses = call_graph.references(module, function)[1:]
+    return [run, *(reference.node for reference in further_uses)]
 
 
 def _regroups(call: ast.Call) -> bool:
-    applied = call.args[0].func if call.args and isinstance(call.args[0], ast.Call) else call.func
-    return last_name(applied if last_name(call.func) == "apply" else call.func) in _REGROUPERS
+    """Returns True for `data.unbatch()`, `data.apply(unbatch())` and similar calls."""
+    if last_name(call.func) == "apply" and call.args and isinstance(call.args[0], ast.Call):
+        call = call.args[0]
+    return last_name(call.func) in _REGROUPERS
 
 
-def _purpose_of(step: _Step, call: ast.Call) -> Purpose | None:
-    """What a call does with an argument, if its name tells."""
-    module, name = step.module, last_name(call.func)
-    outer = module.parent(step.node)
-    keyword = words_in(outer.arg or "") if isinstance(outer, ast.keyword) else set()
-    if step.is_whole and keyword & EVALUATION_WORDS:
-        return Purpose.EVALUATION
-    if step.is_whole and name in _EVALUATORS:
-        return Purpose.EVALUATION
+def _known_use(at: Position, call: ast.Call) -> Clue | None:
+    """Returns what a call does with the data in its argument, if the name of the call or of the keyword tells."""
+    module, name = at.module, last_name(call.func)
+    outer = module.parent(at.node)
+    keyword_words = words_in(outer.arg or "") if isinstance(outer, ast.keyword) else set()
+    if at.is_whole and (keyword_words & EVALUATION_WORDS or name in _EVALUATORS):
+        return Clue.EVALUATES
     if any(isinstance(value.node, FUNCTIONS) for value in module.values(call.func)):
         return None
     if name in _TRAINERS:
-        # Keras takes its validation data in the eighth place.
-        return Purpose.EVALUATION if step.node in call.args[2:] else Purpose.TRAINING
-    if name in _OPTIMIZERS or (name == "Experiment" and "train" in keyword):
-        return Purpose.TRAINING
+        # After `x` and `y`, the only data that Keras takes is for validation.
+        return Clue.EVALUATES if at.node in call.args[2:] else Clue.TRAINS
+    if name in _OPTIMIZERS or (name == "Experiment" and "train" in keyword_words):
+        return Clue.TRAINS
     fetches = argument(call, "fetches", 0) if name == "run" else None
-    if fetches and fetches is not step.node and any(_is_train_op(module, node) for node in ast.walk(fetches)):
-        return Purpose.TRAINING
+    if fetches and fetches is not at.node and any(_is_train_op(module, node) for node in ast.walk(fetches)):
+        return Clue.TRAINS
     return None
 
 
 def _is_train_op(module: Module, node: ast.AST) -> bool:
-    names = module.names(node) if isinstance(node, ast.Name | ast.Attribute) else ()
-    return any(name.endswith((".minimize()", ".apply_gradients()")) for name in names)
+    if not isinstance(node, ast.Name | ast.Attribute):
+        return False
+    return any(name.endswith((".minimize()", ".apply_gradients()")) for name in module.names(node))

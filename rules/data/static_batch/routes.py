@@ -1,27 +1,23 @@
-"""A way that input data takes through the user's functions, and what it is for."""
+"""The routes that a dataset takes through the user's functions, and what each of them is for.
+
+One input function often serves training and evaluation, so each use of a function that returns the data is a route of
+its own. What a route reaches decides its purpose: `Estimator.train`, `Model.evaluate`, an optimizer. A name such as
+`test_data` always shows that a route evaluates. `train_data` shows that it trains only if the data cannot be followed
+any further.
+"""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
 from npumigrate.rule_api import Module
-from npumigrate.semantics.mentions import imported_by_name, readers, reads_of
-from npumigrate.semantics.scopes import Function
-from npumigrate.semantics.signatures import argument, is_decorated, last_name
+from npumigrate.semantics.call_graph import Reference
 
+from .consumers import Clue, Fork, Position, facts_from
 
-def word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-TRAINING_WORDS = word_set("train training")
-EVALUATION_WORDS = word_set(
-    "eval evaluate evaluation test testing val valid validate validation dev pred predict prediction infer inference"
-)
+_NAME_CLUES = frozenset((Clue.TRAINING_NAME, Clue.EVALUATION_NAME))
 
 
 class Purpose(Enum):
@@ -31,61 +27,58 @@ class Purpose(Enum):
     UNKNOWN = "unknown"
 
 
-class Exit(NamedTuple):
-    """A function that returns the data, and the place that names it."""
-
-    function: Function
-    module: Module
-    reference: ast.expr
-
-    @property
-    def call(self) -> ast.Call | None:
-        """The call that gives the function its arguments, which may be that of `functools.partial`."""
-        outer = self.module.parent(self.reference)
-        if not isinstance(outer, ast.Call):
-            return None
-        is_partial = last_name(outer.func) == "partial" and outer.args[:1] == [self.reference]
-        return outer if outer.func is self.reference or is_partial else None
-
-
-@dataclass(eq=False)
-class Route:
-    exits: tuple[Exit, ...] = ()
-    words: set[str] = field(default_factory=set)  # of the names that hold the data
-    reached: set[Purpose] = field(default_factory=set)
-    starts: set[ast.AST] = field(default_factory=set)  # the calls that run its iterator's initialiser
-    is_forked: bool = False
-    is_lost: bool = False  # the trail ends, though the data goes on
-    is_iterated: bool = False
+class Route(NamedTuple):
+    purpose: Purpose
+    # For each function around the dataset that returns it, innermost first: the use of it that this route takes.
+    exits: tuple[Reference, ...] = ()
+    starts: frozenset[ast.AST] = frozenset()  # the calls that run its iterator's initialiser
     is_fed: bool = False  # a feed replaces the batch, or a tensor that takes its size from the batch
 
-    @property
-    def purpose(self) -> Purpose:
-        if Purpose.REGROUPING in self.reached:
-            return Purpose.REGROUPING
-        if Purpose.EVALUATION in self.reached or self.words & EVALUATION_WORDS:
-            return Purpose.EVALUATION
-        # A second start is often an evaluation pass over the same iterator.
-        if len(self.starts) > 1 or Purpose.UNKNOWN in self.reached:
-            return Purpose.UNKNOWN
-        is_named = self.is_lost and self.words & TRAINING_WORDS
-        return Purpose.TRAINING if self.reached or is_named else Purpose.UNKNOWN
+
+class _Stretch(NamedTuple):
+    """A part of a route, from one fork to the next, with what was learnt on the way to it."""
+
+    start: Position
+    exits: tuple[Reference, ...] = ()
+    clues: frozenset[Clue] = frozenset()
 
 
-def references_to(module: Module, function: Function) -> Iterator[tuple[Module, ast.expr]]:
-    """The places that may mean a function. A method is matched by its name."""
-    if isinstance(module.parent(function), ast.ClassDef):
-        yield from ((module, read) for read in reads_of(module, function.name) if isinstance(read, ast.Attribute))
-    else:
-        yield from ((module, read) for read in readers(module, function.name, function))
-    if module.function(function) is None:
-        yield from imported_by_name(module, function.name)
+def routes_of(module: Module, dataset: ast.expr) -> list[Route]:
+    """Returns the routes of a dataset, of which there is at least one."""
+    around = set(module.ancestors(dataset))
+    routes = []
+    pending = [_Stretch(Position(module, dataset))]
+    seen = set(pending)
+    while pending:
+        stretch = pending.pop()
+        facts = facts_from(module, stretch.start)
+        clues = stretch.clues | {fact for fact in facts if isinstance(fact, Clue)}
+        forks = [fact for fact in facts if isinstance(fact, Fork)]
+        if not forks or clues - _NAME_CLUES:
+            starts = frozenset(fact for fact in facts if isinstance(fact, ast.AST))
+            routes.append(Route(_purpose(clues, starts), stretch.exits, starts, Clue.FED in clues))
+        for fork in forks:
+            exits = stretch.exits
+            if fork.exit and fork.exit.function in around:
+                if any(earlier.function is fork.exit.function for earlier in exits):
+                    routes.append(Route(Purpose.UNKNOWN, exits))  # the function is recursive
+                    continue
+                exits += (fork.exit,)
+            following = _Stretch(fork.start, exits, clues & _NAME_CLUES)
+            if following not in seen:
+                seen.add(following)
+                pending.append(following)
+    return routes or [Route(Purpose.UNKNOWN)]
 
 
-def passed_argument(module: Module, function: Function, call: ast.Call, parameter: ast.arg) -> ast.expr | None:
-    """What a call of one of the user's functions, or a `functools.partial` of it, is seen to pass."""
-    if parameter not in function.args.args:
-        return argument(call, parameter.arg)
-    is_method = isinstance(module.parent(function), ast.ClassDef) and not is_decorated(function, "staticmethod")
-    position = function.args.args.index(parameter) - is_method + (last_name(call.func) == "partial")
-    return argument(call, parameter.arg, position)
+def _purpose(clues: frozenset[Clue], starts: frozenset[ast.AST]) -> Purpose:
+    if Clue.REGROUPED in clues:
+        return Purpose.REGROUPING
+    if Clue.EVALUATES in clues or Clue.EVALUATION_NAME in clues:
+        return Purpose.EVALUATION
+    # A second start is often an evaluation pass over the same iterator.
+    if len(starts) > 1 or Clue.UNKNOWN_USE in clues:
+        return Purpose.UNKNOWN
+    if Clue.TRAINS in clues or {Clue.LOST, Clue.TRAINING_NAME} <= clues:
+        return Purpose.TRAINING
+    return Purpose.UNKNOWN

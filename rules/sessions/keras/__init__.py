@@ -15,16 +15,16 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import chain
 
 from npumigrate.frameworks.device_choice import is_for_another_device
-from npumigrate.frameworks.keras.calls import Effect, keras_effects
-from npumigrate.frameworks.keras.events import events_by_scope
-from npumigrate.frameworks.keras.flow import Flow
+from npumigrate.frameworks.keras.calls import Effect, mentions_keras
+from npumigrate.frameworks.keras.events import Event
+from npumigrate.frameworks.keras.flow import Flow, flow_of
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
-from npumigrate.semantics.entry import is_imported
+from npumigrate.semantics.signatures import last_name
 
-from .limits import other_backend, remarks
+from .remarks import other_backend, remarks, through_a_library
+from .resets import resets_to_repair
 from .start import graph_blocks, start_of_script
 
 PHASE = Phase.MAIN
@@ -42,81 +42,84 @@ _SETTER = "set_keras_session_npu_config"
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    modules = chain([module], (other for _, other in module.project.reachable(module)))
-    if not any("keras" in other.source.text or ".fit_generator(" in other.source.text for other in modules):
+    modules = (module, *module.program.imported)
+    if not any(mentions_keras(other) or other.calls_named("fit_generator") for other in modules):
         return
-    flow = Flow(module)
-    if not flow.names_keras:
-        yield from remarks(flow, is_started=False)
+    flow = flow_of(module)
+    if not flow.uses_keras:
+        yield from through_a_library(flow)
         return
-    found = list(_sessions(flow))
-    refusal = other_backend(flow) if found else None
-    if refusal:
-        yield Finding(found[0].at, refusal)
+    sessions = list(_sessions(flow))
+    if sessions and (backend := other_backend(flow)):
+        message = f"This program runs Keras on {backend!r}. The NPU needs KERAS_BACKEND set to 'tensorflow'."
+        yield Finding(sessions[0].at, message)
     else:
-        yield from found
-        yield from remarks(flow, is_started=bool(found))
+        yield from sessions
+        yield from remarks(flow, gets_session=bool(sessions))
 
 
 def _sessions(flow: Flow) -> Iterator[Finding]:
-    module = flow.module
     if start := start_of_script(flow):
-        fix = Fix(module)
-        lines = _lines(flow, fix, start)
-        if module.parent(start) is module.tree and is_imported(module):
-            # A script that imports this file has set its session already, and may have weights in it.
-            lines = ['if __name__ == "__main__":', *(f"    {line}" for line in lines)]
-        yield Finding(start, "Keras gets an NPU session before any weights are set.", _above(module, fix, start, lines))
+        yield _at_start(flow, start)
     for block, is_entered_once in graph_blocks(flow):
-        if is_entered_once:
-            fix = Fix(module)
-            fix.insert_before(block.body[0], _lines(flow, fix, block))
-            yield Finding(block, "Keras gets an NPU session for this graph.", fix)
-        else:
-            advice = f"Call {_SETTER}() once inside it, before any weights are set."
-            yield Finding(block, f"Keras opens a session with no NPU for this graph. {advice}")
-    for call, is_sure_of_keras in _resets(flow):
-        if not is_for_another_device(module, call) and flow.is_needed_after(call, is_sure_of_keras):
-            yield _after_reset(flow, call)
+        yield _in_graph(flow, block, is_entered_once)
+    for reset in resets_to_repair(flow):
+        if not is_for_another_device(flow.module, reset.node):
+            yield _after_reset(flow, reset)
 
 
-def _resets(flow: Flow) -> Iterator[tuple[ast.AST, bool]]:
-    """The calls that lose the session, each with whether only a program that uses Keras would make it."""
+def _at_start(flow: Flow, start: ast.stmt) -> Finding:
     module = flow.module
-    may_drop = any("reset_default_graph" in other.source.text for other in flow.modules[1:])
-    for event in chain.from_iterable(events_by_scope(module).values()):
-        is_elsewhere = any(target.module.path != module.path for target in event.targets)
-        if event.effect in (Effect.CLEAR, Effect.NEW_GRAPH):
-            yield event.node, event.effect is Effect.CLEAR
-        elif is_elsewhere and may_drop and isinstance(event.node, ast.Call) and flow.of_event(module, event).drops:
-            yield event.node, False
-
-
-def _after_reset(flow: Flow, call: ast.AST) -> Finding:
-    module = flow.module
-    statement = module.parent(call)
-    if not isinstance(statement, ast.Expr | ast.Assign):
-        return Finding(call, f"Keras loses its NPU session here. Call {_SETTER}() after this.")
     fix = Fix(module)
-    is_clear = isinstance(call, ast.Call) and keras_effects(module).get(call) is Effect.CLEAR
+    lines = _lines(flow, fix, start)
+    if module.parent(start) is module.tree and module.program.may_be_imported:
+        # A script that imports this file has set its session already, and may have weights in it.
+        lines = ['if __name__ == "__main__":', *(f"    {line}" for line in lines)]
+    fix.insert_above_comments(start, lines)
+    return Finding(start, "Keras gets an NPU session before any weights are set.", fix)
+
+
+def _in_graph(flow: Flow, block: ast.With, is_entered_once: bool) -> Finding:
+    if not is_entered_once:
+        advice = f"Call {_SETTER}() once inside it, before any weights are set."
+        return Finding(block, f"Keras opens a session with no NPU for this graph. {advice}")
+    fix = Fix(flow.module)
+    fix.insert_before(block.body[0], _lines(flow, fix, block))
+    return Finding(block, "Keras gets an NPU session for this graph.", fix)
+
+
+def _after_reset(flow: Flow, reset: Event) -> Finding:
+    statement = flow.module.parent(reset.node)
+    if not isinstance(statement, ast.Expr | ast.Assign):
+        return Finding(reset.node, f"Keras loses its NPU session here. Call {_SETTER}() after this.")
+    fix = Fix(flow.module)
     fix.insert_after(statement, _lines(flow, fix, statement))
-    return Finding(call, f"Keras gets a new NPU session after its {'session' if is_clear else 'graph'} is reset.", fix)
+    what = "session" if reset.effect is Effect.CLEAR else "graph"
+    return Finding(reset.node, f"Keras gets a new NPU session after its {what} is reset.", fix)
 
 
 def _lines(flow: Flow, fix: Fix, at: ast.stmt) -> list[str]:
+    """Returns the code that gives Keras an NPU session."""
     session = f"{fix.npu(_SETTER, at)}()"
     if not flow.is_standalone:
         return [session]
     backend = _backend(flow.module, fix, at)
-    line, test = f"{backend}.set_session({session})", f'{backend}.backend() == "tensorflow"'
-    tests = (
-        flow.module.source.code(branch.test).replace("'", '"') for branch, side in flow.module.branches(at) if side
-    )
-    return [line] if test in tests else [f"if {test}:", f"    {line}"]
+    line = f"{backend}.set_session({session})"
+    if any(side and _asks_for_tensorflow(branch.test) for branch, side in flow.module.branches(at)):
+        return [line]
+    return [f'if {backend}.backend() == "tensorflow":', f"    {line}"]
+
+
+def _asks_for_tensorflow(test: ast.expr) -> bool:
+    """Returns True for `K.backend() == "tensorflow"`."""
+    match test:
+        case ast.Compare(left=ast.Call(func=func), ops=[ast.Eq()], comparators=[ast.Constant(value="tensorflow")]):
+            return last_name(func) == "backend"
+    return False
 
 
 def _backend(module: Module, fix: Fix, at: ast.stmt) -> str:
-    """Never the bare name `backend`, which npu_bridge's star import takes for tf.keras's."""
+    """Returns a spelling of `keras.backend`. It is never a bare `backend`, which npu_bridge's star import rebinds."""
     for alias in module.nodes(ast.alias):
         if alias.asname not in (None, "backend") and module.import_target(alias) == "keras.backend":
             probe = Fix(module)
@@ -124,16 +127,3 @@ def _backend(module: Module, fix: Fix, at: ast.stmt) -> str:
             if spelling != "backend" and not probe.imports:
                 return spelling
     return f"{fix.module('keras', at)}.backend"
-
-
-def _above(module: Module, fix: Fix, statement: ast.stmt, lines: list[str]) -> Fix:
-    """A comment right above a statement stays with it."""
-    source = module.source
-    block = module.block_of(statement)
-    previous = block[block.index(statement) - 1] if statement is not block[0] else None
-    if previous is None or source.is_notebook or isinstance(previous, ast.Import | ast.ImportFrom):
-        return fix.insert_before(statement, lines)
-    between = source.text[source.span(previous)[1] : source.span(statement)[0]].splitlines()[1:]
-    if any(line.lstrip().startswith("#") for line in between) and not hasattr(previous, "body"):
-        return fix.insert_after(previous, ["", *lines] if not between[0].strip() else lines)
-    return fix.insert_before(statement, lines)

@@ -6,120 +6,150 @@ import ast
 from collections.abc import Iterator
 
 from npumigrate.frameworks.imports import npu_imports
-from npumigrate.frameworks.keras.calls import Effect, keras_effects
-from npumigrate.frameworks.keras.context import outermost_loop
-from npumigrate.frameworks.keras.events import is_graph_block, is_session_block
-from npumigrate.frameworks.keras.flow import Flow, Summary
+from npumigrate.frameworks.keras.calls import mentions_keras, session_setters
+from npumigrate.frameworks.keras.context import is_graph_block, is_session_block, outermost_loop
+from npumigrate.frameworks.keras.events import events_inside, uses_by_function
+from npumigrate.frameworks.keras.flow import Flow
 from npumigrate.frameworks.sessions import session_sites
-from npumigrate.semantics.entry import is_imported, is_main_guard
+from npumigrate.rule_api import Module
+from npumigrate.semantics.call_graph import calls_in
+from npumigrate.semantics.entry import is_main_guard
+from npumigrate.semantics.program import Answer
 from npumigrate.semantics.scopes import FUNCTIONS, start_of
 
-_DEEPEST = 8
-
-
-def when_run(flow: Flow) -> Summary:
-    module = flow.module
-    return flow.of_events(module, flow.events(module.tree), module.tree)
+# These call a function without naming it in the code.
+_DISPATCHERS = ("getattr", "globals", "locals", "eval", "Fire")
 
 
 def start_of_script(flow: Flow) -> ast.stmt | None:
-    """The statement that the session goes before, if the file needs one when it is run."""
+    """Returns the statement that the session goes before, if the file needs one when it is run."""
     module = flow.module
-    if not any(module.function(call) is None for call in module.nodes(ast.Call)):
+    if not calls_in(module, module.tree):
         return None
     if module.calls_to({"tensorflow.test.main"}):
         return None  # each test gets a new graph, and so a new session
-    guard, summary = next(filter(is_main_guard, module.tree.body), None), when_run(flow)
-    if not summary.trains and _is_a_migrated_estimator(flow):
+    use = flow.when_run
+    if not use.trains and _is_a_migrated_estimator(module):
         return None
-    if summary.needs:
-        is_script = guard or summary.trains or not is_imported(module)
-        return _first_work(flow, module.tree.body, _DEEPEST) if is_script else None
-    # A decorator or getattr may be what calls the function that uses Keras.
-    is_working = isinstance(guard, ast.If) and any(isinstance(node, ast.Call) for node in ast.walk(guard))
-    if isinstance(guard, ast.If) and is_working and not (summary.sets or session_sites(module) or _sets_anywhere(flow)):
-        hidden = (node for node in module.nodes(ast.FunctionDef) if node not in flow.mentions)
-        if any(flow.of_scope(module, node).needs for node in hidden if node.decorator_list or _dispatches(flow)):
-            touching = (item for item in module.tree.body if item is not guard and flow.of_node(item).touches)
-            return min(next(touching, guard.body[0]), guard.body[0], key=start_of)
+    guard = next((item for item in module.tree.body if isinstance(item, ast.If) and is_main_guard(item)), None)
+    if use.needs:
+        is_script = guard or use.trains or module.program.is_imported is not Answer.YES
+        return _first_work(flow) if is_script else None
+    if guard and _may_reach_keras_unseen(flow, guard):
+        above = (item for item in module.tree.body if start_of(item) < start_of(guard))
+        return next((item for item in above if flow.of_statement(item).touches), guard.body[0])
     return None
 
 
-def _is_a_migrated_estimator(flow: Flow) -> bool:
+def _is_a_migrated_estimator(module: Module) -> bool:
     """Its Keras layers run in the Estimator's sessions. An earlier one would start the NPU without their options."""
-    text = flow.module.source.text
-    return bool(npu_imports(flow.module.original)) and "stimator" in text and "keras" not in text
+    if not npu_imports(module.original) or mentions_keras(module):
+        return False
+    names = [*module.identifiers, *(node.attr for node in module.nodes(ast.Attribute))]
+    names += [module.import_target(alias) for alias in module.nodes(ast.alias)]
+    return any("estimator" in name.lower() for name in names)
 
 
-def _sets_anywhere(flow: Flow) -> bool:
-    return Effect.SET in keras_effects(flow.module).values()
+def _may_reach_keras_unseen(flow: Flow, guard: ast.If) -> bool:
+    """Returns whether a decorator or `getattr` may call a function that uses Keras, with no session set."""
+    module = flow.module
+    if not any(isinstance(node, ast.Call) for node in ast.walk(guard)):
+        return False
+    if flow.when_run.sets or session_setters(module) or session_sites(module):
+        return False
+    dispatches = any(map(module.calls_named, _DISPATCHERS))
+    return any(
+        function not in uses_by_function(module) and flow.of_scope(module, function).needs
+        for function in module.nodes(ast.FunctionDef)
+        if dispatches or function.decorator_list
+    )
 
 
-def _dispatches(flow: Flow) -> bool:
-    return any(flow.module.calls_named(name) for name in ("getattr", "globals", "locals", "eval", "Fire"))
+def _first_work(flow: Flow) -> ast.stmt:
+    """Returns the first statement that touches Keras after the set-up, in the innermost block that runs once."""
+    block = flow.module.tree.body
+    while True:
+        statement, inner = _first_work_in(flow, block)
+        if inner is None:
+            return statement
+        block = inner
 
 
-def _first_work(flow: Flow, block: list[ast.stmt], hops: int) -> ast.stmt:
+def _first_work_in(flow: Flow, block: list[ast.stmt]) -> tuple[ast.stmt, list[ast.stmt] | None]:
+    """Returns that statement for one block, and a block inside it if the session can go there instead."""
     first = None
     for statement in block:
-        found = Summary() if isinstance(statement, FUNCTIONS) else flow.of_node(statement)
-        if found.needs:
-            inner = _inner_block(flow, statement, found.prepares) if hops and (found.prepares or not first) else None
-            return _first_work(flow, inner, hops - 1) if inner else first or statement
-        first = None if found.prepares else first or (statement if found.touches else None)
-    return first or block[0]
+        use = flow.of_statement(statement)
+        if use.needs:
+            if first and not use.prepares:
+                return first, None
+            return first or statement, _inner_block(flow, statement, use.prepares)
+        if use.prepares:
+            first = None
+        elif use.touches and first is None and not isinstance(statement, FUNCTIONS):
+            first = statement
+    return first or block[0], None
 
 
 def _inner_block(flow: Flow, statement: ast.stmt, prepares: bool) -> list[ast.stmt] | None:
-    """The body that a statement is sure to run once, and before its other work."""
-    module = flow.module
-    if isinstance(statement, ast.If):
-        return statement.body if is_main_guard(statement) else None
+    """Returns the body that a statement is sure to run once, and before its other work."""
+    if isinstance(statement, ast.If) and is_main_guard(statement):
+        return statement.body
     if isinstance(statement, ast.With | ast.Try):
-        return statement.body if prepares and any(flow.of_node(item).needs for item in statement.body) else None
-    if not isinstance(statement, ast.Expr | ast.Assign) or (is_imported(module) and not prepares):
-        return None
-    working = [event for event in flow.events_in(statement) if flow.of_event(module, event).touches]
+        is_needed_inside = any(flow.of_statement(item).needs for item in statement.body)
+        return statement.body if prepares and is_needed_inside else None
+    # Other files may call the functions of an imported file, with their own session set.
+    if isinstance(statement, ast.Expr | ast.Assign) and (prepares or not flow.module.program.may_be_imported):
+        return _body_of_only_call(flow, statement)
+    return None
+
+
+def _body_of_only_call(flow: Flow, statement: ast.stmt) -> list[ast.stmt] | None:
+    """For `main()`, returns the body of `main`, if that is a top-level function and is used nowhere else."""
+    module = flow.module
+    working = [event for event in events_inside(module, statement) if flow.of_event(module, event).touches]
     if len(working) != 1 or len(working[0].targets) != 1:
         return None
     function = working[0].targets[0].node
-    is_called = isinstance(working[0].node, ast.Call) or getattr(function, "name", "") == "main"
-    is_only_use = len(flow.mentions[function]) == 1 and function in module.tree.body
-    return function.body if isinstance(function, FUNCTIONS) and is_called and is_only_use else None
+    if not isinstance(function, FUNCTIONS) or module.index.parents.get(function) is not module.tree:
+        return None
+    is_called = isinstance(working[0].node, ast.Call) or function.name == "main"
+    return function.body if is_called and len(uses_by_function(module)[function]) == 1 else None
 
 
 def graph_blocks(flow: Flow) -> Iterator[tuple[ast.With, bool]]:
-    """For each graph of the script's own in which Keras would open a session: the block, and whether it runs once."""
+    """Yields each `with graph.as_default():` in which Keras would open a session, and whether it runs only once."""
     module = flow.module
-    if "as_default" not in module.source.text:
+    if not module.calls_named("as_default"):
         return
-    settled = {origin for site in session_sites(module) if _sets_anywhere(flow) for origin in _graphs(flow, site.call)}
+    with_session: set[ast.AST] = set()
+    if session_setters(module):
+        with_session = {graph for site in session_sites(module) for graph in _graphs(module, site.call)}
     for block in module.nodes(ast.With):
-        graphs = {origin for item in block.items for origin in _graphs(flow, item.context_expr)}
-        if not is_graph_block(module, block) or graphs & settled:
+        if not is_graph_block(module, block):
             continue
-        found = flow.of_events(module, flow.events_in(block), block)
-        if found.needs or found.sets:
-            settled |= graphs
-        if found.needs and not _has_session(flow, block):
-            yield block, all(_is_entered_once(flow, graph, block) for graph in graphs)
+        graphs = {graph for item in block.items for graph in _graphs(module, item.context_expr)}
+        if graphs & with_session:
+            continue
+        use = flow.of_events(module, events_inside(module, block), block)
+        if use.needs or use.sets:
+            with_session |= graphs
+        if use.needs and not any(is_session_block(module, node) for node in (block, *module.ancestors(block))):
+            yield block, all(_is_entered_once(module, graph, block) for graph in graphs)
 
 
-def _graphs(flow: Flow, node: ast.expr) -> list[ast.AST]:
-    """Where the graphs that a call mentions were made."""
+def _graphs(module: Module, node: ast.expr) -> list[ast.AST]:
+    """Returns the `tf.Graph()` calls behind `graph.as_default()` or `tf.Session(graph=graph)`."""
     if not isinstance(node, ast.Call):
         return []
-    parts = [getattr(node.func, "value", node.func), *node.args, *(item.value for item in node.keywords)]
-    values = (value for part in parts for value in flow.module.values(part))
+    parts = [*node.args, *(item.value for item in node.keywords)]
+    if isinstance(node.func, ast.Attribute):
+        parts.append(node.func.value)
+    values = (value for part in parts for value in module.values(part))
     return [value.node for value in values if (value.name or "").endswith(".Graph()")]
 
 
-def _has_session(flow: Flow, block: ast.With) -> bool:
-    return any(is_session_block(flow.module, node) for node in (block, *flow.module.ancestors(block)))
-
-
-def _is_entered_once(flow: Flow, graph: ast.AST, block: ast.With) -> bool:
-    module = flow.module
+def _is_entered_once(module: Module, graph: ast.AST, block: ast.With) -> bool:
     if graph not in module.index.parents or module.function(graph) is not module.function(block):
         return False
     return outermost_loop(module, block) is outermost_loop(module, graph)

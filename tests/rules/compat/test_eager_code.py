@@ -40,7 +40,7 @@ def test_eager_code_is_told_of_npu_device(body, tmp_path):
 
 @pytest.mark.parametrize("body", GRAPH.values(), ids=GRAPH)
 def test_graph_code_is_not_left(body, tmp_path):
-    assert not is_left(migrate(tmp_path, TF + body, no_obs=True))
+    assert not is_left(migrate(tmp_path, TF + body))
 
 
 def test_code_on_npu_device_blocks_nothing(tmp_path):
@@ -51,7 +51,7 @@ def test_code_on_npu_device_blocks_nothing(tmp_path):
 
 def test_a_tape_follows_the_script_that_imports_it(tmp_path):
     files = {"steps.py": TF + TAPE, "main.py": TF + "from steps import step\n" + SESSION}
-    results = migrate_project(tmp_path, files, no_obs=True)
+    results = migrate_project(tmp_path, files)
     assert not any(map(is_left, results.values()))
     assert results["main.py"].changed
 

@@ -75,7 +75,7 @@ PROGRAMS = {
 
 def run_both(folder, files, **options):
     write_project(folder / "before", files)
-    migrated = migrate_project(folder / "after", files, no_obs=True)
+    migrated = migrate_project(folder / "after", files)
     before, after = (run_script(folder / name / "main.py", seeded=True, **options) for name in ("before", "after"))
     assert before.stdout
     assert after.stdout == before.stdout
@@ -83,27 +83,30 @@ def run_both(folder, files, **options):
     return migrated, after
 
 
+@pytest.mark.tensorflow
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_programs_of_several_files(name, tmp_path):
     migrated, _ = run_both(tmp_path, {"network.py": NETWORK, **PROGRAMS[name]})
     assert not migrated["network.py"].changed
 
 
+@pytest.mark.tensorflow
 def test_a_script_that_is_imported_still_gets_a_session_when_it_is_run(tmp_path):
-    migrate_project(tmp_path, {"network.py": NETWORK, **PROGRAMS["a script that another one imports"]}, no_obs=True)
+    migrate_project(tmp_path, {"network.py": NETWORK, **PROGRAMS["a script that another one imports"]})
     assert [session.on_npu for session in run_script(tmp_path / "first.py").sessions] == [True]
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_script_gets_the_same_edit_before_and_after_its_modules(name, tmp_path):
     files = {"network.py": NETWORK, **PROGRAMS[name]}
-    together = migrate_project(tmp_path / "together", files, no_obs=True)
+    together = migrate_project(tmp_path / "together", files)
     write_project(tmp_path / "apart", files)
     script = files.pop("main.py")
-    migrate_project(tmp_path / "apart", files, no_obs=True)
-    assert migrate(tmp_path / "apart", script, no_obs=True).code == together["main.py"].code
+    migrate_project(tmp_path / "apart", files)
+    assert migrate(tmp_path / "apart", script).code == together["main.py"].code
 
 
+@pytest.mark.tensorflow
 def test_a_session_set_in_another_module_is_not_replaced(tmp_path):
     files = {
         "network.py": NETWORK,
@@ -122,10 +125,10 @@ def test_a_session_set_in_another_module_is_not_replaced(tmp_path):
 
 def test_a_module_that_trains_names_the_script_that_sets_its_session(tmp_path):
     files = {"network.py": NETWORK, "main.py": "import network\n\nnetwork.train(network.build())\n"}
-    [note] = migrate_project(tmp_path, files, no_obs=True)["network.py"].of("keras")
+    [note] = migrate_project(tmp_path, files)["network.py"].of("keras")
     assert "main.py" in note.message
     assert not note.blocking
-    assert not migrate_project(tmp_path, {"network.py": NETWORK}, no_obs=True)["network.py"].of("keras")
+    assert not migrate_project(tmp_path, {"network.py": NETWORK})["network.py"].of("keras")
 
 
 def test_the_session_follows_the_start_of_the_collective_library(tmp_path):
@@ -143,11 +146,11 @@ def test_the_session_follows_the_start_of_the_collective_library(tmp_path):
 
         main()
         """,
-        no_obs=True,
     ).code
     assert "    init_hccl()\n    set_keras_session_npu_config()\n" in code
 
 
+@pytest.mark.tensorflow
 @pytest.mark.parametrize("version", ["2.2.4", "2.3.1"])
 def test_standalone_keras(version, tmp_path):
     """2.2 keeps a session of its own, and 2.3 shares tf.keras's. On TensorFlow 2 both are the Keras that it has."""
@@ -214,6 +217,7 @@ print(len(results))
 """
 
 
+@pytest.mark.tensorflow
 def test_a_step_of_standalone_keras_repeats_when_seeded(tmp_path):
     added = install_added(real_runtime(), ["keras==2.2.4"])
     env = {"PYTHONPATH": added} if added else {}
