@@ -56,13 +56,13 @@ class Sign(NamedTuple):
 
 
 @per_module
-def eager_starts(module: Module) -> list[ast.Call]:
+def eager_switches(module: Module) -> list[ast.Call]:
     """Returns the calls that turn eager execution on."""
     return module.calls_to(_EAGER_STARTERS)
 
 
 def always_starts_eager(module: Module, call: ast.Call) -> bool:
-    """Returns whether one of `eager_starts` runs whatever the script's flags say."""
+    """Returns whether one of `eager_switches` runs whatever the script's flags say."""
     if call_graph.always_runs(module, call, _depends_on_a_flag):
         return True
     # `main` may be started in a way that is not traced, such as `fire.Fire(main)`.
@@ -81,11 +81,10 @@ def _checks_the_installation(condition: ast.AST) -> bool:
     """Returns True for `except ...:`, `if not tf.executing_eagerly():` and `if tf.__version__ < "2":`."""
     if not isinstance(condition, ast.If | ast.IfExp):
         return isinstance(condition, ast.ExceptHandler)
-    test = condition.test
-    if isinstance(test, ast.UnaryOp) and isinstance(test.operand, ast.Call):
-        if last_name(test.operand.func) == "executing_eagerly":
+    match condition.test:
+        case ast.UnaryOp(op=ast.Not(), operand=ast.Call(func=func)) if last_name(func) == "executing_eagerly":
             return True
-    names = [last_name(node) or "" for node in ast.walk(test)]
+    names = [last_name(node) or "" for node in ast.walk(condition.test)]
     return any(name == "__version__" or "VERSION" in name for name in names)
 
 

@@ -63,7 +63,7 @@ def _own_sign(module: Module) -> Sign | None:
 def _signs(module: Module) -> Iterator[Sign]:
     if alias := eager.native_npu_device_import(module):
         yield Sign(alias, "imports npu_device")
-    starts = eager.eager_starts(module)
+    starts = eager.eager_switches(module)
     for call in starts:
         if eager.always_starts_eager(module, call) and not eager.opens_sessions(module):
             yield Sign(call, "turns on eager execution")
@@ -116,7 +116,7 @@ def _eager_script(module: Module) -> Module | None:
 
 
 def _advice_for_graph_code(module: Module) -> Iterator[Finding]:
-    if starts := eager.eager_starts(module):
+    if starts := eager.eager_switches(module):
         yield Finding(
             starts[0],
             "What runs eagerly after this call stays on the CPU, because npu_bridge runs only sessions. "

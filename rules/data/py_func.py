@@ -1,7 +1,7 @@
 """Report Python functions inside the model's graph.
 
-The NPU cannot call back into Python. `tf.py_func` and similar calls are harmless in `Dataset.map` and in front of a queue,
-which run on the host anyway, and are not reported there. One finding stands for all the others in a file.
+The NPU cannot call back into Python. `tf.py_func` and similar calls are harmless in `Dataset.map` and in front of a
+queue, which run on the host anyway, and are not reported there. One finding stands for all the others in a file.
 """
 
 from __future__ import annotations

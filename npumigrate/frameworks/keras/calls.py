@@ -154,7 +154,9 @@ def effect_of(module: Module, call: ast.Call) -> Effect | None:
 def _could_reach_keras(call: ast.Call, callee: Value) -> bool:
     if not callee.name:
         is_own = isinstance(callee.node, (*FUNCTIONS, ast.ClassDef, ast.Lambda))
-        return not is_own and not isinstance(call.func, ast.Attribute) and last_name(call.func) not in _PYTHON_2_BUILTINS
+        return (
+            not is_own and not isinstance(call.func, ast.Attribute) and last_name(call.func) not in _PYTHON_2_BUILTINS
+        )
     if keras_path(callee.name):
         return not (_is_on_data(callee.name) or callee.name.rpartition(".")[2] in _BACKEND_SETTINGS)
     if callee.name.startswith(("pickle.", "importlib.", *_LOOK_UPS)):

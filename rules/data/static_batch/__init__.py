@@ -100,9 +100,9 @@ def _batchings(module: Module) -> Iterator[_Batching]:
                 yield _Batching(call, source, call)
     for call in module.calls_named("map_and_batch"):
         outer = module.parent(call)
-        if isinstance(outer, ast.Call) and isinstance(outer.func, ast.Attribute) and outer.func.attr == "apply":
-            if module.is_surely(call.func, _FUSED):
-                yield _Batching(call, outer.func.value, outer)
+        match outer:
+            case ast.Call(func=ast.Attribute(value=source, attr="apply")) if module.is_surely(call.func, _FUSED):
+                yield _Batching(call, source, outer)
 
 
 def _findings(module: Module, batching: _Batching, settings: Settings) -> Iterator[Finding]:
@@ -171,7 +171,9 @@ def _fix(module: Module, batching: _Batching, routes: list[Route]) -> Fix | None
     elif all(route.purpose is Purpose.TRAINING for route in routes):
         code = "True"
     else:
-        code = training_condition(module, batching.call, routes, fix) or new_parameter(module, batching.call, routes, fix)
+        code = training_condition(module, batching.call, routes, fix) or new_parameter(
+            module, batching.call, routes, fix
+        )
     if code is None:
         return None
     return fix.replace(batching.given, code) if batching.given else fix.add_argument(batching.call, KEYWORD, code)

@@ -60,9 +60,9 @@ def _need_after(flow: Flow, node: ast.AST, is_clear: bool) -> tuple[list[bool], 
             setter = event.node
             break
     loop = outermost_loop(module, node)
-    if loop and not (setter and end_of(setter) <= end_of(loop)):
-        if flow.of_events(module, events_inside(module, loop), loop).needs:
-            return [True], []
+    is_set_in_loop = loop and setter and end_of(setter) <= end_of(loop)
+    if loop and not is_set_in_loop and flow.of_events(module, events_inside(module, loop), loop).needs:
+        return [True], []
     if setter or not isinstance(scope, FUNCTIONS):
         return [], []
     return _need_after_return(flow, scope, is_clear)

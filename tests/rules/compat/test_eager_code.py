@@ -11,6 +11,11 @@ SESSION = "tf.compat.v1.Session().run(step(x))\n"
 EAGER = {
     "contrib": "import tensorflow.contrib.eager as tfe\ntfe.enable_eager_execution()\n" + KERAS,
     "if it is off": "if not tf.executing_eagerly():\n    tf.compat.v1.enable_eager_execution()\n" + KERAS,
+    "deep in calls": "def f0():\n    tf.enable_eager_execution()\n"
+    + "".join(f"def f{n + 1}():\n    f{n}()\n" for n in range(9))
+    + "tf.app.run(f9)\n"
+    + KERAS,
+    "a main that a library starts": "def main():\n    tf.enable_eager_execution()\nfire.Fire(main)\n" + KERAS,
     "tape": TAPE + KERAS,
     "version 2 name": "tf.random.set_seed(1)\n" + KERAS,
     "numpy": "print(tf.add(1, 2).numpy())\n" + KERAS,
@@ -20,6 +25,7 @@ GRAPH = {
     "tape in a graph": TAPE + SESSION,
     "flag": "if args.eager:\n    tf.enable_eager_execution()\n" + TAPE + KERAS,
     "flag around a function": "def debug():\n    tf.enable_eager_execution()\nif args.debug:\n    debug()\n" + KERAS,
+    "flag around main": "def main():\n    tf.enable_eager_execution()\nif args.debug:\n    main()\n" + KERAS,
     "both modes": "tf.enable_eager_execution()\nwith tf.Graph().as_default():\n    " + SESSION,
     "either version": "try:\n    tf.random.set_seed(1)\nexcept AttributeError:\n    tf.set_random_seed(1)\n" + KERAS,
     "the version 1 layer": "import npu_device\nnpu_device.compat.enable_v1()\n" + KERAS,
@@ -43,8 +49,9 @@ def test_graph_code_is_not_left(body, tmp_path):
     assert not is_left(migrate(tmp_path, TF + body))
 
 
-def test_code_on_npu_device_blocks_nothing(tmp_path):
-    result = migrate(tmp_path, TF + "import npu_device\nnpu_device.open().as_default()\n" + KERAS)
+@pytest.mark.parametrize("comment", ["", "# no npu_device.compat.enable_v1() here\n"])
+def test_code_on_npu_device_blocks_nothing(comment, tmp_path):
+    result = migrate(tmp_path, TF + comment + "import npu_device\nnpu_device.open().as_default()\n" + KERAS)
     assert not result.changed
     assert [note.blocking for note in result.findings] == [False]
 

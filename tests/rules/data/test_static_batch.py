@@ -294,3 +294,29 @@ def test_a_batch_that_is_also_fed_keeps_its_open_shape(pipeline, use, is_fed, tm
     result = migrated(tmp_path, SESSION_LOOP.format(pipeline) + use)
     assert result.changed != is_fed
     assert ["a feed also replaces" in note.message for note in result.findings] == [is_fed]
+
+
+@pytest.mark.parametrize(("use", "changes"), [("train", True), ("predict", False)])
+def test_data_is_followed_through_any_number_of_functions(use, changes, tmp_path):
+    wrappers = "".join(f"def f{n + 1}(): return f{n}()\n" for n in range(40))
+    body = f"def f0(): return rows.batch(4)\n{wrappers}model.train(f40)\nmodel.{use}(f40)"
+    assert migrated(tmp_path, body).changed == changes
+
+
+RECURSIVE = {
+    "its own function": "def data(): return data() if flag else rows.batch(4)\nmodel.train(data)",
+    "functions that only call one another": "def data(): return rows.batch(4)\n"
+    "def first(): return data() or second()\ndef second(): return first()",
+}
+
+
+@pytest.mark.parametrize("body", RECURSIVE.values(), ids=RECURSIVE)
+def test_a_recursive_route_is_not_taken_for_training(body, tmp_path):
+    result = migrated(tmp_path, body)
+    assert not result.changed
+    assert ["Cannot tell" in note.message for note in result.findings] == [True]
+
+
+def test_a_comment_does_not_hide_a_batch_that_never_drops(tmp_path):
+    body = "drop = False  # not drop_remainder=True\nmodel.fit(rows.batch(4, drop_remainder=drop))"
+    assert ["Cannot tell" in note.message for note in migrated(tmp_path, body).findings] == [True]

@@ -167,7 +167,8 @@ def test_standalone_keras(version, tmp_path):
     run_both(tmp_path, {"main.py": script}, env={"PYTHONPATH": added} if added else {}, cold=True)
 
 
-def test_a_migrated_estimator_with_keras_layers_gets_no_second_session(tmp_path):
+@pytest.mark.parametrize("comment", ["", "    # The network is made with keras.\n"])
+def test_a_migrated_estimator_with_keras_layers_gets_no_second_session(comment, tmp_path):
     main = """
         import tensorflow as tf
         from npu_bridge.npu_init import *
@@ -176,7 +177,7 @@ def test_a_migrated_estimator_with_keras_layers_gets_no_second_session(tmp_path)
         network.start(tf.estimator.RunConfig(session_config=npu_config_proto()))
     """
     network = "import tensorflow as tf\n\ndef start(config):\n    tf.keras.Sequential().load_weights('w.h5')\n"
-    assert not migrate_project(tmp_path, {"main.py": main, "network.py": network})["main.py"].changed
+    assert not migrate_project(tmp_path, {"main.py": main + comment, "network.py": network})["main.py"].changed
 
 
 def test_multi_gpu_model_that_only_replaces_its_model_is_removed(tmp_path):
@@ -198,6 +199,34 @@ def test_a_unit_test_gets_no_session(tmp_path):
             tf.test.main()
     """
     assert not migrate(tmp_path, code).changed
+
+
+SETTER = "set_keras_session_npu_config()"
+
+
+def test_keras_is_found_at_any_depth_of_calls(tmp_path):
+    chain = "".join(f"def f{n}():\n    f{n + 1}()\n" for n in range(400))
+    code = f"import tensorflow as tf\n{chain}def f400():\n    tf.keras.Sequential().fit(x)\nf0()\n"
+    assert migrate(tmp_path, code).code.count(SETTER) == 1
+
+
+def test_a_reset_is_followed_back_through_any_number_of_callers(tmp_path):
+    chain = "".join(f"def f{n + 1}():\n    f{n}()\n" for n in range(12))
+    code = f"import tensorflow as tf\ndef f0():\n    tf.reset_default_graph()\n{chain}f12()\n"
+    migrated = migrate(tmp_path, code + "tf.keras.Sequential().fit(x)\n").code
+    assert f"    tf.reset_default_graph()\n    {SETTER}\n" in migrated
+
+
+def test_every_method_of_a_name_is_considered(tmp_path):
+    idle = "".join(f"class Idle{n}:\n    def go(self):\n        pass\n" for n in range(12))
+    busy = "class Busy:\n    def go(self):\n        tf.keras.Sequential().fit(x)\n"
+    assert SETTER in migrate(tmp_path, f"import tensorflow as tf\n{idle}{busy}registry[name].go()\n").code
+
+
+@pytest.mark.parametrize(("name", "arguments"), [("main", ""), ("main", "main"), ("run", "run"), ("run", "main=run")])
+def test_the_session_goes_into_the_function_that_app_run_starts(name, arguments, tmp_path):
+    code = f"import tensorflow as tf\ndef {name}(_):\n    tf.keras.Sequential().fit(x)\ntf.app.run({arguments})\n"
+    assert f"def {name}(_):\n    {SETTER}\n" in migrate(tmp_path, code).code
 
 
 REPEATED_STEP = """
