@@ -2,7 +2,7 @@
 
 With a session, the option alone does not make the device run several steps a call: the train op must also go through
 `util.set_iteration_per_loop`. The device then reads its own input, which must come from tf.data through an
-initialisable iterator. NPUEstimator sees to all this itself, and is not checked.
+initialisable iterator. NPUEstimator does all this itself, and is not checked.
 """
 
 # Source: https://github.com/Ascend/tensorflow, tf_adapter/python/npu_bridge/estimator/npu/util.py
@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from npumigrate.frameworks.npu_settings import constant, entry_stores
 from npumigrate.frameworks.sessions import session_sites
 from npumigrate.rule_api import Finding, Module, Phase, Settings
-from npumigrate.semantics.mentions import reads_of, relatives
+from npumigrate.semantics.mentions import reads_of
 
 PHASE = Phase.CHECK
 EXAMPLE = """\
@@ -31,43 +31,41 @@ sess = tf.Session(config=npu_config_proto(config))
 sess.run(train_op)
 """
 
-_ITERATORS = ("make_initializable_iterator", "make_initializer", "make_one_shot_iterator")
+_INITIALIZABLE_ITERATORS = ("make_initializable_iterator", "make_initializer")
+_ONE_SHOT_ITERATOR = "make_one_shot_iterator"
+_DATASETS = ("Dataset", "TFRecordDataset", "TextLineDataset")
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    reported = set()
-    for store in entry_stores(module):
-        if store.key in ("iterations_per_loop", "enable_data_pre_proc") and store.key not in reported:
-            value = constant(module, store.value)
-            if store.key == "iterations_per_loop":
-                message = _loop_problem(module) if value != 1 else None
-            else:
-                message = _input_problem(module) if value else None
-            if message:
-                reported.add(store.key)
-                yield Finding(store.value, message, advice=True)
+    stores = entry_stores(module)
+    loops = [it for it in stores if it.key == "iterations_per_loop" and constant(module, it.value) != 1]
+    if loops and (message := _loop_problem(module)):
+        yield Finding(loops[0].value, message, advice=True)
+    inputs = [it for it in stores if it.key == "enable_data_pre_proc" and constant(module, it.value)]
+    if inputs and _has_only_feeds(module):
+        message = "enable_data_pre_proc does nothing without tf.data input. Remove it, or move the input to a Dataset."
+        yield Finding(inputs[0].value, message, advice=True)
 
 
-def _anywhere(module: Module, *words: str) -> bool:
-    return any(reads_of(other, word) for other in relatives(module) for word in words)
+def _program_uses(module: Module, *names: str) -> bool:
+    return any(reads_of(file, name) for file in module.program.related for name in names)
 
 
 def _loop_problem(module: Module) -> str | None:
-    if _anywhere(module, "NPUEstimator") or not any(map(session_sites, relatives(module))):
+    if _program_uses(module, "NPUEstimator") or not any(session_sites(file) for file in module.program.related):
         return None
-    if not _anywhere(module, "set_iteration_per_loop", "IterationPerLoop"):
+    if not _program_uses(module, "set_iteration_per_loop", "IterationPerLoop"):
         return (
             "iterations_per_loop is set, but the train op is not wrapped, so the device cannot loop. "
             "Pass it through util.set_iteration_per_loop, and divide the number of runs."
         )
-    if _anywhere(module, "make_one_shot_iterator") and not _anywhere(module, *_ITERATORS[:2]):
+    if _program_uses(module, _ONE_SHOT_ITERATOR) and not _program_uses(module, *_INITIALIZABLE_ITERATORS):
         return "iterations_per_loop aborts with a one-shot iterator. Use make_initializable_iterator()."
     return None
 
 
-def _input_problem(module: Module) -> str | None:
-    uses_data = _anywhere(module, *_ITERATORS, "Dataset", "TFRecordDataset", "TextLineDataset", "NPUEstimator")
-    has_feeds = any(item.arg == "feed_dict" for other in relatives(module) for item in other.nodes(ast.keyword))
-    if uses_data or not has_feeds:
-        return None
-    return "enable_data_pre_proc does nothing without tf.data input. Remove it, or move the input to a Dataset."
+def _has_only_feeds(module: Module) -> bool:
+    """Whether the program gets its input from `feed_dict=`, and none from tf.data."""
+    if _program_uses(module, *_INITIALIZABLE_ITERATORS, _ONE_SHOT_ITERATOR, *_DATASETS, "NPUEstimator"):
+        return False
+    return any(keyword.arg == "feed_dict" for file in module.program.related for keyword in file.nodes(ast.keyword))

@@ -1,8 +1,8 @@
 """Use the NPU's own dropout, with `--npu-ops`.
 
-`npu_ops.dropout` is the form that Huawei recommends for speed. It draws other masks than TensorFlow's, so seeded
-results change, and it computes nothing on a machine without an NPU; hence the flag. It takes the share of values to
-keep, so `rate=r` becomes `keep_prob=1.0 - r`.
+`npu_ops.dropout` is the form that Huawei recommends for speed. It needs the flag because its random masks differ from
+TensorFlow's, so seeded results change, and because it computes nothing on a machine without an NPU. It takes the
+probability of keeping a value, so `rate=r` becomes `keep_prob=1.0 - r`.
 
 Only calls of `tf.nn.dropout` are changed, and not those inside an input pipeline, which runs on the CPU. For the
 dropout of layers, slim and Keras, import `npu_convert_dropout` from `npu_bridge.estimator.npu`.
@@ -16,9 +16,10 @@ import ast
 from collections.abc import Iterator
 
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
+from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
-from ._npu_ops import FLAG, is_on_device, rate_to_keep_prob
+from ._npu_ops import FLAG, runs_on_npu
 
 PHASE = Phase.MAIN
 EXAMPLE_SETTINGS = Settings(npu_ops=True)
@@ -30,44 +31,55 @@ output = tf.nn.dropout(output, rate=0.1)
 """
 
 _DROPOUTS = frozenset(("tensorflow.nn.dropout", "tensorflow.python.ops.nn_ops.dropout"))
+# x, keep_prob, noise_shape, seed and name. TensorFlow's sixth is `rate`, which the NPU's lacks.
+_SHARED_PARAMETERS = 5
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    if "dropout" not in module.source.text:
+    if not reads_of(module, "dropout"):
         return
     for call in module.calls_to(_DROPOUTS):
-        if not is_on_device(module, call):
+        if not runs_on_npu(module, call):
             continue
-        obstacle = _obstacle(module, call)
-        if not settings.npu_ops and not obstacle:
+        reason = _reason_to_keep(module, call)
+        if not settings.npu_ops and not reason:
             message = f"The NPU has a dropout of its own, which draws other masks. {FLAG} uses it throughout this file."
             yield Finding(call, message, opt_in=FLAG)
             return
-        if settings.npu_ops and obstacle:
-            yield Finding(call, f"This dropout stays TensorFlow's, because {obstacle}.", advice=True)
+        if settings.npu_ops and reason:
+            yield Finding(call, f"This dropout stays TensorFlow's, because {reason}.", advice=True)
         elif settings.npu_ops:
-            yield Finding(call, "Dropout is now the NPU's own, which draws other masks.", _replaced(module, call))
+            yield Finding(call, "Dropout is now the NPU's own, which draws other masks.", _replacement(module, call))
 
 
-def _obstacle(module: Module, call: ast.Call) -> str | None:
-    kept, rate = argument(call, "keep_prob", 1), argument(call, "rate")
-    if may_hide(call, 5) or len(call.args) > 5 or (kept is None) == (rate is None):
+def _reason_to_keep(module: Module, call: ast.Call) -> str | None:
+    keep_prob, rate = argument(call, "keep_prob", 1), argument(call, "rate")
+    probability = keep_prob or rate
+    has_unseen_arguments = may_hide(call, _SHARED_PARAMETERS) or len(call.args) > _SHARED_PARAMETERS
+    if has_unseen_arguments or probability is None or (keep_prob and rate):
         return "it cannot be seen whether it gets keep_prob or rate"
-    if any(value.is_none for value in module.values(rate or kept or call)):
-        return "its share may be None"
+    if any(value.is_none for value in module.values(probability)):
+        return "its keep_prob or rate may be None"
     tensor = argument(call, "x", 0)
-    made = [value.node for value in module.values(tensor) if value.name] if tensor else []
-    if any(last_name(part) in ("float64", "double") for node in made for part in _arguments(node)):
+    if tensor and _may_be_float64(module, tensor):
         return "the NPU's takes only float16 and float32"
     return None
 
 
-def _arguments(node: ast.AST) -> list[ast.expr]:
-    return [*node.args, *(item.value for item in node.keywords)] if isinstance(node, ast.Call) else []
+def _may_be_float64(module: Module, tensor: ast.expr) -> bool:
+    """Whether a tensor comes from a call such as `tf.cast(x, tf.float64)`."""
+    for value in module.values(tensor):
+        if value.name and isinstance(value.node, ast.Call):
+            arguments = [*value.node.args, *(keyword.value for keyword in value.node.keywords)]
+            if any(last_name(item) in ("float64", "double") for item in arguments):
+                return True
+    return False
 
 
-def _replaced(module: Module, call: ast.Call) -> Fix:
+def _replacement(module: Module, call: ast.Call) -> Fix:
     fix = Fix(module)
     fix.replace(call.func, f"{fix.npu('npu_ops', call)}.dropout")
-    rate = argument(call, "rate")
-    return rate_to_keep_prob(fix, call, rate) if rate else fix
+    if rate := argument(call, "rate"):
+        # With 1.0, the result is a float even where the rate is the integer 0.
+        fix.name_argument(call, rate, "keep_prob").wrap(rate, "1.0 - ")
+    return fix

@@ -13,9 +13,14 @@ older checkpoints lack.
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
-from npumigrate.rule_api import Finding, Module, Phase, Settings
+from npumigrate.frameworks.training import TENSORFLOW_SCALERS, OptimizerKind, optimizer_of, train_ops
+from npumigrate.rule_api import Finding, LeftOutFile, Module, Phase, Settings
+from npumigrate.semantics.signatures import argument
+
+from .managers import DYNAMIC, ManagerWriter, parse_scale
 
 PHASE = Phase.FOLLOW_UP
 EXAMPLE = """\
@@ -30,8 +35,6 @@ EXAMPLE_SETTINGS = Settings(loss_scale="1024", no_obs=True)
 def validate(settings: Settings) -> Iterator[str]:
     if settings.loss_scale is None:
         return
-    from .managers import DYNAMIC, parse_scale
-
     if parse_scale(settings.loss_scale) == DYNAMIC:
         yield (
             "Dynamic loss scaling adds the variables loss_scale, good_steps and bad_steps, which older checkpoints "
@@ -42,20 +45,37 @@ def validate(settings: Settings) -> Iterator[str]:
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    if settings.loss_scale is not None:
-        from .existing import convert_existing
-        from .libraries import scale_libraries, unselected_trainers
-        from .managers import Managers, parse_scale
-        from .plan import scale_updates
-
-        managers = Managers(module, parse_scale(settings.loss_scale))
-        yield from convert_existing(managers)
-        yield from scale_updates(managers)
-        yield from scale_libraries(managers)
-        yield from unselected_trainers(module)
-    elif "LossScaleOptimizer" in module.source.text or "mixed_precision_graph_rewrite" in module.source.text:
-        from .existing import tensorflow_scalers
-
-        for call in tensorflow_scalers(module):
-            message = "TensorFlow's loss scaling cannot see an overflow on a first-generation Ascend 910."
+    scalers = _tensorflow_scalers(module)
+    if settings.loss_scale is None:
+        message = "TensorFlow's loss scaling cannot see an overflow on a first-generation Ascend 910."
+        for call in scalers:
             yield Finding(call, f"{message} NPULossScaleOptimizer can.", opt_in="--loss-scale dynamic")
+        return
+    # Most runs have no --loss-scale, and start faster without these.
+    from .existing import convert_existing
+    from .libraries import scale_library_trainers
+    from .unscaled import scale_train_ops
+
+    managers = ManagerWriter(module, parse_scale(settings.loss_scale))
+    yield from convert_existing(managers, scalers)
+    yield from scale_train_ops(managers)
+    yield from scale_library_trainers(managers)
+
+
+def check_left_out(file: LeftOutFile, settings: Settings) -> Iterator[Finding]:
+    if settings.loss_scale is None:
+        return
+    unscaled = [train_op for train_op in train_ops(file.module) if not train_op.optimizer.scalers]
+    if unscaled:
+        place = f"{file.name}:{unscaled[0].call.lineno}"
+        yield Finding(file.alias, f"{place} builds a train op. Give --loss-scale for that file too.")
+
+
+def _tensorflow_scalers(module: Module) -> list[ast.Call]:
+    """Leaves out those around a Keras optimizer, which NPULossScaleOptimizer does not accept."""
+    scalers = []
+    for call in module.calls_to(TENSORFLOW_SCALERS):
+        given = argument(call, "opt", 0)
+        if given is None or optimizer_of(module, given).kind is not OptimizerKind.KERAS:
+            scalers.append(call)
+    return scalers

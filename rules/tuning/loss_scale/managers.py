@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Iterator
-from itertools import chain, count
+from itertools import count
 
-from npumigrate.engine.statements import has_room_before
 from npumigrate.errors import NpumigrateError
-from npumigrate.rule_api import Fix, Module, per_module
+from npumigrate.rule_api import Fix, Module, has_room_before, per_module
+from npumigrate.semantics.call_graph import callers
 from npumigrate.semantics.mentions import reads_of
-from npumigrate.semantics.scopes import FUNCTIONS, start_of
+from npumigrate.semantics.scopes import FUNCTIONS, Function, start_of
 from npumigrate.semantics.signatures import last_name
 
 DYNAMIC = "dynamic"
@@ -24,7 +24,6 @@ AFTER_INITIALIZER = (
     "Dynamic loss scaling is not added, because its variables would be made after the initializer. "
     "Move the initializer below this line, or use a fixed scale."
 )
-_CALLS_UP = 3
 _SCOPES = (*FUNCTIONS, ast.Lambda, ast.ClassDef, ast.Module)
 
 Scale = int | float | str
@@ -42,86 +41,112 @@ def parse_scale(text: str) -> Scale:
     return int(number) if number.is_integer() and number < 2**31 else number
 
 
-class Managers:
-    """Writes the managers of one file, each under a name of its own within its function."""
+class ManagerWriter:
+    """Writes the managers of one file. Each gets a name that is unique within its function."""
 
     def __init__(self, module: Module, scale: Scale) -> None:
         self.module = module
         self.scale = scale
-        self._names: dict[ast.AST | None, Iterator[str]] = {}
+        self._names_by_function: dict[Function | None, Iterator[str]] = {}
 
     @property
     def is_dynamic(self) -> bool:
         return self.scale == DYNAMIC
 
-    def code(self, fix: Fix, at: ast.AST) -> str:
+    def constructor(self, fix: Fix, at: ast.AST) -> str:
+        """Returns the call that makes a manager."""
         if self.is_dynamic:
             return f"{fix.npu(DYNAMIC_MANAGER, at)}({_DYNAMIC_ARGUMENTS})"
         return f"{fix.npu(FIXED_MANAGER, at)}({self.scale!r})"
 
-    def make(self, fix: Fix, use: ast.AST, code: str | None = None) -> str:
-        """The manager for a node: a name that a new statement binds, or the call itself where none can stand."""
-        code = code or self.code(fix, use)
+    def make(self, fix: Fix, use: ast.AST, constructor: str | None = None) -> str:
+        """Adds `loss_scale_manager = ...` above a node and returns the name. With no room for it, returns the call."""
+        constructor = constructor or self.constructor(fix, use)
         statement = self.statement_for(use)
         if statement is None:
-            return code
-        name = self._new_name(statement)
-        lines = [f"{name} = {code}"]
+            return constructor
+        name = next(self._names_by_function.setdefault(self.module.function(statement), self._unused_names()))
+        assignment = f"{name} = {constructor}"
         if is_under_control_dependencies(self.module, statement):
-            lines = [f"with {fix.tensorflow(use)}.control_dependencies(None):", f"    {lines[0]}"]
-        fix.insert_before(statement, lines)
+            fix.insert_before(
+                statement, [f"with {fix.tensorflow(use)}.control_dependencies(None):", f"    {assignment}"]
+            )
+        else:
+            fix.insert_before(statement, [assignment])
         return name
 
     def statement_for(self, use: ast.AST) -> ast.stmt | None:
-        """The statement above which a node's manager goes: outside control_dependencies, if that is close by."""
+        """Returns the statement above which a node's manager goes: outside a `with control_dependencies` around it."""
         module = self.module
         scopes = (node for node in module.ancestors(use) if isinstance(node, _SCOPES))
-        scope = next(node for node in scopes if not _is_branch(module, node))
+        scope = next(node for node in scopes if not _is_given_to_control_flow(module, node))
+        if isinstance(scope, ast.Lambda | ast.ClassDef):
+            return None
         statement = module.statement(use)
-        while isinstance(outer := module.parent(statement), ast.With) and all(map(_dependencies, outer.items)):
+        while isinstance(outer := module.parent(statement), ast.With) and all(map(_control_inputs, outer.items)):
             statement = outer
-        is_possible = not isinstance(scope, ast.Lambda | ast.ClassDef) and has_room_before(module.source, statement)
-        return statement if is_possible else None
+        return statement if has_room_before(module.source, statement) else None
 
-    def _new_name(self, statement: ast.stmt) -> str:
-        names = chain(["loss_scale_manager"], (f"loss_scale_manager_{number}" for number in count(2)))
-        names_left = self._names.setdefault(self.module.function(statement), iter(names))
-        return next(name for name in names_left if name not in self.module.identifiers)
+    def _unused_names(self) -> Iterator[str]:
+        for number in count(1):
+            name = "loss_scale_manager" if number == 1 else f"loss_scale_manager_{number}"
+            if name not in self.module.identifiers:
+                yield name
 
 
-def _dependencies(item: ast.withitem) -> ast.expr | None:
+def _control_inputs(item: ast.withitem) -> ast.expr | None:
+    """Returns the `ops` of `with tf.control_dependencies(ops):`."""
     call = item.context_expr
     if not (isinstance(call, ast.Call) and last_name(call.func) == "control_dependencies"):
         return None
-    return next(chain(call.args, (keyword.value for keyword in call.keywords)), None)
+    arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+    return arguments[0] if arguments else None
 
 
-def _is_branch(module: Module, node: ast.AST) -> bool:
-    """Whether a lambda, or the name of a function, is given to TensorFlow's control flow."""
+def _is_given_to_control_flow(module: Module, node: ast.AST) -> bool:
+    """Whether a node is a function that TensorFlow calls, like the last two in `tf.cond(test, train, lambda: 0)`."""
     if not isinstance(node, ast.Lambda | ast.Name | ast.Attribute):
         return False
     call = next(outer for outer in module.ancestors(node) if not isinstance(outer, ast.keyword))
     return isinstance(call, ast.Call) and last_name(call.func) in ("cond", "smart_cond", "while_loop")
 
 
-def is_under_control_dependencies(module: Module, node: ast.AST, hops: int = _CALLS_UP) -> bool:
-    """There, initialising a manager's variables would run those ops. A branch of `tf.cond` counts too."""
-    for outer in module.ancestors(node):
-        if _is_branch(module, outer):
+def is_under_control_dependencies(module: Module, node: ast.AST) -> bool:
+    """Whether a node may run inside `with tf.control_dependencies(ops):`, or in a branch of `tf.cond`.
+
+    If a manager were made there, initialising its variables would run those ops.
+    """
+    places = [(module, node)]
+    seen: set[Function] = set()
+    for file, place in places:
+        is_under = _is_under_in_own_function(file, place)
+        if is_under:
             return True
-        if isinstance(outer, ast.With) and (inputs := next(filter(None, map(_dependencies, outer.items)), None)):
-            return not (isinstance(inputs, ast.Constant) and inputs.value is None)
-        if isinstance(outer, FUNCTIONS):
-            if any(_is_branch(module, read) for read in reads_of(module, outer.name)):
-                return True
-            homes = [module, *module.project.importers(module)] if hops else []
-            calls = ((home, call) for home in homes for call, _ in module.callers(outer, home))
-            return any(is_under_control_dependencies(home, call, hops - 1) for home, call in calls)
+        function = file.function(place)
+        if is_under is None and function and function not in seen:
+            seen.add(function)
+            places += [(edge.caller, edge.call) for edge in callers(file, function)]
     return False
 
 
+def _is_under_in_own_function(module: Module, node: ast.AST) -> bool | None:
+    """Returns None if the answer depends on where the node's function is called."""
+    for outer in module.ancestors(node):
+        if _is_given_to_control_flow(module, outer):
+            return True
+        if isinstance(outer, ast.With):
+            for item in outer.items:
+                if inputs := _control_inputs(item):
+                    clears_them = isinstance(inputs, ast.Constant) and inputs.value is None
+                    return not clears_them
+        if isinstance(outer, FUNCTIONS):
+            is_branch = any(_is_given_to_control_flow(module, read) for read in reads_of(module, outer.name))
+            return True if is_branch else None
+    return None
+
+
 def is_after_initializer(module: Module, use: ast.AST) -> bool:
-    """Whether variables made at a node come too late for every initializer in the same function."""
+    """Whether a node stands below the last `tf.global_variables_initializer()` of its function."""
     last = _last_initializers(module).get(module.function(use))
     return last is not None and start_of(last) < start_of(use)
 
@@ -132,11 +157,14 @@ def _last_initializers(module: Module) -> dict[ast.AST | None, ast.Call]:
     return {module.function(call): call for call in sorted(calls, key=start_of)}
 
 
-def scaler_closing(fix: Fix, manager: str, is_distributed: bool, at: ast.AST) -> str:
-    """What follows the optimizer in a call of NPULossScaleOptimizer."""
-    return f", {manager}, is_distributed={several_ranks(fix, at)})" if is_distributed else f", {manager})"
+def scaler_around(fix: Fix, manager: str, is_distributed: bool, at: ast.AST) -> tuple[str, str]:
+    """Returns the code before and after the optimizer in a call of NPULossScaleOptimizer."""
+    opening = f"{fix.npu('NPULossScaleOptimizer', at)}("
+    if is_distributed:
+        return opening, f", {manager}, is_distributed={several_ranks_test(fix, at)})"
+    return opening, f", {manager})"
 
 
-def several_ranks(fix: Fix, at: ast.AST) -> str:
-    """All ranks must skip the same steps, but the collective op that agrees on them needs more than one."""
+def several_ranks_test(fix: Fix, at: ast.AST) -> str:
+    """Returns the code for `is_distributed`, whose collective op needs more than one rank."""
     return f'int({fix.module("os", at)}.environ.get("RANK_SIZE", "1")) > 1'

@@ -33,17 +33,17 @@ def _has_switches(settings: Settings) -> bool:
 
 def validate(settings: Settings) -> Iterator[str]:
     if _has_switches(settings):
-        from .switches import switches_from, warnings_about
+        from .flags import changes_from, warnings_about
 
-        yield from warnings_about(switches_from(settings))
+        yield from warnings_about(changes_from(settings))
         if not settings.wants("npu-option"):
             yield "The rule npu-option is left out, so no NPU option is written."
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     if _has_switches(settings):
-        from .switches import switches_from
+        from .flags import changes_from
         from .write import unselected_sessions, write_options
 
-        yield from write_options(module, switches_from(settings))
-        yield from unselected_sessions(module, switches_from(settings))
+        yield from write_options(module, changes_from(settings))
+        yield from unselected_sessions(module, changes_from(settings))

@@ -19,15 +19,15 @@ from npumigrate.source.display import shown
 
 from . import helpers
 from .entries import Holder, complete, missing_keys, named_entries, stores_by_owner, update_store
+from .flags import OptionChanges
 from .reach import Gap, gaps, opens_sessions
 from .run_configs import has_parameter, write_run_config
-from .switches import Switches
 from .writer import OptionWriter, folder_call
 
 _RULE = "npu-option"
 
 
-def write_options(module: Module, switches: Switches) -> Iterator[Finding]:
+def write_options(module: Module, switches: OptionChanges) -> Iterator[Finding]:
     def written(at: ast.AST, what: str, write: Callable[[OptionWriter], None]) -> Iterator[Finding]:
         if is_suppressed(module, _RULE, at):
             return
@@ -62,7 +62,7 @@ def write_options(module: Module, switches: Switches) -> Iterator[Finding]:
     yield from (gap for gap in gaps(module) if isinstance(gap, Finding) and adds)
 
 
-def unselected_sessions(module: Module, switches: Switches) -> Iterator[Finding]:
+def unselected_sessions(module: Module, switches: OptionChanges) -> Iterator[Finding]:
     """Imported modules that open a session without the switches, and that this run does not write."""
     for alias, imported in module.project.reachable(module):
         is_left_out = imported.path and str(imported.path) not in module.project.selected
@@ -71,7 +71,7 @@ def unselected_sessions(module: Module, switches: Switches) -> Iterator[Finding]
             yield Finding(alias, message, advice=True)
 
 
-def _would_change(module: Module, switches: Switches) -> bool:
+def _would_change(module: Module, switches: OptionChanges) -> bool:
     try:
         return any(finding.fix for finding in write_options(module, switches))
     except NpumigrateError:

@@ -11,7 +11,7 @@ from npumigrate.rule_api import Fix, Module, per_module
 from npumigrate.semantics.scopes import index_in
 from npumigrate.semantics.signatures import last_name
 
-from .switches import Switches, folder_of, metrics_warning
+from .flags import OptionChanges, folder_of, metrics_warning
 
 # Unlike os.makedirs on Python 2, it does not fail when another rank has just made the folder.
 _MAKE_FOLDER = "io.gfile.makedirs"
@@ -20,7 +20,7 @@ _MAKE_FOLDER = "io.gfile.makedirs"
 class OptionWriter:
     """The edits to one place that holds options, and what the user should be told about them."""
 
-    def __init__(self, module: Module, switches: Switches) -> None:
+    def __init__(self, module: Module, switches: OptionChanges) -> None:
         self.module = module
         self.switches = switches
         self.fix = Fix(module)

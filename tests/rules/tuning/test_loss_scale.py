@@ -25,20 +25,22 @@ def weights(script):
     return [line.split()[1] for line in run_script(script).stdout.splitlines()]
 
 
+@pytest.mark.tensorflow
 def test_every_form_of_train_op_is_scaled_and_unscaled(tmp_path):
     write_project(tmp_path, FILES)
     assert weights(tmp_path / "main.py") == ["0.0"] * 15
 
-    fixed = migrate_project(tmp_path, FILES, loss_scale="4096", no_obs=True)
+    fixed = migrate_project(tmp_path, FILES, loss_scale="4096")
     assert weights(tmp_path / "main.py") == ["-1.0"] * 15
     assert not fixed["main.py"].of("loss-scale", "manual") and not fixed["towers.py"].changed
 
-    dynamic = migrate(tmp_path, fixed["main.py"].code, loss_scale="dynamic", no_obs=True)
+    dynamic = migrate(tmp_path, fixed["main.py"].code, loss_scale="dynamic")
     assert weights(tmp_path / "main.py") == ["-1.0"] * 15
-    assert dynamic.code == migrate(tmp_path, FILES["main.py"], loss_scale="dynamic", no_obs=True).code
-    assert not migrate(tmp_path, dynamic.code, no_obs=True).changed
+    assert dynamic.code == migrate(tmp_path, FILES["main.py"], loss_scale="dynamic").code
+    assert not migrate(tmp_path, dynamic.code).changed
 
 
+@pytest.mark.tensorflow
 @pytest.mark.parametrize(
     "lines",
     [
@@ -56,24 +58,26 @@ def test_every_form_of_train_op_is_scaled_and_unscaled(tmp_path):
 def test_scaling_that_is_there_is_converted_and_not_stacked(tmp_path, lines, scale, variables):
     update = "\ntrain_op = opt.apply_gradients(zip(*zip(*opt.compute_gradients(loss))))"
 
-    result = migrate(tmp_path, TINY.format(lines + update), loss_scale=scale, no_obs=True)
+    result = migrate(tmp_path, TINY.format(lines + update), loss_scale=scale)
 
     assert result.code.count("NPULossScaleOptimizer(") == 1
     assert EXPERIMENTAL not in result.code and CONTRIB not in result.code
     assert run_script(result.path).stdout == f"-1.0 {variables}\n"
 
 
+@pytest.mark.tensorflow
 def test_a_fixed_manager_inside_control_dependencies_moves_out_when_it_becomes_dynamic(tmp_path):
     lines = """from npu_bridge.npu_init import *
 with tf.control_dependencies([tf.placeholder(tf.float32) + 1]):
     scaled = NPULossScaleOptimizer(opt, FixedLossScaleManager(8))
 train_op = scaled.minimize(loss)"""
 
-    result = migrate(tmp_path, TINY.format(lines), loss_scale="dynamic", no_obs=True)
+    result = migrate(tmp_path, TINY.format(lines), loss_scale="dynamic")
 
     assert run_script(result.path).stdout == "-1.0 4\n"
 
 
+@pytest.mark.tensorflow
 def test_ranks_skip_a_step_together_when_one_overflows(tmp_path):
     code = """
         import horovod.tensorflow as hvd
@@ -90,25 +94,27 @@ def test_ranks_skip_a_step_together_when_one_overflows(tmp_path):
                 print(sess.run(w))
     """
 
-    result = migrate(tmp_path, code, loss_scale="4096", no_obs=True)
+    result = migrate(tmp_path, code, loss_scale="4096")
 
     assert "is_distributed=" in result.code
     assert [outcome.stdout for outcome in run_ranks(result.path)] == ["-2.0\n-2.0\n"] * 2
     assert run_script(result.path).stdout == "-1.0\n-2.0\n"
 
 
+@pytest.mark.tensorflow
 def test_sparse_gradients_of_tf_gradients_stay_sparse(tmp_path):
     lines = """table = tf.Variable([0.0, 0.0])
 gradients = tf.gradients(tf.reduce_sum(tf.gather(table, [1])), xs=[table])
 print(type(gradients[0]).__name__)
 train_op, w = tf.train.GradientDescentOptimizer(1.0).apply_gradients(zip(gradients, [table])), table[1]"""
 
-    result = migrate(tmp_path, TINY.format(lines), loss_scale="4096", no_obs=True)
+    result = migrate(tmp_path, TINY.format(lines), loss_scale="4096")
 
     assert "_scaled_gradients(" in result.code
     assert run_script(result.path).stdout == "IndexedSlices\n-1.0 2\n"
 
 
+@pytest.mark.tensorflow
 def test_keras_takes_a_fixed_scale_around_a_tf_train_optimizer(tmp_path):
     code = """
         import numpy as np
@@ -120,10 +126,10 @@ def test_keras_takes_a_fixed_scale_around_a_tf_train_optimizer(tmp_path):
         model.fit(np.ones((1, 1)), np.ones((1, 1)), verbose=0)
         print(model.get_weights()[0])
     """
-    dynamic = migrate(tmp_path, code, loss_scale="dynamic", no_obs=True)
+    dynamic = migrate(tmp_path, code, loss_scale="dynamic")
     assert [note.fix for note in dynamic.of("loss-scale")] == ["manual"]
 
-    assert run_script(migrate(tmp_path, code, loss_scale="4096", no_obs=True).path).stdout == "[[-1.]]\n"
+    assert run_script(migrate(tmp_path, code, loss_scale="4096").path).stdout == "[[-1.]]\n"
 
 
 def test_an_optimizer_in_a_file_that_is_not_named_is_a_finding(tmp_path):
@@ -178,10 +184,10 @@ COMPILE = "model = tf.keras.Sequential()\nmodel.compile({}, 'mse')\n"
 )
 def test_a_fixed_scale_stays_where_a_dynamic_one_would_not_be_initialised(tmp_path, lines):
     original = "import tensorflow as tf\n" + lines
-    refused = migrate(tmp_path, original, loss_scale="dynamic", no_obs=True)
-    fixed = migrate(tmp_path, original, loss_scale="1024", no_obs=True)
+    refused = migrate(tmp_path, original, loss_scale="dynamic")
+    fixed = migrate(tmp_path, original, loss_scale="1024")
 
-    again = migrate(tmp_path, fixed.code, loss_scale="dynamic", no_obs=True)
+    again = migrate(tmp_path, fixed.code, loss_scale="dynamic")
 
     assert "FixedLossScaleManager(1024)" in again.code and not again.changed
     assert "ExponentialUpdate" not in refused.code
@@ -196,6 +202,6 @@ def test_a_fixed_scale_stays_when_another_file_gives_it_to_keras(tmp_path):
         "scaled.py": "import tensorflow as tf\nfrom npu_bridge.npu_init import *\n" + scaled,
     }
 
-    result = migrate_project(tmp_path, files, loss_scale="dynamic", no_obs=True)["scaled.py"]
+    result = migrate_project(tmp_path, files, loss_scale="dynamic")["scaled.py"]
 
     assert not result.changed and result.of("loss-scale", "manual")

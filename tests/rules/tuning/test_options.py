@@ -11,12 +11,11 @@ from running import run_script
 from npumigrate.frameworks.names import new_project
 from npumigrate.frameworks.npu_settings import profiling_folders
 
-SWITCHES = {
+FLAGS = {
     "precision": "allow_mix_precision",
     "profiling": "性能/run 1",
     "aoe": "2",
     "npu_option": ("hcom_parallel=true", "op_execute_timeout=90", 'fusion_switch_file=配置\\"a".cfg'),
-    "no_obs": True,
 }
 RECORDED = {
     "precision_mode": "allow_mix_precision",
@@ -65,7 +64,7 @@ NPU_ESTIMATOR = """
 """
 
 
-def assert_all_have_the_switches(outcome, folder, count):
+def assert_all_have_the_options(outcome, folder, count):
     sessions = [session for session in outcome.sessions if session.ran]
     assert len(sessions) == count
     for session in sessions:
@@ -76,18 +75,19 @@ def assert_all_have_the_switches(outcome, folder, count):
     assert (folder / "性能" / "run 1").is_dir()
 
 
-def test_every_form_of_session_gets_the_switches_of_the_last_run(tmp_path):
+@pytest.mark.tensorflow
+def test_every_form_of_session_gets_the_options_of_the_last_run(tmp_path):
     shutil.copytree(ROOT / "fixtures" / "tuning" / "sessions", tmp_path, dirs_exist_ok=True)
     neighbour = (tmp_path / "configs.py").read_bytes()
-    earlier = {**SWITCHES, "precision": "force_fp32", "profiling": "old", "aoe": "4"}
+    earlier = {**FLAGS, "precision": "force_fp32", "profiling": "old", "aoe": "4"}
     first = migrate(tmp_path, (tmp_path / "main.py").read_bytes(), **earlier)
 
-    second = migrate(tmp_path, first.path.read_bytes(), **SWITCHES)
+    second = migrate(tmp_path, first.path.read_bytes(), **FLAGS)
 
     assert len(second.code.splitlines()) == len(first.code.splitlines())
     assert not second.of("npu-option", "manual")
-    assert not migrate(tmp_path, second.path.read_bytes(), no_obs=True).changed
-    assert_all_have_the_switches(run_script(second.path), tmp_path, 14)
+    assert not migrate(tmp_path, second.path.read_bytes()).changed
+    assert_all_have_the_options(run_script(second.path), tmp_path, 14)
     assert not (tmp_path / "old").exists()
     assert (tmp_path / "configs.py").read_bytes() == neighbour
 
@@ -96,24 +96,25 @@ def test_a_file_gets_the_same_result_alone_and_with_its_folder(tmp_path):
     files = {file.name: file.read_bytes() for file in (ROOT / "fixtures" / "tuning" / "sessions").glob("*.py")}
     write_project(tmp_path / "alone", files)
 
-    alone = migrate(tmp_path / "alone", files["main.py"], **SWITCHES)
-    together = migrate_project(tmp_path / "together", files, **SWITCHES)
+    alone = migrate(tmp_path / "alone", files["main.py"], **FLAGS)
+    together = migrate_project(tmp_path / "together", files, **FLAGS)
 
     assert alone.code == together["main.py"].code
     assert "force_fp16" not in together["configs.py"].code
 
 
+@pytest.mark.tensorflow
 def test_npu_run_config_gets_arguments(tmp_path):
-    first = migrate(tmp_path, NPU_ESTIMATOR, **{**SWITCHES, "profiling": "old", "precision": "force_fp32"})
+    first = migrate(tmp_path, NPU_ESTIMATOR, **{**FLAGS, "profiling": "old", "precision": "force_fp32"})
 
-    second = migrate(tmp_path, first.path.read_bytes(), **SWITCHES)
+    second = migrate(tmp_path, first.path.read_bytes(), **FLAGS)
 
-    assert_all_have_the_switches(run_script(second.path), tmp_path, 4)
+    assert_all_have_the_options(run_script(second.path), tmp_path, 4)
     assert '"old"' not in second.code
 
 
 def test_a_key_that_npu_run_config_lacks_is_a_finding(tmp_path):
-    result = migrate(tmp_path, NPU_ESTIMATOR, npu_option=("lower_functional_ops=true",), no_obs=True)
+    result = migrate(tmp_path, NPU_ESTIMATOR, npu_option=("lower_functional_ops=true",))
 
     assert "lower_functional_ops" not in result.code
     assert len(result.of("npu-option", "manual")) == 4
@@ -128,36 +129,37 @@ def test_an_npu_run_config_in_a_file_that_is_not_named_is_a_finding(tmp_path):
     assert ["settings.py" in note.message for note in result.of("npu-option", "manual")] == [True]
 
 
-def test_a_session_in_a_file_that_is_not_named_is_a_finding_until_it_has_the_switches(tmp_path):
+def test_a_session_in_a_file_that_is_not_named_is_a_finding_until_it_has_the_options(tmp_path):
     write_project(tmp_path, {"trainer.py": BY_HAND.format('op.parameter_map["aoe_mode"].s = b"2"')})
 
-    notes = {mode: migrate(tmp_path, "import trainer\n", aoe=mode, no_obs=True).of("npu-option") for mode in "12"}
+    notes = {mode: migrate(tmp_path, "import trainer\n", aoe=mode).of("npu-option") for mode in "12"}
 
     assert ["trainer.py" in note.message for note in notes["1"]] == [True]
     assert not notes["2"]
 
 
 def test_taking_all_options_out_gives_back_the_plain_migration(tmp_path):
-    plain = migrate(tmp_path, PLAIN, no_obs=True)
-    tuned = migrate(tmp_path, plain.code, precision="force_fp32", profiling="prof", aoe="2", no_obs=True)
+    plain = migrate(tmp_path, PLAIN)
+    tuned = migrate(tmp_path, plain.code, precision="force_fp32", profiling="prof", aoe="2")
 
-    undone = migrate(tmp_path, tuned.code, profiling="off", aoe="off", npu_option=("precision_mode=",), no_obs=True)
+    undone = migrate(tmp_path, tuned.code, profiling="off", aoe="off", npu_option=("precision_mode=",))
 
     assert undone.code == plain.code != tuned.code
 
 
 def test_one_run_takes_an_option_out_and_puts_another_in(tmp_path):
-    profiled = migrate(tmp_path, PLAIN, profiling="prof", no_obs=True)
+    profiled = migrate(tmp_path, PLAIN, profiling="prof", no_obs=True)  # no block to upload the folder
 
-    swapped = migrate(tmp_path, profiled.code, profiling="off", aoe="2", no_obs=True)
+    swapped = migrate(tmp_path, profiled.code, profiling="off", aoe="2")
 
-    assert swapped.code == migrate(tmp_path, PLAIN, aoe="2", no_obs=True).code
+    assert swapped.code == migrate(tmp_path, PLAIN, aoe="2").code
 
 
+@pytest.mark.tensorflow
 def test_a_new_profiling_folder_keeps_the_other_settings(tmp_path):
     options = """op.parameter_map["profiling_options"].s = b'{"output": "a", "aic_metrics": "Memory", "l2": "on"}'"""
 
-    result = migrate(tmp_path, BY_HAND.format(options), profiling="b\\c", no_obs=True)
+    result = migrate(tmp_path, BY_HAND.format(options), profiling="b\\c")
 
     (session,) = run_script(result.path).sessions
     recorded = json.loads(session.options["profiling_options"])
@@ -206,6 +208,7 @@ def test_what_is_not_the_npus_stays(tmp_path, code):
     assert not migrate(tmp_path, code, precision="force_fp32", select=("npu-option",)).changed
 
 
+@pytest.mark.tensorflow
 def test_the_gpu_branch_of_a_script_stays_off_the_npu(tmp_path):
     chooser = """
         import sys
@@ -219,7 +222,7 @@ def test_the_gpu_branch_of_a_script_stays_off_the_npu(tmp_path):
     write_project(tmp_path, {"chooser.py": chooser})
     main = "import tensorflow as tf\nimport chooser\nsess = tf.Session(config=chooser.config())\n"
 
-    result = migrate(tmp_path, main, aoe="2", no_obs=True)
+    result = migrate(tmp_path, main, aoe="2")
 
     assert run_script(result.path, "npu").sessions[0].options == {"aoe_mode": "2"}
     assert not run_script(result.path, "gpu").sessions[0].optimizers
@@ -228,12 +231,13 @@ def test_the_gpu_branch_of_a_script_stays_off_the_npu(tmp_path):
 def test_generated_code_follows_the_files_layout_and_python(tmp_path):
     code = b"import tensorflow as tf\r\ndef f():\r\n\tprint 'x'\r\n\treturn [tf.Session()]\r\n"
 
-    data = migrate(tmp_path, code, **SWITCHES).path.read_bytes()
+    data = migrate(tmp_path, code, **FLAGS).path.read_bytes()
 
     assert data.isascii() and b"\n" not in data.replace(b"\r\n", b"") and b"    " not in data
     assert b'\t\t\tcustom_op.parameter_map["aoe_mode"].s = b"2"\r\n' in data
 
 
+@pytest.mark.tensorflow
 def test_a_script_that_loads_tensorflow_late_still_does(tmp_path):
     code = "def main():\n    import tensorflow as tf\n    return [tf.Session()]\n\nmain()\n"
 
@@ -243,18 +247,19 @@ def test_a_script_that_loads_tensorflow_late_still_does(tmp_path):
     assert run_script(result.path).sessions[0].options["profiling_mode"] and (tmp_path / "prof").is_dir()
 
 
+@pytest.mark.tensorflow
 def test_a_notebook_gets_the_function_in_the_cell_of_its_imports(tmp_path):
     cells = [{"cell_type": "code", "source": [code]} for code in ("import tensorflow as tf", "s = [tf.Session()]")]
     notebook = json.dumps({"cells": cells, "metadata": {}, "nbformat": 4}, indent=1)
 
-    result = migrate_project(tmp_path, {"a.ipynb": notebook}, aoe="2", no_obs=True)["a.ipynb"]
+    result = migrate_project(tmp_path, {"a.ipynb": notebook}, aoe="2")["a.ipynb"]
 
     (tmp_path / "a.py").write_text("\n".join("".join(cell["source"]) for cell in json.loads(result.code)["cells"]))
     assert run_script(tmp_path / "a.py").sessions[0].options == {"aoe_mode": "2"}
 
 
 @pytest.mark.parametrize(
-    ("written", "switches", "cause"),
+    ("written", "flags", "cause"),
     [
         ('op.parameter_map["precision_mode_v2"].s = b"fp16"', ["--precision=force_fp32"], "cannot both be set"),
         (
@@ -271,11 +276,11 @@ def test_a_notebook_gets_the_function_in_the_cell_of_its_imports(tmp_path):
         ("NPURunConfig(iterations_per_loop=10)", ["--npu-option=mix_compile_mode=true"], "iterations_per_loop=1"),
     ],
 )
-def test_a_clash_with_the_files_own_options_leaves_it_whole(tmp_path, written, switches, cause):
+def test_a_clash_with_the_files_own_options_leaves_it_whole(tmp_path, written, flags, cause):
     write_project(tmp_path, {"main.py": BY_HAND.format(written)})
     before = (tmp_path / "main.py").read_bytes()
 
-    printed = command("main.py", "--inplace", *switches, cwd=tmp_path)
+    printed = command("main.py", "--inplace", *flags, cwd=tmp_path)
 
     assert (printed.status, (tmp_path / "main.py").read_bytes()) == (2, before)
     assert cause in " ".join(printed.errors.split())

@@ -1,4 +1,4 @@
-"""Switches that are refused before any file is read, and those that draw a warning."""
+"""Flags that are refused before any file is read, and those that give a warning."""
 
 import pytest
 from migrating import command, write_project
@@ -6,14 +6,14 @@ from migrating import command, write_project
 SCRIPT = "import tensorflow as tf\nsess = tf.Session()\n"
 
 
-def run(folder, switches):
+def run(folder, flags):
     write_project(folder, {"main.py": SCRIPT})
-    printed = command("main.py", "--inplace", *switches, cwd=folder)
+    printed = command("main.py", "--inplace", *flags, cwd=folder)
     return printed.status, " ".join(printed.errors.split()), (folder / "main.py").read_text()
 
 
 @pytest.mark.parametrize(
-    ("switches", "cause"),
+    ("flags", "cause"),
     [
         (["--precision=half"], "allow_mix_precision"),
         (["--precision=mixed_float16"], "--npu-option precision_mode_v2=mixed_float16"),
@@ -39,15 +39,15 @@ def run(folder, switches):
         *(([f"--loss-scale={scale}"], "dynamic, or a number") for scale in ("0", "0.5", "nan", "inf", "1e39", "x", "")),
     ],
 )
-def test_refused(tmp_path, switches, cause):
-    status, errors, code = run(tmp_path, switches)
+def test_refused(tmp_path, flags, cause):
+    status, errors, code = run(tmp_path, flags)
 
     assert (status, code) == (2, SCRIPT)
     assert cause in errors
 
 
 @pytest.mark.parametrize(
-    ("switches", "warning", "written"),
+    ("flags", "warning", "written"),
     [
         (["--npu-option=mix_compile_mod=true"], "Did you mean mix_compile_mode?", '["mix_compile_mod"].b = True'),
         (["--npu-option=jit_compile=false"], "r1.10.0 or later", '["jit_compile"].s = b"false"'),
@@ -57,8 +57,8 @@ def test_refused(tmp_path, switches, cause):
         (["--loss-scale=dynamic"], "older checkpoints lack", "NpuOptimizer"),
     ],
 )
-def test_written_with_a_warning(tmp_path, switches, warning, written):
-    status, errors, code = run(tmp_path, switches)
+def test_written_with_a_warning(tmp_path, flags, warning, written):
+    status, errors, code = run(tmp_path, flags)
 
     assert status == 0
     assert warning in errors

@@ -1,4 +1,4 @@
-"""The switches as `verify` sees them, and the walk-through in docs/tuning.md."""
+"""The flags as `verify` sees them, and the walk-through in docs/tuning.md."""
 
 import json
 import re
@@ -8,6 +8,8 @@ import shutil
 import pytest
 from migrating import ROOT, command
 from running import real_runtime, warm_starts
+
+pytestmark = pytest.mark.tensorflow
 
 FIXTURES = ROOT / "fixtures"
 
@@ -19,11 +21,11 @@ def run(folder, *arguments):
 
 
 @pytest.mark.parametrize("script", ["original.py", "frameworks/estimator.py", "frameworks/keras_fit.py"])
-def test_each_switch_is_in_the_recorded_config(tmp_path, script):
+def test_each_flag_is_in_the_recorded_config(tmp_path, script):
     shutil.copy(FIXTURES / "verify" / script, tmp_path / "train.py")
-    switches = "--precision force_fp32 --profiling prof --aic-metrics Memory --aoe 2 --npu-option hcom_parallel=true"
+    flags = "--precision force_fp32 --profiling prof --aic-metrics Memory --aoe 2 --npu-option hcom_parallel=true"
 
-    printed = run(tmp_path, "verify", "train.py", "--steps=2", "--format=json", *switches.split())
+    printed = run(tmp_path, "verify", "train.py", "--steps=2", "--format=json", *flags.split())
 
     report = json.loads(printed.output)
     assert report["verdict"] == "pass", report["findings"]
@@ -38,9 +40,9 @@ def test_each_switch_is_in_the_recorded_config(tmp_path, script):
 @pytest.mark.parametrize("scale", [None, "32768", "dynamic"])
 def test_loss_scale_rescues_a_net_whose_gradients_vanish(tmp_path, scale):
     shutil.copy(FIXTURES / "tuning" / "train.py", tmp_path)
-    switches = ["--precision=allow_mix_precision", *([f"--loss-scale={scale}"] if scale else [])]
+    flags = ["--precision=allow_mix_precision", *([f"--loss-scale={scale}"] if scale else [])]
 
-    report = json.loads(run(tmp_path, "verify", "train.py", "--format=json", "--steps=40", *switches).output)
+    report = json.loads(run(tmp_path, "verify", "train.py", "--format=json", "--steps=40", *flags).output)
 
     errors = [finding["rule"] for finding in report["findings"] if finding["severity"] == "error"]
     losses = report["losses"]["rounded"]["loss"]

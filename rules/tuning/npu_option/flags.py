@@ -43,20 +43,33 @@ _PROFILING_DEFAULTS = {
 }
 
 
-class Switches(NamedTuple):
+class OptionChanges(NamedTuple):
+    """The options to set or remove in every NPU config."""
+
     options: Mapping[str, Setting | None]  # None takes a key out
     profiling: Mapping[str, str]  # what --profiling changes in the JSON of profiling_options
 
+    @property
+    def added(self) -> dict[str, Setting]:
+        return {key: setting for key, setting in self.options.items() if setting}
+
+    @property
+    def removed(self) -> list[str]:
+        return [key for key, setting in self.options.items() if setting is None]
+
     def setting(self, key: str, old: object) -> Setting | None:
-        """What a key becomes. The profiler's other settings stay as they were."""
+        """Returns what a key becomes, given its old value. The profiler's other settings stay as they were."""
         if key == "profiling_options" and self.profiling:
             return Setting("s", _profiling_json(self.profiling, old))
         return self.options[key]
 
     def describe(self) -> str:
-        kept = [key for key, setting in self.options.items() if setting]
-        gone = [key for key in self.options if key not in kept]
-        parts = [f"{verb} {', '.join(keys)}" for verb, keys in (("gets", kept), ("loses", gone)) if keys]
+        """Returns words such as "gets aoe_mode and loses profiling_mode"."""
+        parts = []
+        if self.added:
+            parts.append(f"gets {', '.join(self.added)}")
+        if self.removed:
+            parts.append(f"loses {', '.join(self.removed)}")
         return " and ".join(parts)
 
 
@@ -67,7 +80,7 @@ def _profiling_json(changes: Mapping[str, str], old: object) -> str:
 
 
 def folder_of(key: str, value: object) -> str | None:
-    """The folder that must exist for an option to work."""
+    """Returns the local folder that must exist for an option to work."""
     if key == "profiling_options":
         value = profiling_options(value).get("output")
     elif key not in ("dump_path", "work_path"):
@@ -75,13 +88,18 @@ def folder_of(key: str, value: object) -> str | None:
     return value if isinstance(value, str) and value.strip("./") and "://" not in value else None
 
 
+def has_option_flags(settings: Settings) -> bool:
+    texts = (settings.precision, settings.profiling, settings.aic_metrics, settings.aoe, *settings.npu_option)
+    return any(text is not None for text in texts)
+
+
 @cache
-def switches_from(settings: Settings) -> Switches:
+def changes_from(settings: Settings) -> OptionChanges:
     """Raises `NpumigrateError` for what the adapter would reject."""
     profiling = _profiling(settings)
     options: dict[str, Setting | None] = {}
     flags: dict[str, str] = {}
-    for flag, key, text in _requests(settings, profiling):
+    for flag, key, text in _keys_and_values(settings, profiling):
         try:
             setting = npu_options.parse_setting(key, text) if text else None
         except NpumigrateError as error:
@@ -90,21 +108,27 @@ def switches_from(settings: Settings) -> Switches:
             both = flag if flags[key] == flag else f"{flags[key]} and {flag}"
             raise NpumigrateError(f"{both}: {key} is given two different values")
         flags[key] = flag
-    for problem in npu_options.check_combination({key: item.value for key, item in options.items() if item}):
+    changes = OptionChanges(options, profiling)
+    for problem in npu_options.check_combination({key: setting.value for key, setting in changes.added.items()}):
         raise NpumigrateError(f"{problem.message}. Options that depend on each other go in one command.")
-    return Switches(options, profiling)
+    return changes
 
 
-def _requests(settings: Settings, profiling: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
-    """Each flag with a key that it sets, and the text of the value: empty to take the key out."""
-    for flag, key, text in (("--precision", "precision_mode", settings.precision), ("--aoe", "aoe_mode", settings.aoe)):
+def _keys_and_values(settings: Settings, profiling: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
+    """Yields each flag with a key that it sets, and the text of the value. An empty text removes the key."""
+    for flag, text in (("--precision", settings.precision), ("--aoe", settings.aoe)):
         if text == "":
             raise NpumigrateError(f"{flag} needs a mode")
-        if text is not None:
-            yield flag, key, "" if flag == "--aoe" and is_off(text) else text
-    if settings.profiling is not None:
-        yield "--profiling", "profiling_options", _profiling_json(profiling, None) if profiling else ""
-        yield "--profiling", "profiling_mode", "true" if profiling else ""
+    if settings.precision is not None:
+        yield "--precision", "precision_mode", settings.precision
+    if settings.aoe is not None:
+        yield "--aoe", "aoe_mode", "" if is_off(settings.aoe) else settings.aoe
+    if profiling:
+        yield "--profiling", "profiling_options", _profiling_json(profiling, None)
+        yield "--profiling", "profiling_mode", "true"
+    elif settings.profiling is not None:
+        yield "--profiling", "profiling_options", ""
+        yield "--profiling", "profiling_mode", ""
     for item in settings.npu_option:
         key, equals, text = item.partition("=")
         if not equals or not re.fullmatch(r"[A-Za-z_][\w.]*", key.strip(), re.ASCII):
@@ -120,11 +144,21 @@ def _other_precision_key(key: str, text: str) -> str:
 
 
 def _profiling(settings: Settings) -> dict[str, str]:
+    """Returns what the flags change in the profiler's settings: nothing if it is off."""
     folder, metrics = settings.profiling, settings.aic_metrics
     if folder is None and metrics is not None:
         raise NpumigrateError("--aic-metrics needs --profiling DIR")
     if folder is None or is_off(folder):
         return {}
+    _check_profiling_folder(folder)
+    profiling = {"output": folder.replace("\\", "/")}
+    if metrics is not None:
+        _check_metrics(metrics)
+        profiling["aic_metrics"] = metrics
+    return profiling
+
+
+def _check_profiling_folder(folder: str) -> None:
     if folder.startswith("-") or folder.lower() in _ON:
         raise NpumigrateError(
             f"--profiling needs the name of a folder, such as prof, or off, not {folder!r}. "
@@ -138,36 +172,36 @@ def _profiling(settings: Settings) -> dict[str, str]:
         )
     if re.match(r"~|[A-Za-z]:[\\/]", folder):
         raise NpumigrateError(f"--profiling needs a path on the Linux machine that trains, such as prof, not {folder}")
-    if metrics is not None and metrics not in _METRICS and not re.fullmatch(_CUSTOM_METRICS, metrics):
+
+
+def _check_metrics(metrics: str) -> None:
+    if metrics not in _METRICS and not re.fullmatch(_CUSTOM_METRICS, metrics):
         raise NpumigrateError(
             f"--aic-metrics must be one of {', '.join(_METRICS)}, or Custom: with up to 8 registers, not {metrics!r}"
         )
-    return {"output": folder.replace("\\", "/"), **({"aic_metrics": metrics} if metrics else {})}
 
 
-def warnings_about(switches: Switches) -> Iterator[str]:
-    for key, setting in switches.options.items():
-        if setting is None:
-            continue
+def warnings_about(changes: OptionChanges) -> Iterator[str]:
+    for key, setting in changes.added.items():
         if problem := npu_options.check_setting(key, setting):
             yield problem.message
         elif (option := npu_options.known_options()[key]).deprecated:
             yield f"{key} is deprecated in the NPU adapter."
         elif option.since:
             yield f"{key} needs npu_bridge {option.since} or later."
-    if switches.options.get("auto_tune_mode"):
-        yield "Newer adapters do not read auto_tune_mode. Its successor is --aoe 2."
-    if switches.options.get("use_off_line") == Setting("b", False):
+    if changes.options.get("auto_tune_mode"):
+        yield "Newer adapters do not read auto_tune_mode. Use --aoe 2 instead."
+    if changes.options.get("use_off_line") == Setting("b", False):
         yield "use_off_line=false keeps the whole graph off the NPU."
-    loop = switches.options.get("iterations_per_loop")
+    loop = changes.options.get("iterations_per_loop")
     if loop and loop.value > 1:
         yield "Outside NPUEstimator, iterations_per_loop also needs the train op passed to set_iteration_per_loop()."
-    if (folder := switches.profiling.get("output")) and is_shared(folder):
+    if (folder := changes.profiling.get("output")) and is_shared(folder):
         yield (
             f"The profiler's data will not go to OBS, because the folder {folder!r} holds other files too. "
             "Give it one of its own, such as --profiling prof."
         )
-    if warning := metrics_warning(switches.profiling):
+    if warning := metrics_warning(changes.profiling):
         yield warning
 
 
