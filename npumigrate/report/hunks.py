@@ -50,11 +50,9 @@ def _next_matches(old: Sequence[AnyStr], new: Sequence[AnyStr], at_old: int, at_
     size = _WINDOW_LINES
     while True:
         matcher = SequenceMatcher(None, old[at_old : at_old + size], new[at_new : at_new + size])
-        matches = [
-            (at_old + block.a + index, at_new + block.b + index)
-            for block in matcher.get_matching_blocks()
-            for index in range(block.size)
-        ]
+        matches: list[tuple[int, int]] = []
+        for in_old, in_new, length in matcher.get_matching_blocks():
+            matches += [(at_old + in_old + index, at_new + in_new + index) for index in range(length)]
         if at_old + size >= len(old) and at_new + size >= len(new):
             return [*matches, (len(old), len(new))]
         if len(matches) >= _CONVINCING_MATCHES:
