@@ -5,47 +5,79 @@ from __future__ import annotations
 import ast
 import re
 
-from npumigrate.frameworks.configs import _DEVICE_WORDS, _NPU_WORDS, _OTHER_DEVICE_WORDS, _words, has_npu_code
+from npumigrate.frameworks.configs.state import has_npu_code
+from npumigrate.frameworks.devices import DEVICE_WORDS, NPU_WORDS, OTHER_DEVICE_WORDS, condition_words
+from npumigrate.semantics.caching import per_module
 from npumigrate.semantics.module import Module
-from npumigrate.semantics.signatures import dotted
+from npumigrate.semantics.signatures import dotted, last_name
+
+# Matches npu_ops and NPURunConfig, but not input.
+_NPU_IN_NAME = re.compile(r"(?i)(?<![a-z])npu")
+_FALSE_VALUES = (False, None, "False", "false", "0")
 
 
 def is_for_another_device(module: Module, node: ast.AST) -> bool:
-    """Whether a migrated file reaches a node only when it is told to use a GPU or CPU instead of the NPU."""
-    if not has_npu_code(module):
+    """Returns whether a migrated file reaches a node only when it is told not to use the NPU.
+
+    That is true of the last line here:
+
+        if FLAGS.chip == "npu":
+            sess = tf.Session(config=npu_config_proto())
+        else:
+            sess = tf.Session()
+    """
+    is_excluded = any(_excludes_npu(module, branch, side) for branch, side in module.branches(node))
+    return is_excluded and has_npu_code(module)
+
+
+def _excludes_npu(module: Module, branch: ast.If | ast.IfExp, is_true_side: bool) -> bool:
+    words = condition_words(branch.test)
+    is_named_device = is_true_side != _is_negated(branch.test)
+    if words & NPU_WORDS:
+        return not is_named_device
+    if not words & DEVICE_WORDS:
         return False
-    for branch, side in module.branches(node):
-        words = _words(branch.test)
-        holds = side != _is_negated(branch.test)
-        if words & _NPU_WORDS:
-            if not holds:
-                return True
-        elif words & _DEVICE_WORDS:
-            other = branch.orelse if side else branch.body
-            if _holds_npu_code(module, other if isinstance(other, list) else [other]):
-                return True
-            if holds and words & _OTHER_DEVICE_WORDS and _chooses_npu_elsewhere(module, branch.test):
-                return True
-    return False
+    if (branch, not is_true_side) in _sides_with_npu_code(module):
+        return True
+    return is_named_device and bool(words & OTHER_DEVICE_WORDS) and _is_also_compared_with_npu(module, branch.test)
 
 
-def _holds_npu_code(module: Module, nodes: list[ast.stmt] | list[ast.expr]) -> bool:
-    return any(re.search(r"(?i)(?<![a-z])npu", module.source.code(node)) for node in nodes)
+@per_module
+def _sides_with_npu_code(module: Module) -> set[tuple[ast.If | ast.IfExp, bool]]:
+    """Returns each side of a condition that holds a name, an import or a one-word string with "npu" in it."""
+    kinds = (ast.Name, ast.Attribute, ast.keyword, ast.alias, ast.Constant)
+    nodes = [node for kind in kinds for node in module.nodes(kind) if _NPU_IN_NAME.search(_spelling(module, node))]
+    return {side for node in nodes for side in module.branches(node)}
 
 
-def _chooses_npu_elsewhere(module: Module, test: ast.expr) -> bool:
-    """`if chip == "gpu"`, in a file that also asks `if chip == "npu"`."""
-    subject = dotted(test.left) if isinstance(test, ast.Compare) else None
-    return subject is not None and any(
-        dotted(other.left) == subject and _words(other) & _NPU_WORDS for other in module.nodes(ast.Compare)
-    )
+def _spelling(module: Module, node: ast.AST) -> str:
+    if isinstance(node, ast.Constant):
+        # "NpuOptimizer" and "/device:NPU:0" are code. A sentence for the user is not.
+        return node.value if isinstance(node.value, str) and " " not in node.value else ""
+    if isinstance(node, ast.alias):
+        return module.import_target(node)
+    if isinstance(node, ast.keyword):
+        return node.arg or ""
+    return last_name(node) or ""
+
+
+def _is_also_compared_with_npu(module: Module, test: ast.expr) -> bool:
+    """Returns True for `chip == "gpu"` in a file that also asks `chip == "npu"`."""
+    return isinstance(test, ast.Compare) and dotted(test.left) in _names_compared_with_npu(module)
+
+
+@per_module
+def _names_compared_with_npu(module: Module) -> set[str]:
+    tests = [test for test in module.nodes(ast.Compare) if condition_words(test) & NPU_WORDS]
+    return {name for test in tests if (name := dotted(test.left))}
 
 
 def _is_negated(test: ast.expr) -> bool:
+    """Returns True for `not use_npu`, `chip != "npu"` and `use_npu == False`."""
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         return not _is_negated(test.operand)
     if not isinstance(test, ast.Compare):
         return False
     right = test.comparators[0]
-    is_false = isinstance(right, ast.Constant) and right.value in (False, None, "False", "false", "0")
-    return isinstance(test.ops[0], ast.NotEq | ast.NotIn | ast.IsNot) != is_false
+    is_compared_with_false = isinstance(right, ast.Constant) and right.value in _FALSE_VALUES
+    return isinstance(test.ops[0], ast.NotEq | ast.NotIn | ast.IsNot) != is_compared_with_false

@@ -3,28 +3,15 @@
 from __future__ import annotations
 
 import ast
-from typing import NamedTuple
 
-from npumigrate.semantics.module import Module, per_module
+from npumigrate.frameworks.configs.sites import ConfigSite, Family, Receiver
+from npumigrate.semantics.arguments import Slot
+from npumigrate.semantics.caching import per_module
+from npumigrate.semantics.module import Module
 from npumigrate.semantics.scopes import start_of
 from npumigrate.semantics.values import Value
 
-
-class Kind(NamedTuple):
-    family: str  # "core", "learn" and "tpu" each need their own RunConfig class; "npu" is NPUEstimator
-    title: str
-    position: int | None  # None where it is not known
-    keyword: str = "config"
-    is_last: bool = False
-
-
-class EstimatorSite(NamedTuple):
-    call: ast.Call
-    kind: Kind
-    is_sure: bool = True  # False if the callee is something else on some paths
-
-
-# Where `config` stands in each signature of TensorFlow 1.15.
+# The position of `config` in each signature of TensorFlow 1.15, or None where it is not known.
 _CORE = {
     "ARRegressor": 12, "BaselineClassifier": 5, "BaselineEstimator": 3, "BaselineRegressor": 4,
     "BoostedTreesClassifier": 13, "BoostedTreesEstimator": 12, "BoostedTreesRegressor": 12,
@@ -48,51 +35,71 @@ _LEARN_ELSEWHERE = {
     "GradientBoostedDecisionTreeRegressor": None, "KernelLinearClassifier": 6, "MultiForestMultiHeadEstimator": 5,
     "SDCALinearRegressor": 7, "SDCALogisticClassifier": 7, "TensorForestEstimator": 5, "WALSMatrixFactorization": 15,
 }  # fmt: skip
-_OWN_FAMILY = {"TPUEstimator": ("tpu", 2), "NPUEstimator": ("npu", 2), "model_to_npu_estimator": ("npu", 5)}
-TITLES = frozenset((*_CORE, *_LEARN, *_LEARN_ELSEWHERE, *_OWN_FAMILY))
+_TPU = {"TPUEstimator": 2}
+_NPU = {"NPUEstimator": 2, "model_to_npu_estimator": 5}
+ESTIMATOR_TITLES = frozenset((*_CORE, *_LEARN, *_LEARN_ELSEWHERE, *_TPU, *_NPU))
 _PACKAGES = ("tensorflow.", "tensorflow_estimator.", "tensorflow_gan.", "npu_bridge.")
 
 
-def kind_named(name: str) -> Kind | None:
-    """For the canonical name of a class or function, or of an `__init__`."""
-    unbound = name.endswith(".__init__") and not name.endswith("().__init__")
+def estimator_named(name: str) -> Receiver | None:
+    """Returns the Estimator with this canonical name, which may also be that of its `__init__`."""
     home, _, title = name.removesuffix("().__init__").removesuffix(".__init__").rpartition(".")
-    if title not in TITLES or not name.startswith(_PACKAGES) or "(" in home:
+    if title not in ESTIMATOR_TITLES or not name.startswith(_PACKAGES) or "(" in home:
         return None
-    position: int | None
-    if title in _OWN_FAMILY:
-        family, position = _OWN_FAMILY[title]
+    is_in_learn = home.startswith("tensorflow.contrib.learn")
+    if title in _TPU:
+        receiver = Receiver(Family.TPU_ESTIMATOR, title, Slot("config", _TPU[title]))
+    elif title in _NPU:
+        receiver = Receiver(Family.NPU_ESTIMATOR, title, Slot("config", _NPU[title]))
     elif title in _LEARN_ELSEWHERE:
-        family, position = "learn", _LEARN_ELSEWHERE[title]
+        receiver = Receiver(Family.LEARN_ESTIMATOR, title, Slot("config", _LEARN_ELSEWHERE[title]))
+    elif is_in_learn and title in _LEARN:
+        receiver = Receiver(Family.LEARN_ESTIMATOR, title, Slot("config", _LEARN[title]))
+    elif not is_in_learn and title in _CORE:
+        receiver = Receiver(Family.ESTIMATOR, title, Slot("config", _CORE[title]))
     else:
-        family, table = ("learn", _LEARN) if home.startswith("tensorflow.contrib.learn") else ("core", _CORE)
-        if title not in table:
-            return None
-        position = table[title]
-    return Kind(family, title, None if position is None else position + unbound)
+        return None
+    passes_self = name.endswith(".__init__") and not name.endswith("().__init__")
+    return receiver.with_explicit_self() if passes_self else receiver
 
 
 @per_module
-def estimator_sites(module: Module) -> list[EstimatorSite]:
-    """Also `super().__init__` in a subclass, and the calls of subclasses that leave `__init__` to TensorFlow."""
-    calls = {call for name, found in module.library_calls.items() if kind_named(name) for call in found}
+def estimator_sites(module: Module) -> list[ConfigSite]:
+    """Returns the calls that build an Estimator.
+
+    They include `super().__init__` in a subclass, and calls of subclasses that leave `__init__` to TensorFlow.
+    """
+    calls = {call for name, found in module.library_calls.items() if estimator_named(name) for call in found}
     calls.update(module.class_calls)
-    sites = []
-    for call in sorted(calls, key=start_of):
-        callees = [(value, _kind_of(value)) for value in module.values(call.func) if not value.is_none]
-        kinds = [kind for value, kind in callees if kind or not value.is_guess]
-        known = [kind for kind in kinds if kind]
-        if known:
-            first = next((kind for kind in known if kind.family == "npu"), known[0])
-            sites.append(EstimatorSite(call, first, all(kind and _agree(call, kind, first) for kind in kinds)))
-    return sites
+    return [site for call in sorted(calls, key=start_of) if (site := _site(module, call))]
 
 
-def _agree(call: ast.Call, one: Kind, other: Kind) -> bool:
-    """Whether one edit suits a call of either."""
-    is_by_keyword = all(kind.position is None or kind.position >= len(call.args) for kind in (one, other))
-    return one.family == other.family and (one.position == other.position or is_by_keyword)
+def _site(module: Module, call: ast.Call) -> ConfigSite | None:
+    receivers = []
+    may_be_something_else = False
+    for callee in module.values(call.func):
+        if receiver := _estimator_of(callee):
+            receivers.append(receiver)
+        elif not callee.is_none and not callee.is_guess:
+            may_be_something_else = True
+    if not receivers:
+        return None
+    # A call that may build an NPUEstimator is left alone, so that one wins.
+    npu_estimators = [receiver for receiver in receivers if receiver.family is Family.NPU_ESTIMATOR]
+    first = (npu_estimators or receivers)[0]
+    is_sure = not may_be_something_else and all(_take_same_edit(call, receiver, first) for receiver in receivers)
+    return ConfigSite(module, call, first.family, first.title, first.slot, is_sure)
 
 
-def _kind_of(callee: Value) -> Kind | None:
-    return next(filter(None, map(kind_named, callee.called_names())), None)
+def _take_same_edit(call: ast.Call, one: Receiver, other: Receiver) -> bool:
+    """Returns whether one edit of a call is right for both Estimators."""
+    positions = {one.slot.position, other.slot.position}
+    is_by_keyword = all(position is None or position >= len(call.args) for position in positions)
+    return one.family is other.family and (len(positions) == 1 or is_by_keyword)
+
+
+def _estimator_of(callee: Value) -> Receiver | None:
+    for name in callee.called_names():
+        if receiver := estimator_named(name):
+            return receiver
+    return None

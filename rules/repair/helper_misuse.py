@@ -1,6 +1,6 @@
 """Find calls of npu_bridge's helpers that do not do what they seem to.
 
-Three are mended. `npu_config_proto(config=...)` is a TypeError, since the keyword is `config_proto`.
+Three are fixed. `npu_config_proto(config=...)` is a TypeError, since the keyword is `config_proto`.
 `npu_hooks_append` and `npu_callbacks_append` throw away a tuple, so it becomes a list. `npu_ops.dropout` has no
 `rate`, so `rate=r` becomes `keep_prob=1.0 - r`.
 
@@ -15,12 +15,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import CONFIG_HELPER
-from npumigrate.frameworks.npu_settings import constant
+from npumigrate.frameworks.configs.helpers import helper_calls
+from npumigrate.frameworks.configs.options import constant
+from npumigrate.frameworks.npu_names import CONFIG_HELPER, LIST_HELPERS, short_name
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.signatures import argument
-
-from ..tuning._npu_ops import rate_to_keep_prob
 
 PHASE = Phase.NORMALISE
 EXAMPLE = """\
@@ -30,41 +29,32 @@ hidden = npu_ops.dropout(hidden, rate=0.1)
 hooks = npu_hooks_append((stop, log))
 """
 
-_LISTS = {"npu_bridge.npu_hooks_append": "hooks_list", "npu_bridge.npu_callbacks_append": "callbacks_list"}
 _LEAST_KEPT = 0.3
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    if "npu_" in module.source.text or "LossScaleManager" in module.source.text:
-        yield from _config_keywords(module)
-        yield from _discarded_tuples(module)
-        yield from _drop_rates(module)
-        yield from _dependent_managers(module)
+    yield from _config_keywords(module)
+    yield from _discarded_tuples(module)
+    yield from _drop_rates(module)
+    yield from _dependent_managers(module)
 
 
 def _config_keywords(module: Module) -> Iterator[Finding]:
-    for call in module.calls_to({CONFIG_HELPER}):
-        if (given := argument(call, "config")) and not argument(call, "config_proto", 0):
-            fix = Fix(module).name_argument(call, given, "config_proto")
-            yield Finding(call, "The keyword of npu_config_proto is config_proto: config is a TypeError.", fix)
+    for helper in helper_calls(module, {CONFIG_HELPER}):
+        misnamed = argument(helper.call, "config")
+        if misnamed and not helper.given:
+            fix = Fix(module).name_argument(helper.call, misnamed, "config_proto")
+            yield Finding(helper.call, "The keyword of npu_config_proto is config_proto: config is a TypeError.", fix)
 
 
 def _discarded_tuples(module: Module) -> Iterator[Finding]:
-    for name, keyword in _LISTS.items():
+    for name, keyword in LIST_HELPERS.items():
         for call in module.calls_to({name}):
             given = argument(call, keyword, 0)
-            origins = [value.node for value in module.values(given)] if given else []
-            if given and origins and all(isinstance(node, ast.Tuple) and node.elts for node in origins):
-                message = f"{name.rpartition('.')[2]} throws away a tuple and all that is in it. It needs a list."
-                yield Finding(call, message, None if module.bindings("list", call) else _as_list(module, given))
-
-
-def _as_list(module: Module, given: ast.expr) -> Fix:
-    if not isinstance(given, ast.Tuple):
-        return Fix(module).wrap(given, "list(", ")")
-    start, end = module.source.span(given)
-    has_comma = module.source.code(given).endswith(",)")
-    return Fix(module).replace_span(start, start + 1, "[").replace_span(end - 1 - has_comma, end, "]")
+            if given and all(isinstance(value.node, ast.Tuple) and value.node.elts for value in module.values(given)):
+                message = f"{short_name(name)} throws away a tuple and all that is in it. It needs a list."
+                is_list_redefined = bool(module.bindings("list", call))
+                yield Finding(call, message, None if is_list_redefined else Fix(module).as_list(given))
 
 
 def _drop_rates(module: Module) -> Iterator[Finding]:
@@ -72,7 +62,8 @@ def _drop_rates(module: Module) -> Iterator[Finding]:
         rate, kept = argument(call, "rate"), argument(call, "keep_prob", 1)
         share = constant(module, kept) if kept else None
         if rate and not kept:
-            fix = rate_to_keep_prob(Fix(module), call, rate)
+            # 1.0 makes it a float even where the rate is the integer 0.
+            fix = Fix(module).name_argument(call, rate, "keep_prob").wrap(rate, "1.0 - ")
             yield Finding(call, "npu_ops.dropout has no rate: it takes the share of values to keep.", fix)
         elif isinstance(share, float) and share < _LEAST_KEPT:
             yield Finding(
@@ -99,4 +90,5 @@ def _dependent_managers(module: Module) -> Iterator[Finding]:
 def _adds_dependencies(module: Module, scope: ast.expr) -> bool:
     if not isinstance(scope, ast.Call) or module.resolve(scope.func) != "tensorflow.control_dependencies":
         return False
+    # control_dependencies(None) clears the dependencies.
     return not isinstance(argument(scope, "control_inputs", 0), ast.Constant)

@@ -2,7 +2,7 @@
 
 Huawei's guide asks for this Grappler pass to be off, and `npu_config_proto` turns it off only when it adds the
 NpuOptimizer itself. The line is not added for you: many ports work without it, and the same guide knows of a
-TensorFlow crash that is cured by leaving the pass on.
+TensorFlow crash that goes away when the pass is left on.
 """
 
 # Source: https://github.com/hicann/tensorflow, docs/zh/tfadapter_1/migration/faq/
@@ -11,11 +11,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from npumigrate.frameworks.npu_settings import run_configs
+from npumigrate.frameworks.configs.fields import MEMORY_OPTIMIZATION, grappler_stores
+from npumigrate.frameworks.configs.options import run_configs
+from npumigrate.frameworks.configs.usage import files_with_access, used_entries
 from npumigrate.rule_api import Finding, Module, Phase, Settings
-from npumigrate.semantics.mentions import relatives
-
-from ._hand_configs import may_leave_file, switches_of, used_entries
 
 PHASE = Phase.CHECK
 EXAMPLE = """\
@@ -30,9 +29,10 @@ sess = tf.Session(config=npu_config_proto(config))
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     for entry in used_entries(module):
-        users = relatives(module) if may_leave_file(module, entry) else [module]
+        if grappler_stores(module, entry, MEMORY_OPTIMIZATION):
+            continue
         # NPUEstimator lists Grappler's passes itself.
-        if not switches_of(module, entry, "memory_optimization") and not any(map(run_configs, users)):
+        if not any(map(run_configs, files_with_access(module, entry))):
             yield Finding(
                 entry.add,
                 "This NPU config leaves memory_optimization on, and Huawei's guide asks for it to be off. "

@@ -8,17 +8,20 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 
-from npumigrate.frameworks.configs import (
+from npumigrate.frameworks.configs.entries import (
     OPTIMIZER_NAME,
-    config_origins,
     entry_names,
-    identity,
     npu_entries,
     optimizer_adds,
+    optimizer_list,
 )
-from npumigrate.frameworks.npu_settings import constant
-from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, per_module
+from npumigrate.frameworks.configs.options import constant
+from npumigrate.frameworks.configs.origins import ConfigId, config_ids
+from npumigrate.frameworks.configs.usage import assigned_variable
+from npumigrate.frameworks.npu_options import known_options
+from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, Value, per_module
 from npumigrate.semantics.mentions import readers
 
 # Before the rules that look for the entry by its name.
@@ -33,65 +36,63 @@ custom_op.name = "NPUOptimizer"
 sess = tf.Session(config=npu_config_proto(config))
 """
 
+# How similar the letters after "npu" must be to "optimizer".
+_LEAST_SIMILARITY = 0.75
+
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    seen = set()
+    reported = set()
     for add in optimizer_adds(module):
         names = entry_names(module, add)
-        for value in (value for name in names for value in module.values(name)):
+        values = [value for name in names for value in module.values(name)]
+        for value in values:
             text = constant(value.module, value.node) if isinstance(value.node, ast.Constant) else None
-            if isinstance(text, str) and _is_misspelt(text) and value.node not in seen:
-                seen.add(value.node)
-                yield _renamed(module, add, value.node if value.module is module else None, text)
+            if isinstance(text, str) and _is_misspelt(text) and value.node not in reported:
+                reported.add(value.node)
+                yield _corrected_name(module, add, value, text)
         if not names and not add.keywords:
-            yield from _nameless(module, add)
+            yield from _missing_name(module, add)
 
 
 def _is_misspelt(text: str) -> bool:
+    """Returns True for "NPUOptimizer", "npu_optimiser" and "NupOptimizer"."""
     if text == OPTIMIZER_NAME:
         return False
-    from difflib import SequenceMatcher
-
     letters = "".join(filter(str.isalpha, text.lower()))
-    is_near = SequenceMatcher(None, letters[3:], "optimizer").ratio() >= 0.75
-    return is_near and sorted(letters[:3]) == sorted("npu")
+    prefix, rest = letters[: len("npu")], letters[len("npu") :]
+    return sorted(prefix) == sorted("npu") and SequenceMatcher(None, rest, "optimizer").ratio() >= _LEAST_SIMILARITY
 
 
-def _renamed(module: Module, add: ast.Call, literal: ast.AST | None, text: str) -> Finding:
+def _corrected_name(module: Module, add: ast.Call, name: Value, text: str) -> Finding:
     message = f"The entry's name must be {OPTIMIZER_NAME}: as {text!r} it leaves the graph on the CPU."
-    if literal is None:
+    if name.module is not module or not isinstance(name.node, ast.Constant):
         return Finding(add, message)
-    quote = "'" if module.source.code(literal).endswith("'") else '"'
-    return Finding(literal, message, Fix(module).replace(literal, quote + OPTIMIZER_NAME + quote))
+    quote = "'" if module.source.code(name.node).endswith("'") else '"'
+    return Finding(name.node, message, Fix(module).replace(name.node, quote + OPTIMIZER_NAME + quote))
 
 
-def _nameless(module: Module, add: ast.Call) -> Iterator[Finding]:
-    statement = module.parent(add)
-    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
-    if not (isinstance(statement, ast.Assign) and isinstance(target, ast.Name) and isinstance(add.func, ast.Attribute)):
+def _missing_name(module: Module, add: ast.Call) -> Iterator[Finding]:
+    variable = assigned_variable(module, add)
+    if variable is None:
         return
-    uses = [module.parent(read) for read in readers(module, target.id, target)]
-    # Code that is handed the entry may name it.
+    uses = [module.parent(read) for read in readers(module, variable.id, variable)]
+    # Any other use may pass the entry to code that names it.
     if not all(isinstance(use, ast.Attribute) and use.attr == "parameter_map" for use in uses):
         return
-    configs = set(map(identity, config_origins(module, add.func.value)))
-    has_another = not configs.isdisjoint(_npu_configs(module))
-    if has_another or not _sets_npu_option(module, uses):
-        lost = "its options go unread. Set them on the NpuOptimizer entry" if uses else "it does nothing. Remove it"
-        if has_another or not uses:
-            yield Finding(add, f"This optimizer entry has no name, so {lost}.", advice=True)
-    else:
-        fix = Fix(module).insert_after(statement, [f'{target.id}.name = "{OPTIMIZER_NAME}"'])
+    if not uses:
+        yield Finding(add, "This optimizer entry has no name, so it does nothing. Remove it.", advice=True)
+    elif config_ids(module, [optimizer_list(add)]) & _configs_with_entry(module):
+        message = "This optimizer entry has no name, so its options go unread. Set them on the NpuOptimizer entry."
+        yield Finding(add, message, advice=True)
+    elif any(_is_npu_option(module, module.parent(use)) for use in uses):
+        fix = Fix(module).insert_after(module.statement(add), [f'{variable.id}.name = "{OPTIMIZER_NAME}"'])
         yield Finding(add, f"This entry sets NPU options, which are read only under the name {OPTIMIZER_NAME}.", fix)
 
 
 @per_module
-def _npu_configs(module: Module) -> set[tuple[object, ...]]:
-    return {identity(config) for entry in npu_entries(module) for config in entry.configs}
+def _configs_with_entry(module: Module) -> set[ConfigId]:
+    return {config for entry in npu_entries(module) for config in entry.config_ids}
 
 
-def _sets_npu_option(module: Module, maps: list[ast.AST]) -> bool:
-    from npumigrate.frameworks.npu_options import known_options
-
-    items = (module.parent(node) for node in maps)
-    return any(isinstance(item, ast.Subscript) and constant(module, item.slice) in known_options() for item in items)
+def _is_npu_option(module: Module, lookup: ast.AST) -> bool:
+    return isinstance(lookup, ast.Subscript) and constant(module, lookup.slice) in known_options()

@@ -11,8 +11,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from npumigrate.frameworks.configs import CONFIG_HELPER, Entry, entry_names, identity, npu_entries
+from npumigrate.frameworks.configs.entries import OptimizerEntry, entry_names, npu_entries, optimizer_list
+from npumigrate.frameworks.configs.origins import ConfigId, is_made_by
+from npumigrate.frameworks.configs.usage import all_arguments, assigned_variable
+from npumigrate.frameworks.npu_names import CONFIG_HELPER
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.bindings import always_precedes
 from npumigrate.semantics.scopes import end_of, start_of
@@ -33,72 +37,82 @@ sess = tf.Session(config=npu_config_proto(config))
 """
 
 _WHY = "This config has an NpuOptimizer entry already, and a second one resets its options."
-_MOST_ENTRIES = 16
+
+
+class _Target(NamedTuple):
+    """Entries with equal targets go into the same config object."""
+
+    configs: frozenset[ConfigId]
+    function: ast.AST | None
+    spelling: str | None  # only where there are several possible configs
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    earlier: dict[frozenset[tuple[object, ...]], list[Entry]] = {}
+    # The first entry of each target, and those that repeat it. An entry that does not repeat it takes its place.
+    first_adds: dict[_Target, ast.Call] = {}
+    same_entry: dict[ast.Call, set[ast.AST]] = {}
     for entry in npu_entries(module):
-        others = earlier.setdefault(frozenset(map(identity, entry.configs)), [])
-        first = next((other for other in others[:_MOST_ENTRIES] if _comes_before(module, other, entry)), None)
-        if first:
-            yield _merged(module, first.add, entry.add, [other.add for other in others])
-        elif all(config.name == f"{CONFIG_HELPER}()" for config in entry.configs):
+        target = _target_of(module, entry)
+        first = first_adds.get(target)
+        if first and end_of(first) <= start_of(entry.add) and always_precedes(module, first, entry.add):
+            yield _merged(module, first, entry.add, same_entry[first])
+            same_entry[first].add(entry.add)
+            continue
+        first_adds[target] = entry.add
+        same_entry[entry.add] = {entry.add}
+        if all(is_made_by(config, CONFIG_HELPER) for config in entry.configs):
             yield _after_helper(module, entry)
-        others.append(entry)
 
 
-def _after_helper(module: Module, entry: Entry) -> Finding:
+def _target_of(module: Module, entry: OptimizerEntry) -> _Target:
+    spelling = ast.dump(entry.add.func) if len(entry.configs) > 1 else None
+    return _Target(entry.config_ids, module.function(entry.add), spelling)
+
+
+def _after_helper(module: Module, entry: OptimizerEntry) -> Finding:
+    """Handles an entry that is added to the result of `npu_config_proto()`, which has one already."""
     add = entry.add
-    is_plain = _variable(module, add) and not (add.args or add.keywords)
-    if is_plain and isinstance(add.func, ast.Attribute) and all(_starts_empty(config.node) for config in entry.configs):
-        fix = Fix(module).replace(add, f"{module.source.code(add.func.value)}[0]")
+    is_plain = assigned_variable(module, add) is not None and not all_arguments(add)
+    if is_plain and all(_starts_empty(config.node) for config in entry.configs):
+        fix = Fix(module).replace(add, optimizer_list(add), "[0]")
         return Finding(add, f"{_WHY} This line now takes the one that npu_config_proto() made.", fix)
     remedy = "Call npu_config_proto() after this entry is complete: it adds none to a config that has one."
     return Finding(add, f"{_WHY} {remedy}", advice=True)
 
 
 def _starts_empty(helper: ast.AST) -> bool:
-    """Whether npu_config_proto is seen to get a config with no entries, so that its own comes first."""
+    """Returns whether npu_config_proto is seen to get a config with no entries, so that its own comes first."""
     given = argument(helper, "config_proto", 0) if isinstance(helper, ast.Call) else None
     if isinstance(given, ast.Call) and last_name(given.func) == "ConfigProto":
         return not (argument(given, "graph_options") or may_hide(given))
     return given is None
 
 
-def _comes_before(module: Module, first: Entry, second: Entry) -> bool:
-    if module.function(first.add) is not module.function(second.add) or end_of(first.add) > start_of(second.add):
-        return False
-    is_one_config = module.source.code(first.add.func) == module.source.code(second.add.func)
-    return (is_one_config or len(first.configs) == 1) and always_precedes(module, first.add, second.add)
-
-
-def _merged(module: Module, first: ast.Call, second: ast.Call, earlier: list[ast.Call]) -> Finding:
-    kept, statement = _variable(module, first), module.statement(second)
-    is_bare = not second.args and all(item.arg == "name" for item in second.keywords)
-    fix = Fix(module)
-    if is_bare and isinstance(statement, ast.Expr) and statement.value is second:
+def _merged(module: Module, first: ast.Call, second: ast.Call, same_entry: set[ast.AST]) -> Finding:
+    merged = f"{_WHY} The two are now one."
+    by_hand = f"{_WHY} Set these options on the first entry."
+    if second.args or any(item.arg != "name" for item in second.keywords):
+        return Finding(second, by_hand)
+    statement, fix = module.statement(second), Fix(module)
+    if isinstance(statement, ast.Expr) and statement.value is second:
+        return Finding(second, merged, fix.remove(statement))
+    kept, repeated = assigned_variable(module, first), assigned_variable(module, second)
+    if kept is None or not all(value.node in same_entry for value in module.meaning(kept.id, second)):
+        return Finding(second, by_hand)
+    if repeated and repeated.id == kept.id:
         fix.remove(statement)
-    elif is_bare and kept and all(value.node in earlier for value in module.meaning(kept, second)):
-        if _variable(module, second) == kept:
-            fix.remove(statement)
-        else:
-            fix.replace(second, kept)
-        for name in entry_names(module, second):
-            line = module.statement(name)
-            if line is not statement and len(getattr(line, "targets", ())) == 1 and _names_only(module, line, second):
-                fix.remove(line)
     else:
-        return Finding(second, f"{_WHY} Set these options on the first entry.")
-    return Finding(second, f"{_WHY} The two are now one.", fix)
+        fix.replace(second, kept.id)
+    for name in entry_names(module, second):
+        naming = module.statement(name)
+        if naming is not statement and _only_names_entry(module, naming, second):
+            fix.remove(naming)
+    return Finding(second, merged, fix)
 
 
-def _variable(module: Module, add: ast.Call) -> str | None:
-    statement = module.parent(add)
-    target = statement.targets[0] if isinstance(statement, ast.Assign) and len(statement.targets) == 1 else None
-    return target.id if isinstance(target, ast.Name) else None
-
-
-def _names_only(module: Module, line: ast.stmt, add: ast.Call) -> bool:
-    target = line.targets[0] if isinstance(line, ast.Assign) else None
+def _only_names_entry(module: Module, statement: ast.stmt, add: ast.Call) -> bool:
+    """Returns True for `entry.name = ...`, where `entry` is always the result of `add`."""
+    if not isinstance(statement, ast.Assign) or len(statement.targets) != 1:
+        return False
+    target = statement.targets[0]
     return isinstance(target, ast.Attribute) and [value.node for value in module.values(target.value)] == [add]

@@ -9,15 +9,16 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import CONFIG_HELPER, npu_entries
+from npumigrate.frameworks.configs.entries import npu_entries
+from npumigrate.frameworks.configs.sites import ConfigSite, Family
+from npumigrate.frameworks.configs.usage import all_arguments, unused_variable
 from npumigrate.frameworks.device_choice import is_for_another_device
-from npumigrate.frameworks.sessions import Site, session_sites
+from npumigrate.frameworks.npu_names import CONFIG_HELPER
+from npumigrate.frameworks.sessions import session_sites
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, per_module
 from npumigrate.semantics.bindings import always_precedes
 from npumigrate.semantics.scopes import end_of, start_of
-from npumigrate.semantics.signatures import argument, may_hide
-
-from ._hand_configs import unread_name
+from npumigrate.semantics.signatures import may_hide
 
 PHASE = Phase.REPAIR
 EXAMPLE = """\
@@ -35,57 +36,58 @@ sess = tf.Session()
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    unused = _unused(module)
+    unused = _unused_configs(module)
     if not unused:
         return
-    names = {target.id for target in unused}
+    names = {variable.id for variable in unused}
     passed = set()
     for site in session_sites(module):
-        ready = [target for name in names if (target := _ready_at(module, name, site.call))]
-        if len(ready) == 1 and (fix := _pass(module, site, ready[0].id)):
+        ready = [variable for name in names if (variable := _unused_config_at(module, name, site.call))]
+        if len(ready) == 1 and (fix := _pass_config(module, site, ready[0].id)):
             passed.add(ready[0])
-            message = f"{site.opener.title} now gets {ready[0].id}, an NPU config that was built and never passed."
+            message = f"{site.title} now gets {ready[0].id}, an NPU config that was built and never passed."
             yield Finding(site.call, message, fix, shown=True)
-    for target, add in unused.items():
-        if target not in passed:
-            message = f"The NPU config in {target.id} is never passed to a session, so its settings have no effect."
+    for variable, add in unused.items():
+        if variable not in passed:
+            message = f"The NPU config in {variable.id} is never passed to a session, so its settings have no effect."
             yield Finding(add, f"{message} Pass it, or remove it.", advice=True)
 
 
 @per_module
-def _unused(module: Module) -> dict[ast.Name, ast.Call]:
-    """The variable of each forgotten config, and the call that gives it its entry."""
+def _unused_configs(module: Module) -> dict[ast.Name, ast.Call]:
+    """Returns the variable of each unused config, with the call that adds its entry."""
     unused: dict[ast.Name, ast.Call] = {}
     for entry in npu_entries(module):
-        targets = [unread_name(module, config) for config in entry.configs]
-        if all(targets):
-            unused.update((target, entry.add) for target in targets if target)
+        variables = [variable for config in entry.configs if (variable := unused_variable(module, config))]
+        if len(variables) == len(entry.configs):
+            unused.update(dict.fromkeys(variables, entry.add))
     return unused
 
 
-def _ready_at(module: Module, name: str, call: ast.Call) -> ast.Name | None:
-    """The forgotten config that a name is sure to hold at a call."""
+def _unused_config_at(module: Module, name: str, call: ast.Call) -> ast.Name | None:
+    """Returns the variable of the unused config that a name is sure to hold at a call, complete with its entry."""
     bindings = module.bindings(name, call)
-    target = bindings[0].node if len(bindings) == 1 else None
-    if not isinstance(target, ast.Name) or target not in _unused(module):
+    variable = bindings[0].node if len(bindings) == 1 else None
+    if not isinstance(variable, ast.Name) or variable not in _unused_configs(module):
         return None
-    places = (target, _unused(module)[target])
-    is_ready = all(end_of(place) < start_of(call) and always_precedes(module, place, call) for place in places)
-    return target if is_ready else None
+    steps = (variable, _unused_configs(module)[variable])
+    is_ready = all(end_of(step) < start_of(call) and always_precedes(module, step, call) for step in steps)
+    return variable if is_ready else None
 
 
-def _pass(module: Module, site: Site, name: str) -> Fix | None:
-    call, opener = site.call, site.opener
-    if not site.is_sure or not opener.keyword.endswith("config") or is_for_another_device(module, call):
+def _pass_config(module: Module, site: ConfigSite, name: str) -> Fix | None:
+    """Returns None unless the session has no config of its own."""
+    call, given = site.call, site.given
+    if not site.is_sure or site.takes_session_creator or is_for_another_device(module, call):
         return None
-    given = argument(call, opener.keyword, opener.position)
     if given is None:
-        return None if may_hide(call, opener.position) else Fix(module).add_argument(call, opener.keyword, name)
+        return None if may_hide(call, site.slot.position) else Fix(module).add_argument(call, site.slot.keyword, name)
     if isinstance(given, ast.Constant) and given.value is None:
         return Fix(module).replace(given, name)
-    # Other rules write this form inside calls, and a second run must not take it for the user's.
-    is_own = isinstance(module.parent(call), ast.Assign | ast.withitem) and opener.family == "session"
-    is_empty = isinstance(given, ast.Call) and not given.args and not given.keywords
-    if is_own and is_empty and isinstance(given, ast.Call) and module.resolve(given.func) == CONFIG_HELPER:
+    # Elsewhere our own rules write `npu_config_proto()`, and a second run must not take that for the user's.
+    is_plain_session = site.family is Family.SESSION and isinstance(module.parent(call), ast.Assign | ast.withitem)
+    if not (is_plain_session and isinstance(given, ast.Call)):
+        return None
+    if module.resolve(given.func) == CONFIG_HELPER and not all_arguments(given):
         return Fix(module).add_argument(given, None, name)
     return None

@@ -5,94 +5,112 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.engine.arguments import through, wrap_argument
-from npumigrate.frameworks.configs import State, config_origins, config_state, identity, npu_entries
-from npumigrate.frameworks.device_choice import is_for_another_device
-from npumigrate.frameworks.sessions import OPENERS, Site, session_sites
-from npumigrate.rule_api import Finding, Module, per_module
-from npumigrate.semantics.arguments import Slot, hidden_arguments, visible_argument
+from npumigrate.frameworks.configs.entries import npu_entries
+from npumigrate.frameworks.configs.sites import ConfigSite, Family, Receiver
+from npumigrate.frameworks.configs.state import ConfigState, config_state
+from npumigrate.frameworks.configs.usage import configs_of_sessions
+from npumigrate.frameworks.sessions import SESSION_RECEIVERS, session_sites
+from npumigrate.rule_api import Finding, Fix, Module, per_module, through, wrap_argument
+from npumigrate.semantics.arguments import Slot
+from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import argument, last_name
 
-_TITLES = frozenset(opener.title for opener in OPENERS.values())
-# Code that names a class in these ways does not call it.
+# Code that passes a class to one of these does not call it.
 _INSPECTORS = ("isinstance", "issubclass", "hasattr", "getattr", "print", "help", "super", "object", "patch")
+_CONTAINERS = (ast.Tuple, ast.List, ast.keyword, ast.Dict, ast.Set)
 
 
-def slot_of(site: Site) -> Slot:
-    return Slot(site.opener.keyword, site.opener.position, site.opener.is_last)
+def sites_of(module: Module, family: Family) -> list[ConfigSite]:
+    return [site for site in session_sites(module) if site.family is family]
 
 
-def sites_of(module: Module, family: str) -> Iterator[Site]:
-    """Those of one rule that are meant for the NPU."""
-    for site in session_sites(module):
-        if site.opener.family == family and not is_for_another_device(module, site.call):
-            yield site
-
-
-def configure(module: Module, site: Site) -> Iterator[Finding]:
-    call, slot, title = site.call, slot_of(site), site.opener.title
-    by_hand = f"Pass {slot.keyword}=npu_config_proto(...) to it."
-    given = visible_argument(call, slot)
-    configs = [(module, given)] if given else list(hidden_arguments(module, call, slot))
-    states = {config_state(*config) for config in configs}
-    if states == {State.NPU}:
+def configure(site: ConfigSite) -> Iterator[Finding]:
+    """Passes a site's config through `npu_config_proto`, unless it has the NpuOptimizer already."""
+    module, call, title = site.module, site.call, site.title
+    states = {config_state(config.module, config.node) for config in site.configs}
+    if states == {ConfigState.NPU}:
         return
-    if given and (helper := _undefined_helper(module, given)):
+    by_hand = f"Pass {site.slot.keyword}=npu_config_proto(...) to it."
+    if helper := _undefined_helper(site):
         yield Finding(call, f"{helper} is not defined here, nor in npu_bridge r1.6.0 or later. {by_hand}")
     elif not site.is_sure:
         yield Finding(call, f"This call is TensorFlow's {title} only on some paths. {by_hand}")
-    elif State.UNKNOWN in states and _has_unused_entry(module):
+    elif ConfigState.UNKNOWN in states and _has_entry_without_session(module):
         doubt = f"Cannot tell whether {title} gets the NPU config built in this file."
         yield Finding(call, f"{doubt} If it does not, wrap its config in npu_config_proto(...).", advice=True)
-    elif fix := wrap_argument(module, call, slot, lambda fix: through(fix.npu("npu_config_proto", call))):
+    elif fix := _through_helper(site):
         yield Finding(call, f"{title} gets its config through npu_config_proto(), which adds the NpuOptimizer.", fix)
     else:
         yield Finding(call, f"Unpacked arguments may hide the config of this {title}. {by_hand}")
 
 
-def _undefined_helper(module: Module, config: ast.expr) -> str | None:
-    """Early releases of Huawei's converter wrote calls such as `npu_session_config_init()`."""
-    name = config.func.id if isinstance(config, ast.Call) and isinstance(config.func, ast.Name) else ""
-    is_undefined = name.startswith("npu_") and not module.bindings(name, config) and not module.starred_libraries
-    return name if is_undefined else None
+def _through_helper(site: ConfigSite) -> Fix | None:
+    fix = Fix(site.module)
+    return wrap_argument(fix, site.call, site.slot, through(fix.npu("npu_config_proto", site.call)))
+
+
+def _undefined_helper(site: ConfigSite) -> str | None:
+    """Returns the name in `config=npu_session_config_init()`, which early releases of Huawei's converter wrote."""
+    config = site.given
+    if not (isinstance(config, ast.Call) and isinstance(config.func, ast.Name)):
+        return None
+    name = config.func.id
+    if name.startswith("npu_") and not site.module.bindings(name, config) and not site.module.starred_libraries:
+        return name
+    return None
 
 
 @per_module
-def _has_unused_entry(module: Module) -> bool:
-    """Whether the file builds an NPU config by hand that no session in it is seen to get."""
-    configs = (visible_argument(site.call, slot_of(site)) for site in session_sites(module))
-    passed = {identity(origin) for config in configs if config for origin in config_origins(module, config)}
-    return any(passed.isdisjoint(map(identity, entry.configs)) for entry in npu_entries(module))
+def _has_entry_without_session(module: Module) -> bool:
+    """Returns whether the file builds an NPU config by hand that none of its sessions is seen to get."""
+    return any(entry.config_ids.isdisjoint(configs_of_sessions(module)) for entry in npu_entries(module))
 
 
-def references(module: Module, family: str) -> Iterator[Finding]:
-    """Openers that are handed on instead of called, as in `partial(tf.Session)`."""
-    aliases = {alias.asname for alias in module.nodes(ast.alias) if alias.name in _TITLES}
-    nodes: list[ast.expr] = [node for node in module.nodes(ast.Attribute) if node.attr in _TITLES]
-    nodes += [node for node in module.nodes(ast.Name) if node.id in _TITLES or node.id in aliases]
-    for node in nodes:
-        if is_handed_on(module, node) and (opener := OPENERS.get(module.resolve(node) or "")):
-            outer = module.parent(node)
-            bound = argument(outer, opener.keyword) if isinstance(outer, ast.Call) else None
-            is_traced = any(
-                value.node is node for site in session_sites(module) for value in module.values(site.call.func)
-            )
-            if opener.family == family and not is_traced and not (bound and config_state(module, bound) is State.NPU):
+def uncalled_references(module: Module, family: Family) -> Iterator[Finding]:
+    """Reports a session class or function that is passed as a value, as in `partial(tf.Session)`."""
+    for title in _titles(family):
+        for node in reads_of(module, title):
+            if not is_passed_as_value(module, node):
+                continue
+            receiver = SESSION_RECEIVERS.get(module.resolve(node) or "")
+            if receiver is None or receiver.family is not family or node in _traced_callees(module):
+                continue
+            if not _is_bound_to_npu_config(module, node, receiver):
                 yield Finding(
                     node,
-                    f"{opener.title} is handed on here and called elsewhere. "
-                    f"Make that call pass {opener.keyword}=npu_config_proto(...).",
+                    f"{receiver.title} is passed as a value here, and called elsewhere. "
+                    f"Make that call pass {receiver.slot.keyword}=npu_config_proto(...).",
                 )
 
 
-def is_handed_on(module: Module, node: ast.expr) -> bool:
+def _titles(family: Family) -> list[str]:
+    return sorted({receiver.title for receiver in SESSION_RECEIVERS.values() if receiver.family is family})
+
+
+@per_module
+def _traced_callees(module: Module) -> set[ast.AST]:
+    return {value.node for site in session_sites(module) for value in module.values(site.call.func)}
+
+
+def _is_bound_to_npu_config(module: Module, node: ast.expr, receiver: Receiver) -> bool:
+    """Returns True for `partial(tf.Session, config=npu_config_proto())`."""
     outer = module.parent(node)
-    while isinstance(outer, ast.Tuple | ast.List | ast.keyword | ast.Dict | ast.Set):
-        node, outer = outer, module.parent(outer)  # type: ignore[assignment]
+    config = argument(outer, receiver.slot.keyword) if isinstance(outer, ast.Call) else None
+    return config is not None and config_state(module, config) is ConfigState.NPU
+
+
+def is_passed_as_value(module: Module, node: ast.AST) -> bool:
+    """Returns whether a class or function is an argument of a call, or an item of a tuple, list or dictionary."""
+    outer = module.parent(node)
+    while isinstance(outer, _CONTAINERS):
+        node, outer = outer, module.parent(outer)
     if isinstance(outer, ast.Call):
         return node is not outer.func and last_name(outer.func) not in _INSPECTORS
-    return (
-        isinstance(outer, ast.Assign | ast.Subscript)
-        and isinstance(node, ast.Tuple | ast.List | ast.Dict)
-        and node is outer.value
-    )
+    if isinstance(outer, ast.Assign | ast.Subscript):
+        return node is outer.value and isinstance(node, ast.Tuple | ast.List | ast.Dict)
+    return False
+
+
+def slot_of(site: ConfigSite) -> Slot:
+    """To be deleted: use `site.slot`."""
+    return site.slot

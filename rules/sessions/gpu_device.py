@@ -12,15 +12,18 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import CONFIG_HELPER, Entry, config_origins, identity, npu_entries
+from npumigrate.frameworks.configs.entries import OptimizerEntry, npu_entries
+from npumigrate.frameworks.configs.fields import SOFT_PLACEMENT, lacks_soft_placement
 from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.devices import DeviceScope, device_scopes
+from npumigrate.frameworks.sessions import session_sites
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
+from npumigrate.semantics.call_graph import always_runs
 from npumigrate.semantics.entry import ends_the_run, is_entry_script
-from npumigrate.semantics.mentions import all_importers, relatives
-from npumigrate.semantics.signatures import argument, dotted, last_name
+from npumigrate.semantics.signatures import dotted
 
 PHASE = Phase.FOLLOW_UP
+SKIPS_OTHER_DEVICES = True
 EXAMPLE = """\
 import tensorflow as tf
 
@@ -30,57 +33,30 @@ config = tf.ConfigProto()
 config.graph_options.rewrite_options.custom_optimizers.add(name="NpuOptimizer")
 """
 
-_FIELD = "allow_soft_placement"
-# These allow soft placement in the config that they are given, by keyword.
-_SOFTENERS = {
-    CONFIG_HELPER: "config_proto",
-    "npu_bridge.set_keras_session_npu_config": "config",
-    "npu_bridge.npu_clear_session": "config",
-    "npu_bridge.init_resource": "config",
-}
 _GPU_TESTS = ("is_gpu_available", "gpu_device_name", "is_built_with_cuda")
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    strict = [entry for entry in npu_entries(module) if entry.configs and not _allows_soft_placement(module, entry)]
-    if strict and _program_names_a_gpu(module):
-        yield from (_soften(module, entry) for entry in strict)
-    yield from _without_a_session(module)
-    yield from _counts_and_demands(module)
+    strict_entries = [entry for entry in npu_entries(module) if lacks_soft_placement(module, entry)]
+    if strict_entries and _needs_soft_placement(module):
+        for entry in strict_entries:
+            yield _allow_soft_placement(module, entry)
+    yield from _scope_without_session(module)
+    yield from _gpu_counts(module)
+    yield from _gpu_requirements(module)
 
 
-def _allows_soft_placement(module: Module, entry: Entry) -> bool:
-    """Also if the config comes from somewhere that we cannot see."""
-    if not all((config.name or "").endswith("ConfigProto()") for config in entry.configs):
-        return True
-    changed = [node.value for node in module.nodes(ast.Attribute) if node.attr == _FIELD and _turns_on(module, node)]
-    for name, keyword in _SOFTENERS.items():
-        changed += filter(None, (argument(call, keyword, 0) for call in module.calls_to({name})))
-    soft = {identity(origin) for node in changed for origin in config_origins(module, node)}
-    return all(
-        identity(config) in soft or (isinstance(config.node, ast.Call) and _may_be_on(argument(config.node, _FIELD)))
-        for config in entry.configs
-    )
-
-
-def _turns_on(module: Module, field: ast.Attribute) -> bool:
-    return isinstance(field.ctx, ast.Store) and _may_be_on(module.assigned_value(field))
-
-
-def _may_be_on(value: ast.expr | None) -> bool:
-    return value is not None and not (isinstance(value, ast.Constant) and not value.value)
-
-
-def _program_names_a_gpu(module: Module) -> bool:
-    """A config that someone migrated by hand is changed only for a scope that is sure to be entered."""
+def _needs_soft_placement(module: Module) -> bool:
+    program = module.program
     if npu_entries(module.original):
-        return any(
-            scope.is_gpu and not any(module.branches(scope.call)) and not module.function(scope.call)
-            for scope in _scopes(module)
-        )
-    program = dict.fromkeys(relatives(module))
-    program.update((other, None) for user in all_importers(module) for _, other in module.project.reachable(user))
-    return any(_scopes(other) or _imports_by_name(other) for other in program)
+        # A config that was there before this run is changed only for a scope that is sure to be entered.
+        scripts_without_session = [script for script in program.scripts if not session_sites(script)]
+        return any(map(_always_enters_gpu_scope, (module, *scripts_without_session)))
+    return not program.is_complete or any(_scopes(file) or _imports_by_name(file) for file in program.files)
+
+
+def _always_enters_gpu_scope(module: Module) -> bool:
+    return any(scope.is_gpu and always_runs(module, scope.call) for scope in _scopes(module))
 
 
 def _scopes(module: Module) -> list[DeviceScope]:
@@ -88,53 +64,61 @@ def _scopes(module: Module) -> list[DeviceScope]:
 
 
 def _imports_by_name(module: Module) -> bool:
-    """Then we cannot see which files the program has."""
-    return "import_module(" in module.source.text or "__import__(" in module.source.text
+    """Returns whether a file may load other files that we cannot see."""
+    return bool(module.calls_named("import_module") or module.calls_named("__import__"))
 
 
-def _soften(module: Module, entry: Entry) -> Finding:
-    owner: ast.expr = entry.add.func
-    while isinstance(owner, ast.Attribute) and owner.attr != "graph_options":
-        owner = owner.value
-    config = dotted(owner.value) if isinstance(owner, ast.Attribute) else None
+def _allow_soft_placement(module: Module, entry: OptimizerEntry) -> Finding:
+    part = entry.add.func
+    while isinstance(part, ast.Attribute) and part.attr != "graph_options":
+        part = part.value
+    config = dotted(part.value) if isinstance(part, ast.Attribute) else None
     if config is None:
-        return Finding(entry.add, f"This program names a GPU, which an NPU machine lacks. Set {_FIELD} in this config.")
-    fix = Fix(module).insert_before(module.statement(entry.add), [f"{config}.{_FIELD} = True"])
+        message = f"This program names a GPU, which an NPU machine lacks. Set {SOFT_PLACEMENT} in this config."
+        return Finding(entry.add, message)
+    fix = Fix(module).insert_before(module.statement(entry.add), [f"{config}.{SOFT_PLACEMENT} = True"])
     return Finding(entry.add, "This config allows soft placement, so that scopes which name a GPU go on working.", fix)
 
 
-def _without_a_session(module: Module) -> Iterator[Finding]:
-    scope = next((scope for scope in _scopes(module) if scope.is_gpu), None)
-    if scope and not (is_entry_script(module) or any(all_importers(module)) or "Session" in module.source.text):
-        message = f"No script nearby imports this file. The session that runs this GPU scope needs {_FIELD}=True."
-        yield Finding(scope.call, message, advice=True)
+def _scope_without_session(module: Module) -> Iterator[Finding]:
+    """Reports a GPU scope in a library whose users were not found, so that their configs cannot be checked."""
+    scopes = [scope for scope in _scopes(module) if scope.is_gpu]
+    if scopes and not (session_sites(module) or is_entry_script(module) or module.program.direct_importers):
+        remedy = f"The session that runs this GPU scope needs {SOFT_PLACEMENT}=True."
+        yield Finding(scopes[0].call, f"No script nearby imports this file. {remedy}", advice=True)
 
 
-def _counts_and_demands(module: Module) -> Iterator[Finding]:
-    for call in (*module.calls_named("list_local_devices"), *module.calls_named("_get_available_gpus")):
-        scope = module.function(call) or module.statement(call)
-        picks_gpus = last_name(call.func) == "_get_available_gpus" or "GPU'" in module.source.code(scope).replace(
-            '"', "'"
-        )
-        if picks_gpus and module.names(call.func) and _is_kept(module, call):
+def _gpu_counts(module: Module) -> Iterator[Finding]:
+    """Reports code such as `[x for x in list_local_devices() if x.device_type == "GPU"]`."""
+    calls = [call for call in module.calls_named("list_local_devices") if _is_near_gpu_literal(module, call)]
+    for call in (*calls, *module.calls_named("_get_available_gpus")):
+        is_result_used = not isinstance(module.statement(call), ast.Expr)
+        if is_result_used and module.names(call.func):
             message = "This finds no GPU on an NPU machine. Check that the code which counts them can work with none."
             yield Finding(call, message, advice=True)
-    for call in (call for name in _GPU_TESTS for call in module.calls_named(name)):
-        is_ours = (module.resolve(call.func) or "").startswith("tensorflow.") and not is_for_another_device(
-            module, call
-        )
-        if is_ours and _stops_without(module, call):
-            yield Finding(call, "This stops the script on a machine with no GPU. Remove the check.")
 
 
-def _is_kept(module: Module, call: ast.Call) -> bool:
-    return not isinstance(module.statement(call), ast.Expr) and not is_for_another_device(module, call)
+def _is_near_gpu_literal(module: Module, call: ast.Call) -> bool:
+    around = module.function(call) or module.statement(call)
+    literals = [node.value for node in ast.walk(around) if isinstance(node, ast.Constant)]
+    return any(isinstance(text, str) and text.endswith("GPU") and " " not in text for text in literals)
 
 
-def _stops_without(module: Module, call: ast.Call) -> bool:
+def _gpu_requirements(module: Module) -> Iterator[Finding]:
+    """Reports code such as `assert tf.test.is_gpu_available()`."""
+    for name in _GPU_TESTS:
+        for call in module.calls_named(name):
+            if (module.resolve(call.func) or "").startswith("tensorflow.") and _stops_if_false(module, call):
+                yield Finding(call, "This stops the script on a machine with no GPU. Remove the check.")
+
+
+def _stops_if_false(module: Module, call: ast.Call) -> bool:
     statement = module.statement(call)
-    test = getattr(statement, "test", None)
-    is_negated = isinstance(test, ast.UnaryOp) and test.operand is call
-    if isinstance(statement, ast.If) and (test is call or is_negated):
-        return any(ends_the_run(item) for item in (statement.body if is_negated else statement.orelse))
-    return isinstance(statement, ast.Assert) and test is call
+    if isinstance(statement, ast.Assert):
+        return statement.test is call
+    if not isinstance(statement, ast.If):
+        return False
+    if statement.test is call:
+        return any(map(ends_the_run, statement.orelse))
+    is_negated = isinstance(statement.test, ast.UnaryOp) and statement.test.operand is call
+    return is_negated and any(map(ends_the_run, statement.body))

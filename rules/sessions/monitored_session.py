@@ -11,16 +11,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.engine.arguments import Wrapping, wrap_argument
-from npumigrate.frameworks.sessions import Site
-from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
-from npumigrate.semantics.arguments import hidden_arguments, visible_argument
+from npumigrate.frameworks.configs.sites import ConfigSite, Family, PassedConfig
+from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, Wrapping, wrap_argument
 from npumigrate.semantics.signatures import dotted
 
-from ._configure import configure, references, sites_of, slot_of
+from ._configure import configure, sites_of, uncalled_references
 
 PHASE = Phase.MAIN
 OPENS_SESSIONS = True
+SKIPS_OTHER_DEVICES = True
 EXAMPLE = """\
 import tensorflow as tf
 
@@ -30,39 +29,35 @@ with tf.train.MonitoredTrainingSession(hooks=hooks) as sess:
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    for site in sites_of(module, "monitored-session"):
-        if site.opener.keyword == "session_creator":
-            yield from _give_a_creator(module, site)
-        else:
-            yield from configure(module, site)
-    yield from references(module, "monitored-session")
+    for site in sites_of(module, Family.MONITORED_SESSION):
+        if not site.takes_session_creator:
+            yield from configure(site)
+        # A creator that is passed gets its config where it is made.
+        elif not site.configs or not all(map(_is_surely_a_creator, site.configs)):
+            yield _with_default_creator(module, site)
+    yield from uncalled_references(module, Family.MONITORED_SESSION)
 
 
-def _give_a_creator(module: Module, site: Site) -> Iterator[Finding]:
-    """A creator that is passed gets its config where it is made."""
-    call, slot = site.call, slot_of(site)
-    given = visible_argument(call, slot)
-    creators = [(module, given)] if given else list(hidden_arguments(module, call, slot))
-    if creators and not any(_may_be_none(*creator) for creator in creators):
-        return
-
-    def or_default(fix: Fix) -> Wrapping:
-        owner = call.func.value if isinstance(call.func, ast.Attribute) else None
-        train = dotted(owner) if owner and module.resolve(owner) == "tensorflow.train" else None
-        creator = f"{train or fix.tensorflow(call) + '.train'}.ChiefSessionCreator"
-        default = f"{creator}(config={fix.npu('npu_config_proto', call)}())"
-        needs_brackets = isinstance(given, ast.IfExp | ast.NamedExpr)
-        return Wrapping("(" * needs_brackets, ")" * needs_brackets + f" or {default}", default)
-
-    fix = wrap_argument(module, call, slot, or_default) if site.is_sure else None
-    if fix:
-        yield Finding(call, "MonitoredSession gets a ChiefSessionCreator with an NPU config.", fix)
-    else:
-        yield Finding(call, "Pass session_creator=tf.train.ChiefSessionCreator(config=npu_config_proto()) here.")
+def _is_surely_a_creator(passed: PassedConfig) -> bool:
+    node = passed.node
+    if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or):
+        node = node.values[-1]
+    values = passed.module.values(node, everywhere=True)
+    return all(value.instance_of or (value.name or "").endswith("SessionCreator()") for value in values)
 
 
-def _may_be_none(module: Module, creator: ast.expr) -> bool:
-    if isinstance(creator, ast.BoolOp) and isinstance(creator.op, ast.Or):
-        creator = creator.values[-1]
-    values = module.values(creator, everywhere=True)
-    return not all(value.instance_of or (value.name or "").endswith("SessionCreator()") for value in values)
+def _with_default_creator(module: Module, site: ConfigSite) -> Finding:
+    call, fix = site.call, Fix(module)
+    creator = f"{_train_package(module, fix, call)}.ChiefSessionCreator(config={fix.npu('npu_config_proto', call)}())"
+    if site.is_sure and wrap_argument(fix, call, site.slot, Wrapping("", f" or {creator}", creator)):
+        return Finding(call, "MonitoredSession gets a ChiefSessionCreator with an NPU config.", fix)
+    return Finding(call, "Pass session_creator=tf.train.ChiefSessionCreator(config=npu_config_proto()) here.")
+
+
+def _train_package(module: Module, fix: Fix, call: ast.Call) -> str:
+    """Returns `tf.train`, spelt as in the call if possible."""
+    callee = call.func
+    is_in_package = isinstance(callee, ast.Attribute) and module.resolve(callee.value) == "tensorflow.train"
+    if is_in_package and (spelling := dotted(callee)):
+        return spelling.rpartition(".")[0]
+    return f"{fix.tensorflow(call)}.train"

@@ -13,9 +13,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import chain
 
-from npumigrate.frameworks.configs import npu_entries
+from npumigrate.frameworks.configs.entries import npu_entries
 from npumigrate.frameworks.imports import npu_imports
 from npumigrate.frameworks.names import NPU_INIT_NAMES
 from npumigrate.frameworks.sessions import session_sites
@@ -33,24 +32,27 @@ config.graph_options.rewrite_options.memory_optimization = 2
 sess = tf.Session(config=config)
 """
 
+_HELPER_NAMES = sorted(name for name in NPU_INIT_NAMES if "npu_" in name)
+
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    yield from _unbound_names(module)
-    entries = npu_entries(module)
-    if not entries or npu_imports(module) or not (is_entry_script(module) and session_sites(module)):
+    if npu_imports(module):
         return
-    neighbours = chain((other for _, other in module.project.reachable(module)), module.project.importers(module))
-    if not any(map(npu_imports, neighbours)):
+    # This is not fixed, because the import has usually been commented out on purpose.
+    if name := _first_undefined_helper(module):
+        yield Finding(module.parent(name), f"{name.id} is not defined here. Import it from npu_bridge.npu_init.")
+    entries = npu_entries(module)
+    if not (entries and is_entry_script(module) and session_sites(module)):
+        return
+    if not any(map(npu_imports, (*module.program.imported, *module.program.direct_importers))):
         fix = Fix(module).load_npu_bridge(entries[0].add)
         yield Finding(entries[0].add, "This NPU config needs npu_bridge to be imported.", fix)
 
 
-def _unbound_names(module: Module) -> Iterator[Finding]:
-    """Not mended, because such an import has usually been commented out on purpose."""
-    if npu_imports(module) or module.starred_libraries:
-        return
-    calls = (call for name in sorted(NPU_INIT_NAMES) if "npu_" in name for call in module.calls_named(name))
-    for call in calls:
-        if isinstance(call.func, ast.Name) and not module.bindings(call.func.id, call):
-            yield Finding(call, f"{call.func.id} is not defined here. Import it from npu_bridge.npu_init.")
-            return
+def _first_undefined_helper(module: Module) -> ast.Name | None:
+    """Returns the name in a call such as `npu_config_proto()`, if nothing defines it."""
+    for name in _HELPER_NAMES:
+        for call in module.calls_named(name):
+            if isinstance(call.func, ast.Name) and not module.bindings(name, call) and not module.starred_libraries:
+                return call.func
+    return None

@@ -10,12 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from npumigrate.frameworks.configs.sites import Family
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 
-from ._configure import configure, references, sites_of
+from ._configure import configure, sites_of, uncalled_references
 
 PHASE = Phase.MAIN
 OPENS_SESSIONS = True
+SKIPS_OTHER_DEVICES = True
 EXAMPLE = """\
 import tensorflow as tf
 
@@ -25,6 +27,6 @@ slim.learning.train(train_op, logdir)
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    for site in sites_of(module, "slim"):
-        yield from configure(module, site)
-    yield from references(module, "slim")
+    for site in sites_of(module, Family.SLIM):
+        yield from configure(site)
+    yield from uncalled_references(module, Family.SLIM)

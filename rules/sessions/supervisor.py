@@ -11,17 +11,20 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import State, config_state
-from npumigrate.frameworks.sessions import METHOD_NAMES, session_sites
+from npumigrate.frameworks.configs.sites import Family
+from npumigrate.frameworks.configs.state import ConfigState, config_state
+from npumigrate.frameworks.sessions import SUPERVISOR_METHODS, session_sites
 from npumigrate.rule_api import Finding, Module, Phase, Settings
+from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import argument
 
-from ._configure import configure, references, sites_of
+from ._configure import configure, sites_of, uncalled_references
 
 PHASE = Phase.MAIN
 OPENS_SESSIONS = True
-# A function may be handed a Supervisor in a file that never imports TensorFlow.
+# A function may be given a Supervisor in a file that never imports TensorFlow.
 ANY_FILE = True
+SKIPS_OTHER_DEVICES = True
 EXAMPLE = """\
 import tensorflow as tf
 
@@ -30,16 +33,18 @@ with sv.managed_session() as sess:
     sess.run(train_op)
 """
 
-_TELLING_NAMES = ("managed_session", "prepare_or_wait_for_session")
+# Few classes other than Supervisor have methods with these names.
+_DISTINCTIVE_METHODS = ("managed_session", "prepare_or_wait_for_session")
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    if not any(name in module.source.text for name in (*METHOD_NAMES, "basic_train_loop")):
+    names_a_method = any(reads_of(module, name) for name in (*SUPERVISOR_METHODS, "basic_train_loop"))
+    if not names_a_method and "tensorflow" not in module.imported_packages:
         return
-    for site in sites_of(module, "supervisor"):
-        yield from configure(module, site)
-    yield from references(module, "supervisor")
-    yield from _of_unknown_owners(module)
+    for site in sites_of(module, Family.SUPERVISOR):
+        yield from configure(site)
+    yield from uncalled_references(module, Family.SUPERVISOR)
+    yield from _calls_on_unknown_objects(module)
     for call in module.calls_to({"tensorflow.train.basic_train_loop"}):
         yield Finding(
             call,
@@ -48,13 +53,13 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         )
 
 
-def _of_unknown_owners(module: Module) -> Iterator[Finding]:
+def _calls_on_unknown_objects(module: Module) -> Iterator[Finding]:
     resolved = {site.call for site in session_sites(module)}
-    for name in _TELLING_NAMES:
+    for name in _DISTINCTIVE_METHODS:
         for call in module.calls_named(name):
             if call in resolved or not isinstance(call.func, ast.Attribute):
                 continue
             config = argument(call, "config", 1)
             is_known = all(value.name or value.instance_of for value in module.values(call.func.value))
-            if not is_known and not (config and config_state(module, config) is State.NPU):
+            if not is_known and not (config and config_state(module, config) is ConfigState.NPU):
                 yield Finding(call, f"If this is a tf.train.Supervisor, pass config=npu_config_proto(...) to {name}.")

@@ -9,8 +9,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import State, config_state, has_npu_code
-from npumigrate.frameworks.sessions import OPENERS
+from npumigrate.frameworks.configs.state import ConfigState, config_state, has_npu_code
+from npumigrate.frameworks.npu_names import short_name
+from npumigrate.frameworks.sessions import SESSION_RECEIVERS
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.signatures import argument, dotted
 
@@ -28,7 +29,7 @@ model = tflearn.DNN(net)
 _SPELLINGS = ("Session", "InteractiveSession", "MonitoredTrainingSession")
 _TFLEARN = "Pass it session=tf.Session(config=npu_config_proto()), with the variables initialised."
 _TENSORPACK = "Pass session_config=npu_config_proto() to its TrainConfig."
-# With the keyword that shows the work to be done already.
+# For each function: the keyword, if any, that a migrated call has, and what the user should do.
 _LIBRARIES = {
     "tflearn.DNN": ("session", _TFLEARN),
     "tflearn.SequenceGenerator": ("session", _TFLEARN),
@@ -41,26 +42,30 @@ _LIBRARIES = {
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    for call in (call for name in _SPELLINGS for call in module.calls_named(name)):
-        if (dotted(call.func) or "").startswith("tf.") and _is_unproved(module, call):
-            yield Finding(
-                call,
-                "Cannot see where this tf comes from. If it is TensorFlow, add `import tensorflow as tf` to this file "
-                "and run npumigrate again.",
-            )
+    for spelling in _SPELLINGS:
+        for call in module.calls_named(spelling):
+            if (dotted(call.func) or "").startswith("tf.") and _may_be_unmigrated_session(module, call):
+                yield Finding(
+                    call,
+                    "Cannot see where this tf comes from. If it is TensorFlow, add `import tensorflow as tf` to this "
+                    "file and run npumigrate again.",
+                )
     for name, (keyword, remedy) in _LIBRARIES.items():
-        for call in module.calls_named(name.rpartition(".")[2]):
-            is_done = argument(call, keyword) if keyword else has_npu_code(module)
-            if name in module.names(call.func) and not is_done:
+        for call in module.calls_named(short_name(name)):
+            is_migrated = argument(call, keyword) if keyword else has_npu_code(module)
+            if name in module.names(call.func) and not is_migrated:
                 yield Finding(call, f"{name} opens its own session, with no NPU in it. {remedy}")
 
 
-def _is_unproved(module: Module, call: ast.Call) -> bool:
+def _may_be_unmigrated_session(module: Module, call: ast.Call) -> bool:
+    """Returns True if it is not known what `tf.Session(...)` calls, and the call has no NPU config."""
     callees = module.values(call.func)
-    if any(value.name in OPENERS or isinstance(value.node, ast.ClassDef | ast.FunctionDef) for value in callees):
+    if any(
+        value.name in SESSION_RECEIVERS or isinstance(value.node, ast.ClassDef | ast.FunctionDef) for value in callees
+    ):
         return False
-    # `import requests as tf` is another library for sure, and `from library import tf` is not.
+    # `import requests as tf` is surely another library, but `from library import tf` may be TensorFlow.
     if all(value.name and not value.is_guess and "tf" not in value.name.split(".") for value in callees):
         return False
     config = argument(call, "config", 2)
-    return not (config and config_state(module, config) is State.NPU)
+    return not (config and config_state(module, config) is ConfigState.NPU)
