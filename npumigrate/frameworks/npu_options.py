@@ -6,21 +6,20 @@ import difflib
 import functools
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.tables import table
 
 _FIELDS = {"b": "true or false", "i": "a whole number", "s": "text"}
-_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _INT64 = range(-(2**63), 2**63)
+_MOST_DUMP_STEPS = 100  # the adapter's own limit
 
 
-@dataclass(frozen=True)
-class Option:
-    """A row of the table. Its header explains the columns."""
+class KnownOption(NamedTuple):
+    """A row of the table. The comment at the top of the table explains the columns."""
 
     field: str | None = None
     values: tuple[str | int, ...] = ()
@@ -31,9 +30,8 @@ class Option:
     deprecated: bool = False
 
 
-@dataclass(frozen=True)
-class Setting:
-    """What one key holds: the AttrValue field, and the value, with bytes as text. None is "not known"."""
+class Setting(NamedTuple):
+    """What one key holds: the AttrValue field, and the value, with bytes as text. None means "not known"."""
 
     field: str | None
     value: Any = None
@@ -41,8 +39,7 @@ class Setting:
     is_folder: bool | None = None
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     key: str
     message: str
     # False for an unknown key: the adapter ignores it, and its list keeps growing.
@@ -50,17 +47,18 @@ class Problem:
 
 
 @functools.cache
-def known_options() -> Mapping[str, Option]:
+def known_options() -> Mapping[str, KnownOption]:
     rows = table(__file__, "npu_options")["options"].items()
-    return {key: Option(**{**row, "values": tuple(row.get("values", ()))}) for key, row in rows}
+    return {key: KnownOption(**{**row, "values": tuple(row.get("values", ()))}) for key, row in rows}
 
 
 def nearest_key(key: str) -> str | None:
-    return next(iter(difflib.get_close_matches(key, known_options(), 1, 0.7)), None)
+    matches = difflib.get_close_matches(key, known_options(), n=1, cutoff=0.7)
+    return matches[0] if matches else None
 
 
 def check_options(settings: Mapping[str, Setting]) -> list[Problem]:
-    """Everything that is wrong with one whole entry."""
+    """Returns everything that is wrong with one whole entry."""
     problems = [problem for key in sorted(settings) if (problem := check_setting(key, settings[key]))]
     return problems + check_combination({key: setting.value for key, setting in settings.items()})
 
@@ -68,29 +66,32 @@ def check_options(settings: Mapping[str, Setting]) -> list[Problem]:
 def check_setting(key: str, setting: Setting) -> Problem | None:
     option = known_options().get(key)
     if option is None:
-        hint = f" Did you mean {nearest}?" if (nearest := nearest_key(key)) else ""
-        return Problem(key, f"{key} is not a known option, and the NPU adapter would ignore it.{hint}", False)
+        message = f"{key} is not a known option, and the NPU adapter would ignore it."
+        if nearest := nearest_key(key):
+            message += f" Did you mean {nearest}?"
+        return Problem(key, message, fatal=False)
     if option.field and setting.field and setting.field != option.field:
         return Problem(key, f"{key} is read from .{option.field} ({_FIELDS[option.field]}), not .{setting.field}")
-    if setting.value is None or not (expected := _unmet(option, setting)):
-        return None
-    return Problem(key, f"{key} must be {expected}, not {setting.value!r}")
+    if setting.value is not None and (expected := _unmet_requirement(option, setting)):
+        return Problem(key, f"{key} must be {expected}, not {setting.value!r}")
+    return None
 
 
 def check_combination(values: Mapping[str, Any]) -> list[Problem]:
-    """The combinations that the adapter rejects. A value of None gets the benefit of the doubt."""
-    problems = {
-        rule["message"]: _keys(rule)[0] for rule in table(__file__, "npu_options")["rejected"] if _applies(rule, values)
-    }
-    return [Problem(key, message) for message, key in problems.items()]
+    """Returns the combinations that the adapter rejects. A value of None is unknown, and is taken to be legal."""
+    keys_by_message = {}
+    for combination in table(__file__, "npu_options")["rejected"]:
+        if _is_present(combination, values):
+            keys_by_message[combination["message"]] = _keys(combination)[0]
+    return [Problem(key, message) for message, key in keys_by_message.items()]
 
 
 def parse_setting(key: str, text: str) -> Setting:
-    """Turn the VALUE of KEY=VALUE into the field that the key is read from, or refuse it."""
-    field = known_options().get(key, Option()).field or _guess_field(text)
+    """Returns the setting for `--npu-option KEY=VALUE`. Raises `NpumigrateError` if the adapter would reject it."""
+    field = known_options().get(key, KnownOption()).field or _guess_field(text)
     value: Any = text
     if field == "b":
-        value = _FLAGS.get(text.lower())
+        value = _BOOLEANS.get(text.lower())
     elif field == "i":
         value = int(text) if re.fullmatch(r"[-+]?[0-9]{1,19}", text) and int(text) in _INT64 else None
     if value is None:
@@ -107,22 +108,24 @@ def _guess_field(text: str) -> str:
     return "i" if re.fullmatch(r"-?[0-9]+", text) else "s"
 
 
-def _keys(rule: dict[str, Any]) -> list[str]:
-    return [*rule.get("present", ()), *rule.get("on", ())]
+def _keys(combination: dict[str, Any]) -> list[str]:
+    return [*combination.get("present", ()), *combination.get("on", ())]
 
 
-def _applies(rule: dict[str, Any], values: Mapping[str, Any]) -> bool:
-    excuses = rule.get("unless", {}).items()
-    return (
-        all(key in values for key in _keys(rule))
-        and all(values[key] for key in rule.get("on", ()))
-        and not ("needs" in rule and all(key in values for key in rule["needs"]))
-        and not any(key in values and values[key] in (None, *legal) for key, legal in excuses)
-    )
+def _is_present(combination: dict[str, Any], values: Mapping[str, Any]) -> bool:
+    """Returns whether some options make up one of the table's rejected combinations."""
+    if not all(key in values for key in _keys(combination)):
+        return False
+    if not all(values[key] for key in combination.get("on", ())):
+        return False
+    if "needs" in combination and all(key in values for key in combination["needs"]):
+        return False
+    exceptions = combination.get("unless", {})
+    return not any(key in values and values[key] in (None, *legal) for key, legal in exceptions.items())
 
 
-def _unmet(option: Option, setting: Setting) -> str | None:
-    """What the value should have been, if it is not."""
+def _unmet_requirement(option: KnownOption, setting: Setting) -> str | None:
+    """Returns what the value should have been, or None if it is legal."""
     value = setting.value
     if value == "" and option.format != "folder":
         return None  # The adapter takes empty text for "not set".
@@ -148,10 +151,17 @@ def _separated(item: str, separator: str) -> str:
     return f"{item}(?:{separator}{item})*"
 
 
-def _step_ranges(text: str) -> Iterator[bool]:
-    for part in text.split("|"):
-        match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", part)
-        yield match is not None and (match[2] is None or int(match[1]) < int(match[2]))
+def _is_step_list(text: str) -> bool:
+    parts = text.split("|")
+    return len(parts) <= _MOST_DUMP_STEPS and all(map(_is_step_or_range, parts))
+
+
+def _is_step_or_range(text: str) -> bool:
+    match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", text)
+    if match is None:
+        return False
+    first, last = match.groups()
+    return last is None or int(first) < int(last)
 
 
 def _is_json_object(text: str) -> bool:
@@ -162,15 +172,13 @@ def _is_json_object(text: str) -> bool:
 
 
 _NUMBERS = _separated("-?[0-9]+", ",")
+# For each format in the table: its description in messages, and its test.
 _FORMATS: dict[str, tuple[str, Callable[[str], bool]]] = {
     "digits": ("a number of bytes", _matches(_separated("[0-9]+", r"\*"))),
     "devices": ("device numbers, such as 0,1", _matches(_separated("[0-7]", ","))),
     "dims": ("sizes such as 8,8;16,16", _matches(_separated(_NUMBERS, ";") + ";?")),
     "shapes": ("shapes such as x:-1,28;y:-1", _matches(_separated(f"[^;]+:(?:{_NUMBERS})?", ";") + ";?")),
     "ranges": ("data:[...], getnext:[...] or both", _matches(_separated(r"(?:data|getnext):\[[^;]*\]", ";"))),
-    "steps": (
-        "up to 100 steps such as 0|5-10",
-        lambda text: text.count("|") < 100 and all(_step_ranges(text)),
-    ),
+    "steps": (f"up to {_MOST_DUMP_STEPS} steps such as 0|5-10", _is_step_list),
     "json": ("a JSON object", _is_json_object),
 }

@@ -1,7 +1,9 @@
 """The optimizer entries that a file adds to a config by hand.
 
-custom_op = config.graph_options.rewrite_options.custom_optimizers.add()
-custom_op.name = "NpuOptimizer"
+In user code, an entry looks like this:
+
+    custom_op = config.graph_options.rewrite_options.custom_optimizers.add()
+    custom_op.name = "NpuOptimizer"
 """
 
 from __future__ import annotations

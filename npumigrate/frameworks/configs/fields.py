@@ -58,15 +58,14 @@ def _grappler_stores(module: Module) -> dict[str, _FileStores]:
         if node.attr in found and isinstance(node.ctx, ast.Store) and (value := module.assigned_value(node)):
             origins = config_origins(module, node.value)
             if origins and all(origin.name for origin in origins):
+                store = GrapplerStore(module, value, is_traced=True)
                 for origin in origins:
-                    found[node.attr].by_config.setdefault(config_id(origin), []).append(
-                        GrapplerStore(module, value, True)
-                    )
+                    found[node.attr].by_config.setdefault(config_id(origin), []).append(store)
             else:
-                found[node.attr].untraced.append(GrapplerStore(module, value, False))
+                found[node.attr].untraced.append(GrapplerStore(module, value, is_traced=False))
     for item in module.nodes(ast.keyword):
         if item.arg in found:
-            found[item.arg].untraced.append(GrapplerStore(module, item.value, False))
+            found[item.arg].untraced.append(GrapplerStore(module, item.value, is_traced=False))
     return found
 
 

@@ -16,6 +16,7 @@ OPEN = "sess = tf.Session(config=config)\n"
 MIXED = {"mix_compile_mode": True}
 
 
+@pytest.mark.tensorflow
 @pytest.mark.parametrize(
     ("case", "options"),
     [
@@ -25,7 +26,7 @@ MIXED = {"mix_compile_mode": True}
     ],
 )
 def test_the_options_reach_the_session(case, options, tmp_path):
-    result = migrate(tmp_path, (ROOT / "fixtures" / "rules" / f"{case}.before.py").read_bytes(), no_obs=True)
+    result = migrate(tmp_path, (ROOT / "fixtures" / "rules" / f"{case}.before.py").read_bytes())
     assert [session.options for session in run_script(result.path).sessions] == options
 
 
@@ -52,13 +53,14 @@ CORRECT = {
 
 @pytest.mark.parametrize("files", CORRECT.values(), ids=CORRECT)
 def test_correct_projects_get_no_edit_and_no_finding(files, tmp_path):
-    results = migrate_project(tmp_path, files, no_obs=True)
+    results = migrate_project(tmp_path, files)
     assert [note.message for result in results.values() for note in result.findings] == []
 
 
-def test_remapping_is_mended_where_the_config_is_made(tmp_path):
+@pytest.mark.tensorflow
+def test_remapping_is_fixed_where_the_config_is_made(tmp_path):
     files = {"npu.py": HEAD + ENTRY, "main.py": HEAD + "from npu import config\n" + OPEN + "sess.run(tf.no_op())\n"}
-    results = migrate_project(tmp_path, files, no_obs=True)
+    results = migrate_project(tmp_path, files)
     assert [name for name, result in results.items() if result.changed] == ["npu.py"]
     assert [session.on_npu for session in run_script(tmp_path / "main.py").sessions] == [True]
 
@@ -70,6 +72,30 @@ def test_mixed_computing_excuses_tables_and_python_functions(tmp_path):
         "boxes = tf.py_func(choose, [x], tf.float32)\n" + OPEN
     )
     option = "custom_op.parameter_map['mix_compile_mode'].b = True\n"
-    without = migrate(tmp_path, HEAD + ENTRY + REMAPPING + body, no_obs=True)
+    without = migrate(tmp_path, HEAD + ENTRY + REMAPPING + body)
     assert [note.rule for note in without.findings] == ["pipeline-state", "py-func"]
-    assert not migrate(tmp_path, HEAD + ENTRY + REMAPPING + option + body, no_obs=True).findings
+    assert not migrate(tmp_path, HEAD + ENTRY + REMAPPING + option + body).findings
+
+
+def test_an_entry_with_very_many_options_is_reported_as_not_checked(tmp_path):
+    options = "custom_op.parameter_map['enable_dump'].b = True\n" * 201
+    [note] = migrate(tmp_path, HEAD + ENTRY + REMAPPING + options + OPEN).findings
+    assert "combinations were not checked" in note.message
+
+
+def test_a_repeated_entry_is_found_after_many_in_branches(tmp_path):
+    add = "config.graph_options.rewrite_options.custom_optimizers.add(name='NpuOptimizer')\n"
+    branches = "".join(f"if mode == {number}:\n    {add}" for number in range(20))
+    code = f"{HEAD}config = tf.ConfigProto()\n{branches}if mode == 20:\n    {add}    {add}{REMAPPING}{OPEN}"
+    assert migrate(tmp_path, code).code.count(add) == 21
+
+
+def test_an_iterator_is_found_at_any_depth_of_groups(tmp_path):
+    nested = "tf.group(" * 8 + "iterator.initializer" + ")" * 8
+    code = f"{HEAD}def start(sess, iterator):\n    sess.run([tf.global_variables_initializer(), {nested}])\n"
+    assert f"    sess.run({nested})\n" in migrate(tmp_path, code).code
+
+
+def test_a_comment_does_not_keep_a_doubled_wrapper(tmp_path):
+    code = f"{HEAD}optimizer = npu_tf_optimizer(  # all ranks\n    npu_tf_optimizer(tf.train.AdamOptimizer()))\n"
+    assert "# all ranks\noptimizer = npu_tf_optimizer(tf.train.AdamOptimizer())\n" in migrate(tmp_path, code).code

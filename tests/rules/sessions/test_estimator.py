@@ -4,6 +4,8 @@ import pytest
 from migrating import migrate, migrate_project, write_project
 from running import real_runtime, run_script
 
+pytestmark = pytest.mark.tensorflow
+
 # Batch normalization rounds differently after a second Grappler pass.
 SENSITIVE = """
     import numpy as np
@@ -64,7 +66,7 @@ LEARN = """
 
 def run_both(folder, files):
     write_project(folder / "before", files)
-    migrated = migrate_project(folder / "after", files, no_obs=True)
+    migrated = migrate_project(folder / "after", files)
     before, after = (run_script(folder / name / "main.py") for name in ("before", "after"))
     assert before.stdout
     assert after.stdout == before.stdout
@@ -80,7 +82,7 @@ def test_weights_stay_the_same_bit_for_bit_with_a_config_from_another_file(tmp_p
 
 
 def test_contrib_learn_keeps_its_own_run_config(tmp_path):
-    code = migrate(tmp_path / "text", LEARN, no_obs=True).code
+    code = migrate(tmp_path / "text", LEARN).code
     assert "Estimator(model_fn, config=npu_run_config_init(tf.contrib.learn.RunConfig()))" in code
     assert "Estimator(model_fn, config=npu_run_config_init(config or learn.RunConfig()))" in code
     # TensorFlow 2 has no contrib.learn to run it on.
@@ -89,7 +91,7 @@ def test_contrib_learn_keeps_its_own_run_config(tmp_path):
 
 
 def test_a_converted_keras_model_keeps_its_weights(tmp_path):
-    code = migrate(tmp_path / "text", FROM_KERAS, no_obs=True).code
+    code = migrate(tmp_path / "text", FROM_KERAS).code
     assert "model_to_estimator(model, config=npu_run_config_init(" in code
     assert code.index("set_keras_session_npu_config()") < code.index("model.set_weights")
     run_both(tmp_path, {"main.py": FROM_KERAS})
@@ -109,4 +111,4 @@ def test_the_function_that_keeps_the_defaults_is_there_when_it_is_called(lines, 
         for number in "01":
             built = f"{module}.Estimator(lambda features: {number})"
             lines = lines.replace(f"{letter}({number})", f"print({built}.config.session_config)")
-    assert "NpuOptimizer" in run_script(migrate(tmp_path, lines, no_obs=True).path).stdout
+    assert "NpuOptimizer" in run_script(migrate(tmp_path, lines).path).stdout
