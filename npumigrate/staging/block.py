@@ -16,11 +16,14 @@ import ast
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
-from npumigrate.semantics.module import Module, per_module
+from npumigrate.semantics.caching import per_module
+from npumigrate.semantics.module import Module
 from npumigrate.semantics.signatures import last_name
-from npumigrate.staging.requests import JOB, Request, Requests
+from npumigrate.source.lexer import tokens
+from npumigrate.staging.requests import JOB, StagingRequest, StagingRequests
 
 BEGIN = "# npumigrate: begin OBS staging"
 END = "# npumigrate: end OBS staging"
@@ -33,18 +36,17 @@ class Block(NamedTuple):
     statements: tuple[ast.stmt, ...]
     fingerprint: str
     is_edited: bool
-    data: Requests = ()
-    output: Requests = ()
-    names: frozenset[str] = frozenset()  # that it assigns, which tell what it copies
+    data: StagingRequests = ()
+    output: StagingRequests = ()
+    names: frozenset[str] = frozenset()  # the variables that it assigns, which show what it copies
 
 
 @per_module
 def find_block(module: Module) -> Block | None:
     source = module.source
+    # The markers are comments, which the tree lacks. This test only saves splitting each file into tokens.
     if BEGIN not in source.text and END not in source.text:
         return None
-    from npumigrate.source.lexer import tokens
-
     comments = (token for token in tokens(source.text) if token.kind == "comment")
     marks = [token for token in comments if token.text.startswith((BEGIN, END))]
     if not marks:
@@ -62,40 +64,73 @@ def find_block(module: Module) -> Block | None:
 
 
 def fingerprint(statements: Iterable[ast.stmt]) -> str:
-    """Blind to what formatters change (layout, quotes, the grouping of imports), and the same on every Python."""
+    """Returns a checksum that is the same on every Python, and ignores layout, quotes and the grouping of imports."""
     words = []
-    pending: list[ast.AST] = list(statements)
+    pending: list[object] = list(statements)
     while pending:
         node = pending.pop()
-        if isinstance(node, ast.Import):
-            continue
-        if isinstance(node, ast.stmt | ast.expr | ast.operator | ast.cmpop | ast.boolop):
-            labels = (getattr(node, field, None) for field in ("id", "attr", "name"))
-            words += [type(node).__name__, *filter(None, labels)]
-        if isinstance(node, ast.Constant):
-            words.append(ascii(node.value))
-        pending += ast.iter_child_nodes(node)
+        if type(node) is ast.Name:
+            words += ("Name", node.id)
+        elif type(node) is ast.Constant:
+            words += ("Constant", ascii(node.value))
+        elif type(node) is list:
+            pending += node
+        elif isinstance(node, ast.AST) and type(node) is not ast.Import:
+            kind, label, children = _fingerprint_fields(type(node))
+            if kind:
+                words.append(kind)
+            if label:
+                words.append(getattr(node, label))
+            for field in children:
+                pending.append(getattr(node, field))
     return f"{zlib.crc32(' '.join(words).encode()):08x}"
+
+
+class _Fields(NamedTuple):
+    kind: str | None  # the name of the node's class, if it counts
+    label: str | None  # the field with a name that counts
+    children: list[str]
+
+
+@cache
+def _fingerprint_fields(kind: type[ast.AST]) -> _Fields:
+    children = [field for field in kind._fields if field not in ("ctx", "attr", "name")]
+    if not issubclass(kind, ast.stmt | ast.expr | ast.operator | ast.cmpop | ast.boolop):
+        return _Fields(None, None, children)
+    if kind is ast.Attribute:
+        return _Fields("Attribute", "attr", children)
+    is_definition = kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+    return _Fields(kind.__name__, "name" if is_definition else None, children)
 
 
 def _assignments(statements: Iterable[ast.stmt]) -> Iterator[tuple[str, ast.expr]]:
     for function in statements:
-        for statement in function.body if isinstance(function, ast.FunctionDef) else ():
+        if not isinstance(function, ast.FunctionDef):
+            continue
+        for statement in function.body:
             if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
                 yield statement.targets[0].id, statement.value
 
 
-def _requests(tables: Iterable[str], variable: str, assigned: dict[str, ast.expr]) -> Requests:
-    found = [Request(None, _url(assigned[variable]))] if variable in assigned else []
-    lists = (getattr(assigned.get(name), "body", assigned.get(name)) for name in tables)
-    rows = [row.elts for table in lists for row in getattr(table, "elts", ())]
+def _requests(tables: Iterable[str], variable: str, assigned: dict[str, ast.expr]) -> StagingRequests:
+    found = [StagingRequest(None, _url(assigned[variable]))] if variable in assigned else []
+    rows = [row for name in tables for row in _rows(assigned.get(name))]
     for folder, url in rows:
         if isinstance(url, ast.Constant) or (isinstance(url, ast.Call) and last_name(url.func) == "get"):
             literal = next(node.value for node in ast.walk(folder) if isinstance(node, ast.Constant))
             # A pattern's folder is listed again under `checkpoints`.
             if all(request.url != _url(url) for request in found) or variable == "data_url":
-                found.append(Request(str(literal), _url(url)))
-    return tuple(found) or (Request(None, JOB),)
+                found.append(StagingRequest(str(literal), _url(url)))
+    return tuple(found) or (StagingRequest(None, JOB),)
+
+
+def _rows(table: ast.expr | None) -> list[list[ast.expr]]:
+    """Returns the pairs in `[(folder, url), ...]`, which may be followed by `if url else []`."""
+    if isinstance(table, ast.IfExp):
+        table = table.body
+    if not isinstance(table, ast.List):
+        return []
+    return [row.elts for row in table.elts if isinstance(row, ast.Tuple)]
 
 
 def _url(node: ast.expr) -> str:

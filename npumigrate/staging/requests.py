@@ -9,25 +9,28 @@ from typing import NamedTuple
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.settings import Settings
+from npumigrate.staging.shared_folders import is_shared
 
 # In place of a URL: the one that the job passes as --data_url or --train_url.
 JOB = "job"
 _SCHEMES = ("obs://", "s3://")
 
 
-class Request(NamedTuple):
-    local: str | None  # None for the folder that tracing finds
+class StagingRequest(NamedTuple):
+    """One value of --obs-data or --obs-output."""
+
+    local: str | None  # None for the folder that is found in the script
     url: str
 
 
-Requests = tuple[Request, ...]
+StagingRequests = tuple[StagingRequest, ...]
 
 
-def data_requests(settings: Settings) -> Requests:
+def data_requests(settings: Settings) -> StagingRequests:
     return _requests("--obs-data", settings.obs_data)
 
 
-def output_requests(settings: Settings) -> Requests:
+def output_requests(settings: Settings) -> StagingRequests:
     requests = _requests("--obs-output", settings.obs_output)
     for local, url in requests:
         if local and _is_too_wide(local):
@@ -40,7 +43,7 @@ def output_requests(settings: Settings) -> Requests:
     return requests
 
 
-def _requests(flag: str, values: Sequence[str]) -> Requests:
+def _requests(flag: str, values: Sequence[str]) -> StagingRequests:
     requests = tuple(dict.fromkeys(_request(flag, value) for value in values))
     if sum(request.local is None for request in requests) > 1:
         raise NpumigrateError(f"{flag} has several URLs for one folder. Give each its own, as {flag} LOCAL=URL.")
@@ -49,7 +52,7 @@ def _requests(flag: str, values: Sequence[str]) -> Requests:
     return requests
 
 
-def _request(flag: str, value: str) -> Request:
+def _request(flag: str, value: str) -> StagingRequest:
     # Folders and keys may both hold "=": the one that divides them is followed by a URL.
     pair = None if value.startswith(_SCHEMES) else re.fullmatch(r"(.*?)=((?:\w+:/|/).*|job)", value, re.DOTALL)
     local, url = pair.groups() if pair else (None, value)
@@ -57,7 +60,7 @@ def _request(flag: str, value: str) -> Request:
         raise NpumigrateError(f"{flag} {value!r}: before the = comes a local folder, as in data=obs://bucket/data.")
     if local and os.name == "nt":
         local = local.replace("\\", "/")
-    return Request(local, url if url == JOB else _url(flag, url))
+    return StagingRequest(local, url if url == JOB else _url(flag, url))
 
 
 def _url(flag: str, given: str) -> str:
@@ -77,8 +80,7 @@ def _url(flag: str, given: str) -> str:
 
 
 def _is_too_wide(local: str) -> bool:
-    from npumigrate.staging.paths.folders import is_shared
-
+    """Returns whether a folder is a shared one, or holds the working folder or the home folder."""
     folder = local.rstrip("*") or "."
     real = os.path.join(os.path.realpath(os.path.expanduser(folder)), "")
     places = (os.path.join(os.path.realpath(path), "") for path in (".", os.path.expanduser("~")))

@@ -7,7 +7,7 @@ from migrating import write_project
 
 from npumigrate.frameworks.names import new_project
 from npumigrate.staging.paths.choice import choose, choose_checkpoint
-from npumigrate.staging.paths.walker import trace_of
+from npumigrate.staging.paths.walker import walk_script
 
 HEADER = """
 import argparse, glob, os, sys, time
@@ -21,7 +21,7 @@ sess, saver = tf.Session(), tf.train.Saver()
 def picked(folder, code, **modules):
     files = {f"{name}.py": text for name, text in modules.items()}
     write_project(folder, {"main.py": HEADER + textwrap.dedent(code), **files})
-    choices = choose(trace_of(new_project().load(folder.resolve() / "main.py")), trains=True)
+    choices = choose(walk_script(new_project().load(folder.resolve() / "main.py")), trains=True)
     return [
         found.picked.folder.usual if found.picked else "?" if found.unclear or found.untraced_option else None
         for found in choices
@@ -167,11 +167,11 @@ def test_an_option_that_names_a_run_does_not_replace_the_output_folder(tmp_path)
         saver.save(sess, os.path.join(folder, "model"))
     """
     write_project(tmp_path, {"main.py": HEADER + textwrap.dedent(code)})
-    folder = choose(trace_of(new_project().load(tmp_path.resolve() / "main.py")), trains=True)[1].picked.folder
+    folder = choose(walk_script(new_project().load(tmp_path.resolve() / "main.py")), trains=True)[1].picked.folder
     assert (folder.usual, folder.option) == ("logs/faces", None)
 
 
 def test_models_side_by_side_are_fetched_together(tmp_path):
     code = "".join(f'saver.restore(sess, tf.train.latest_checkpoint("logdir/{name}"))\n' for name in ("text", "audio"))
     write_project(tmp_path, {"main.py": HEADER + code})
-    assert choose_checkpoint(trace_of(new_project().load(tmp_path.resolve() / "main.py"))).folder.usual == "logdir"
+    assert choose_checkpoint(walk_script(new_project().load(tmp_path.resolve() / "main.py"))).folder.usual == "logdir"

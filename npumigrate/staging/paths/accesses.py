@@ -1,4 +1,4 @@
-"""The library calls that read or write a path, and those that show what kind of script this is."""
+"""The library calls that read or write a path."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from npumigrate.staging.paths.values import Arguments, Foreign, Mark, Parts, Text, Values, literal_of, text
+from npumigrate.staging.paths.values import CallValues, Foreign, Mark, Parts, Text, Values, literal_of, text
 
 
 class Role(Enum):
@@ -41,10 +41,13 @@ class _Call(NamedTuple):
     shape: Shape
     position: int | None
     keywords: tuple[str, ...]
-    owner: str  # must be found in the whole name
+    owner: str  # a pattern that must be found in the whole name
 
 
-def _calls(role: Role, shape: Shape, names: str, keywords: str, owner: str = "", at: int = 0) -> dict[str, _Call]:
+def _calls(
+    role: Role, shape: Shape, names: str, keywords: str, owner: str = "", at: int | None = 0
+) -> dict[str, _Call]:
+    """Returns rows for the table below. The path is the argument at position `at`, or one of the `keywords`."""
     return dict.fromkeys(names.split(), _Call(role, shape, at, tuple(keywords.split()), owner))
 
 
@@ -74,7 +77,7 @@ _BY_LAST_NAME = {
     **_calls(Role.RESTORE, _PREFIX, "init_from_checkpoint assign_from_checkpoint_fn", "model_path ckpt_dir_or_file"),
     **_calls(Role.RESTORE, _PREFIX, "evaluate_once", "checkpoint_path", r"slim\.", at=1),
     **_calls(Role.RESTORE, _FOLDER, "evaluation_loop", "checkpoint_dir", r"slim\.", at=1),
-    **_calls(Role.RESTORE, _FOLDER, "prepare_session recover_session ChiefSessionCreator", "checkpoint_dir", at=9),
+    **_calls(Role.RESTORE, _FOLDER, "prepare_session recover_session ChiefSessionCreator", "checkpoint_dir", at=None),
     **_calls(Role.RESTORE, _FILE, "load_weights load_model", "filepath"),
     **_calls(Role.SAVE, _FILE, "save_weights ModelCheckpoint", "filepath"),
     **_calls(Role.SAVE, _FILE, "save_model", "filepath", "keras", at=1),
@@ -82,7 +85,7 @@ _BY_LAST_NAME = {
     **_calls(Role.SAVE, _FOLDER, "CheckpointManager", "directory", at=1),
     **_calls(Role.RESUME, _FOLDER, "Estimator NPUEstimator TPUEstimator", "model_dir", at=1),
     **_calls(Role.RESUME, _FOLDER, "MonitoredTrainingSession", "checkpoint_dir", at=2),
-    **_calls(Role.RESUME, _FOLDER, "Supervisor", "logdir", at=9),
+    **_calls(Role.RESUME, _FOLDER, "Supervisor", "logdir", at=None),
     **_calls(Role.RESUME, _FOLDER, "train", "logdir", r"(slim|learning|contrib\.training)\.train$", at=1),
     **_calls(Role.LOG, _FOLDER, "FileWriter SummaryWriter create_file_writer TensorBoard", "logdir log_dir"),
     **_calls(Role.LOG, _FOLDER, "export_savedmodel export_saved_model", "export_dir_base"),
@@ -95,6 +98,9 @@ _BY_LAST_NAME = {
 # Any library that takes one of these keywords means the same by it.
 _BY_KEYWORD = {"model_dir": Role.RESUME, "data_dir": Role.DATASET, "summary_dir": Role.LOG}
 _OPENERS = frozenset(("open", "Open", "GFile", "FastGFile", "File", "FileIO", "ZipFile", "GzipFile", "BZ2File"))
+# The last names of the calls that can save a model.
+SAVING_WORDS = frozenset(("save", *(name for name, call in _BY_LAST_NAME.items() if call.role is Role.SAVE)))
+# A function of a library that is not in the table, such as `imageio.volread` or `cifar.load_batch`.
 _OTHER_LOADER = re.compile(
     r"(?!\?|tensorflow|keras|builtins|json|ast|yaml|ctypes|imp|.*\(\))[\w.]*\.\w*(load|read|dataset|lmdb)\w*$",
     re.IGNORECASE,
@@ -103,8 +109,20 @@ _KERAS_CACHE = text(Mark.HOME, "/.keras/datasets")
 _MODEL = re.compile(r"keras|model|\.h(df)?5\b", re.IGNORECASE)
 
 
-def paths_in(name: str, given: Arguments, call: ast.Call) -> Iterator[tuple[Role, Shape, Values]]:
-    """The paths that a call of a library's function reads or writes."""
+def may_take_a_path(name: str) -> bool:
+    """Returns whether `paths_in` can find a path in a call of this function, apart from `has_folder_keyword`."""
+    last = name.rpartition(".")[2]
+    if last in _BY_LAST_NAME or last in _OPENERS or last in ("save", "restore", "get_file", "load_data"):
+        return True
+    return bool(_OTHER_LOADER.match(name))
+
+
+def has_folder_keyword(given: CallValues) -> bool:
+    return not _BY_KEYWORD.keys().isdisjoint(dict(given.named))
+
+
+def paths_in(name: str, given: CallValues, call: ast.Call) -> Iterator[tuple[Role, Shape, Values]]:
+    """Yields the paths that a call of a library's function reads or writes."""
     last = name.rpartition(".")[2]
     known = _BY_LAST_NAME.get(last)
     if known and re.search(known.owner, name):
@@ -121,11 +139,14 @@ def paths_in(name: str, given: Arguments, call: ast.Call) -> Iterator[tuple[Role
             yield Role.CACHE, _FOLDER, (_KERAS_CACHE,)
     elif _OTHER_LOADER.match(name) and any(isinstance(value, Text) for value in given.get(0, "path")):
         yield Role.READ, _FILE, (text(Mark.HOLE),)  # whether it takes a file or a folder is not known
-    elif given.named and not name.startswith(("?", "builtins.", "argparse.")):
-        yield from ((_BY_KEYWORD[key], _FOLDER, values) for key, values in given.named if key in _BY_KEYWORD)
+    elif not name.startswith(("?", "builtins.", "argparse.")):
+        for key, values in given.named:
+            if key in _BY_KEYWORD:
+                yield _BY_KEYWORD[key], _FOLDER, values
 
 
-def _saved_or_restored(name: str, verb: str, given: Arguments, call: ast.Call) -> tuple[Role, Shape, Values]:
+def _saved_or_restored(name: str, verb: str, given: CallValues, call: ast.Call) -> tuple[Role, Shape, Values]:
+    """Tells apart `saver.save(sess, path)`, `checkpoint.save(prefix)`, `model.save(file)` and `np.save(file, x)`."""
     role = Role.SAVE if verb == "save" else Role.RESTORE
     first = given.get(0, "sess")
     takes_session = any(isinstance(value, Foreign) and "session" in value.name.lower() for value in first)

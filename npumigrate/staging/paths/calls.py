@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import ast
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from npumigrate.semantics.signatures import default_of
 from npumigrate.staging.paths import strings
-from npumigrate.staging.paths.expressions import lineage
+from npumigrate.staging.paths.expressions import decorators_of, lineage
 from npumigrate.staging.paths.library_calls import LibraryCalls
+from npumigrate.staging.paths.repeats import Repeats
+from npumigrate.staging.paths.result import Limit
 from npumigrate.staging.paths.values import (
     MOST_VALUES,
+    NO_ARGUMENTS,
     UNKNOWN,
-    Arguments,
+    CallValues,
+    Closure,
     Foreign,
     Frame,
-    Function,
     Items,
     Mark,
+    OptionText,
+    Part,
     Record,
     Text,
     Value,
@@ -31,16 +35,24 @@ from npumigrate.staging.paths.values import (
     union,
 )
 
-# How often one function is walked. Once it is seen to touch files, it may be walked more often.
-_MOST_RUNS = 8
-_MOST_RUNS_WITH_FILES = 48
+# How many statements a walk may visit: a fixed number, and more for each line of the program.
+_FIXED_STEPS = 30_000
+STEPS_PER_LINE = 10
+_REFLECTION = frozenset(("builtins.super", "builtins.getattr", "importlib.import_module"))
+
+
+class _Outcome(NamedTuple):
+    result: Values
+    has_effect: bool
 
 
 class Calls(LibraryCalls):
     def __init__(self, entry: Frame) -> None:
         super().__init__(entry)
-        self._results: dict[tuple[Function, Arguments], Values] = {}
-        self._runs: Counter[ast.AST] = Counter()
+        self.steps_left = _FIXED_STEPS
+        self._running: set[ast.AST] = set()
+        self._outcomes: dict[tuple[Closure, CallValues], _Outcome] = {}
+        self._repeats = Repeats()
 
     @abstractmethod
     def block(self, statements: Sequence[ast.stmt], frame: Frame) -> bool: ...
@@ -50,25 +62,39 @@ class Calls(LibraryCalls):
 
     def call(self, node: ast.Call, frame: Frame) -> Values:
         callee = node.func
-        owners = self.value(callee.value, frame) if isinstance(callee, ast.Attribute) else ()
-        callees = () if owners else self.value(callee, frame)
+        method_name = None
+        if type(callee) is ast.Attribute:
+            callee, method_name = callee.value, callee.attr
+        targets = self.value(callee, frame)
         given = self._arguments(node, frame)
-        outer = self._site
-        self._site = node if frame.module is self.entry.module else outer
-        found = [self._invoke(value, given, node, frame) for value in callees]
-        if isinstance(callee, ast.Attribute):
-            found += [self._method(owner, callee.attr, given, node, frame) for owner in owners]
-        self._site = outer
+        outer_site = self._site
+        if frame.module is self.entry.module:
+            self._site = node
+        found = []
+        for target in targets:
+            if method_name:
+                found.append(self._method(target, method_name, given, node, frame))
+            else:
+                found.append(self._invoke(target, given, node, frame))
+        self._site = outer_site
+        if len(found) == 1:
+            return found[0] or UNKNOWN
         return union(found)
 
-    def _arguments(self, node: ast.Call, frame: Frame) -> Arguments:
+    def _arguments(self, node: ast.Call, frame: Frame) -> CallValues:
+        if not node.args and not node.keywords:
+            return NO_ARGUMENTS
         positional: list[Values] = []
         named: list[tuple[str, Values]] = []
         is_open = False
         for argument in node.args:
-            if not isinstance(argument, ast.Starred):
-                positional += [self.value(argument, frame)][is_open:]
-            elif isinstance(packed := self.value(argument.value, frame)[0], Items) and packed.is_exact:
+            if type(argument) is not ast.Starred:
+                values = self.value(argument, frame)
+                if not is_open:  # after `*unknown`, its position is not known
+                    positional.append(values)
+                continue
+            packed = self.value(argument.value, frame)[0]
+            if isinstance(packed, Items) and packed.is_exact:
                 positional += packed.items
             else:
                 is_open = True
@@ -80,112 +106,188 @@ class Calls(LibraryCalls):
                 named += values[0].fields.items()
             else:
                 is_open = True
-        return Arguments(tuple(positional), tuple(named), is_open)
+        return CallValues(tuple(positional), tuple(named), is_open)
 
-    def _method(self, owner: Value, name: str, given: Arguments, node: ast.Call, frame: Frame) -> Values:
-        if isinstance(owner, Text):
+    # Methods
+
+    def _method(self, owner: Value, name: str, given: CallValues, node: ast.Call, frame: Frame) -> Values:
+        if type(owner) is Foreign:
+            return self._invoke(self.library_member(owner.name, name)[0], given, node, frame) or UNKNOWN
+        if type(owner) is Text:
             return self._path_method(owner, name, given, node) or strings.text_method(owner, name, given)
-        if isinstance(owner, Items):
+        if type(owner) is Items:
             if name in ("append", "add", "extend") and given.positional:
-                added = elements(given.get(0)) if name == "extend" else given.get(0)
-                owner.items, owner.is_exact = [*owner.items[: MOST_VALUES - 1], added], False
+                self._append(owner, elements(given.get(0)) if name == "extend" else given.get(0))
             return UNKNOWN
-        if isinstance(owner, Record) and not owner.bases and not owner.is_class and name not in owner.fields:
+        if type(owner) is Record and not owner.bases and not owner.is_class and name not in owner.fields:
             return self._dict_method(owner, name, given)
-        return union([self._invoke(value, given, node, frame) for value in self.attribute((owner,), name)])
+        found = []
+        for method in self.attribute((owner,), name):
+            found.append(self._invoke(method, given, node, frame))
+        return union(found)
 
-    def _dict_method(self, record: Record, name: str, given: Arguments) -> Values:
+    def _append(self, owner: Items, added: Values) -> None:
+        self.effects += 1
+        if any(type(value) is not Foreign for value in added):
+            self.memory.version += 1
+        items = [*owner.items, added]
+        owner.items = items if len(items) <= MOST_VALUES else [union(items)]
+        owner.is_exact = False
+
+    def _dict_method(self, record: Record, name: str, given: CallValues) -> Values:
+        self.effects += 1
         key = literal_of(given.get(0))
         if name in ("get", "pop", "setdefault"):
-            return self.item(record, given.get(0)) if key is None else record.fields.get(key) or given.get(1) or UNKNOWN
-        if name == "update":
-            others = [value.fields.items() for value in given.get(0) if isinstance(value, Record)]
-            for field, values in [item for items in (*others, given.named) for item in items]:
-                self.memory.store(record, field, values)
-        if name in ("add_hparam", "set_hparam", "set_default") and key:
-            self.memory.store(record, key, given.get(1) or UNKNOWN)
+            if key is None:
+                return self.item(record, given.get(0))
+            return record.fields.get(key) or given.get(1) or UNKNOWN
+        if name in ("copy", "parse", "flag_values_dict", "override_from_dict"):
+            return (record,)
         if name == "values" and record is not self.options:
-            return (Items(list(record.fields.values())[:MOST_VALUES], is_exact=False),)
-        return (record,) if name in ("copy", "parse", "flag_values_dict", "override_from_dict") else UNKNOWN
+            return (Items(list(record.fields.values()), is_exact=False),)
+        changes: dict[str, Values] = {}
+        if name == "update":
+            for other in given.get(0):
+                if isinstance(other, Record):
+                    changes.update(other.fields)
+            changes.update(given.named)
+        elif name in ("add_hparam", "set_hparam", "set_default") and key:
+            changes[key] = given.get(1) or UNKNOWN
+        for field, values in changes.items():
+            self.memory.store(record, field, values)
+        return UNKNOWN
 
-    def _invoke(self, callee: Value, given: Arguments, node: ast.Call, frame: Frame) -> Values:
-        if isinstance(callee, Function):
+    # Functions and classes
+
+    def _invoke(self, callee: Value, given: CallValues, node: ast.Call, frame: Frame) -> Values:
+        if type(callee) is Foreign:
+            if callee.name in _REFLECTION and (found := self._reflection(callee.name, given, frame)):
+                return found
+            return self._library(callee.name, given, node)
+        if type(callee) is Closure:
             return self.run(callee, given)
-        if isinstance(callee, Foreign):
-            return self._reflection(callee.name, given, frame) or self._library(callee.name, given, node)
-        if not isinstance(callee, Record):
+        if type(callee) is not Record:
             return ()
-        receiver = Record(bases=(callee,)) if callee.is_class else callee
-        results = []
-        for method in self.inherited(receiver.bases, "__init__" if callee.is_class else "__call__", receiver):
-            if isinstance(method, Function | Foreign):
-                results.append(self._invoke(method, given, node, frame))
-            if callee.is_class and isinstance(method, Foreign):
-                receiver.fields.update(given.named)  # a namedtuple, or a dict with attributes
-                receiver.fields.update(*(item.fields for item in given.get(0)[:1] if isinstance(item, Record)))
-        return (receiver,) if callee.is_class else union(results)
+        self.depth += 1  # more Python frames lead from here to the method than to a plain function
+        if callee.is_class:
+            found = (self._instance_of(callee, given, node, frame),)
+        else:
+            methods = _callable(self.inherited(callee.bases, "__call__", callee))
+            found = union([self._invoke(method, given, node, frame) for method in methods])
+        self.depth -= 1
+        return found
 
-    def _reflection(self, name: str, given: Arguments, frame: Frame) -> Values:
-        """The calls that reach into the user's own objects."""
-        if name == "builtins.super" and (method := frame.function) and method.owner and method.node.args.args:
-            receiver = frame.fields[method.node.args.args[0].arg][0]
-            bases = method.owner.bases
-            if isinstance(receiver, Record):
-                names = {key for cls in lineage(bases) if isinstance(cls, Record) for key in cls.fields}
-                wanted = names & {node.attr for node in ast.walk(method.node) if isinstance(node, ast.Attribute)}
-                return (Record({key: self.inherited(bases, key, receiver) for key in sorted(wanted)}, bases),)
-        if name == "builtins.getattr" and (key := _usual_text(given.get(1))):
-            return self.attribute(given.get(0), key)
-        if name == "importlib.import_module" and (key := _usual_text(given.get(0))):
-            return self.imported(key, frame)
-        return ()
+    def _instance_of(self, cls: Record, given: CallValues, node: ast.Call, frame: Frame) -> Record:
+        instance = Record(bases=(cls,))
+        for method in _callable(self.inherited(instance.bases, "__init__", instance)):
+            self._invoke(method, given, node, frame)
+            if isinstance(method, Foreign):  # a namedtuple, or a dict with attributes
+                instance.fields.update(given.named)
+                first = (given.get(0) or UNKNOWN)[0]
+                if isinstance(first, Record):
+                    instance.fields.update(first.fields)
+        return instance
 
-    def run(self, function: Function, given: Arguments) -> Values:
-        node, key = function.node, (function, given)
-        if key in self._results:
-            return self._results[key]
-        most = _MOST_RUNS_WITH_FILES if node in self._touches_files or _is_short(node) else _MOST_RUNS
-        if node in self._running or self._runs[node] >= most:
+    def _reflection(self, name: str, given: CallValues, frame: Frame) -> Values:
+        """Returns what `super`, `getattr` or `import_module` gives, or nothing if that is not known."""
+        if name == "builtins.super":
+            return self._super(frame)
+        self.effects += 1
+        if name == "builtins.getattr":
+            attribute = _usual_text(given.get(1))
+            return self.attribute(given.get(0), attribute) if attribute else ()
+        module_name = _usual_text(given.get(0))
+        return self.imported(module_name, frame) if module_name else ()
+
+    def _super(self, frame: Frame) -> Values:
+        """Returns an object with the inherited members that the running method names."""
+        method = frame.function
+        if not (method and method.owner and method.node.args.args):
+            return ()
+        receiver = frame.fields[method.node.args.args[0].arg][0]
+        if not isinstance(receiver, Record):
+            return ()
+        bases = method.owner.bases
+        names = {key for cls in lineage(bases) if isinstance(cls, Record) for key in cls.fields}
+        if names:
+            names &= {node.attr for node in ast.walk(method.node) if isinstance(node, ast.Attribute)}
+        return (Record({key: self.inherited(bases, key, receiver) for key in sorted(names)}, bases),)
+
+    def run(self, function: Closure, given: CallValues) -> Values:
+        """Returns what a call of one of the user's functions gives. A recursive call gives an unknown value."""
+        if known := self._outcomes.get((function, given)):
+            if known.has_effect:
+                self.effects += 1
+            return known.result
+        version, effects = self.memory.version, self.effects
+        if repeated := self._repeats.find(function, given, version):
+            return repeated
+        if function.node in self._running:
+            self.effects += 1
             return UNKNOWN
-        self._runs[node] += 1
+        if self.steps_left < 0:
+            self.walk.note_limit(Limit.STEPS)
+            return UNKNOWN
+        result = self._walk_function(function, given)
+        has_effect = self.effects != effects
+        self._outcomes[function, given] = _Outcome(result, has_effect)
+        if not has_effect and self.memory.version == version:
+            self._repeats.add(function, given, version, result)
+        return result
+
+    def _walk_function(self, function: Closure, given: CallValues) -> Values:
+        node = function.node
         self._running.add(node)
         self.depth += 1
-        frame = Frame(function.frame.module, function.frame, function=function)
+        frame = Frame(function.frame.module, function.frame, function)
         self._bind(function, given.after(function.bound), frame)
         if isinstance(node, ast.Lambda):
+            self.steps_left -= 1
             frame.results += self.value(node.body, frame)
         else:
             self.block(node.body, frame)
         self.depth -= 1
         self._running.remove(node)
-        self._results[key] = either([tuple(frame.results)])
-        return self._results[key]
+        return either([tuple(frame.results)])
 
-    def _bind(self, function: Function, given: Arguments, frame: Frame) -> None:
+    def _bind(self, function: Closure, given: CallValues, frame: Frame) -> None:
         signature, named = function.node.args, dict(given.named)
-        if any(_is_click(item) for item in getattr(function.node, "decorator_list", ())):
-            self.trace.note_arguments()
+        if any(map(_is_click_command, decorators_of(function))):
+            self.walk.note_arguments()
             named = {**self.options.fields, **named}
-        ordered = [*signature.posonlyargs, *signature.args]
-        for index, parameter in enumerate([*ordered, *signature.kwonlyargs]):
-            values = named.pop(parameter.arg, None) or given.get(index if index < len(ordered) else None)
-            default = None if values or given.is_open else default_of(function.node, parameter)
-            frame.fields[parameter.arg] = values or (self.value(default, function.frame) if default else UNKNOWN)
+        ordered = signature.posonlyargs + signature.args
+        by_position = dict(zip(ordered, given.positional, strict=False))
+        defaults: dict[ast.arg, ast.expr | None] = {}
+        if not given.is_open:
+            defaults.update(zip(reversed(ordered), reversed(signature.defaults), strict=False))
+            defaults.update(zip(signature.kwonlyargs, signature.kw_defaults, strict=True))
+        for parameter in ordered + signature.kwonlyargs:
+            values = named.pop(parameter.arg, None) or by_position.get(parameter)
+            if not values:
+                default = defaults.get(parameter)
+                values = self.value(default, function.frame) if default else UNKNOWN
+            frame.fields[parameter.arg] = values
         if signature.vararg:
-            frame.fields[signature.vararg.arg] = (Items(list(given.positional[len(ordered) :]), not given.is_open),)
+            extra = list(given.positional[len(ordered) :])
+            frame.fields[signature.vararg.arg] = (Items(extra, is_exact=not given.is_open),)
         if signature.kwarg:
             frame.fields[signature.kwarg.arg] = UNKNOWN if given.is_open else (Record(named),)
 
 
+def _callable(values: Values) -> list[Value]:
+    return [value for value in values if isinstance(value, Closure | Foreign)]
+
+
 def _usual_text(values: Values) -> str | None:
-    """A text as it is when no option is given."""
-    parts = strings.parts_of(values[0]) if values else (Mark.HOLE,)
-    return text(*(inner for part in parts for inner in getattr(part, "default", None) or (part,))).literal
+    """Returns a text as it is when no option is given."""
+    parts: list[Part] = []
+    for part in strings.parts_of(values[0]) if values else (Mark.HOLE,):
+        if isinstance(part, OptionText) and part.default:
+            parts += part.default
+        else:
+            parts.append(part)
+    return text(*parts).literal
 
 
-def _is_short(node: ast.AST) -> bool:
-    return getattr(node, "end_lineno", 0) - getattr(node, "lineno", 0) < 6
-
-
-def _is_click(decorator: ast.expr) -> bool:
+def _is_click_command(decorator: ast.expr) -> bool:
     return isinstance(decorator, ast.Call) and getattr(decorator.func, "attr", None) == "command"

@@ -5,12 +5,13 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Collection
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from npumigrate.staging.paths.accesses import Access, Role, Shape
 from npumigrate.staging.paths.folders import Folder, common_parent, folder_of, patterns_of, spelled
-from npumigrate.staging.paths.trace import Trace
-from npumigrate.staging.paths.values import Mark, Option
+from npumigrate.staging.paths.result import WalkResult
+from npumigrate.staging.paths.values import Mark, OptionText
 
 _DATA = re.compile(r"data|corp(us|ora)|input|record", re.IGNORECASE)
 _DATA_OPTION = re.compile(r"--(?!.*url).*(data\w*[_-](dir|path|file|root|folder)|lmdb|tfrecord)", re.IGNORECASE)
@@ -23,7 +24,18 @@ _NOT_DATA = re.compile(
 _MEDIA = re.compile(r"\.(jpe?g|png|bmp|gif|wav|mp[34]|avi)$", re.IGNORECASE)
 _NOT_FILES = re.compile(r"/(proc|sys|dev|etc)/|.*://")
 _SAVES = (Role.SAVE, Role.RESUME)
-_SIDE_FILE, _PLAIN_FILE, _KERAS_CACHE, _LOADED, _NAMED_SPLIT, _NAMED_DATA, _OPTION_FOR_DATA = range(7)
+
+
+class _Score(IntEnum):
+    """How much a read looks like the dataset, lowest first."""
+
+    SIDE_FILE = auto()  # open("vocab.txt")
+    PLAIN_FILE = auto()  # open("news/a.txt")
+    KERAS_CACHE = auto()  # mnist.load_data()
+    LOADED = auto()  # pd.read_csv("news/a.csv")
+    NAMED_SPLIT = auto()  # open("train/a.txt")
+    NAMED_DATA = auto()  # open("data/a.txt")
+    OPTION_FOR_DATA = auto()  # os.listdir(args.data_dir)
 
 
 class Pick(NamedTuple):
@@ -42,12 +54,12 @@ class Choice(NamedTuple):
     untraced_option: str | None = None  # it seems to name data, but was not seen to reach a read
 
 
-def _accesses(trace: Trace, roles: Collection[Role]) -> list[Access]:
-    return [item for item in trace.accesses if item.role in roles and not _NOT_FILES.match(spelled(item))]
+def _accesses(walk: WalkResult, roles: Collection[Role]) -> list[Access]:
+    return [item for item in walk.accesses if item.role in roles and not _NOT_FILES.match(spelled(item))]
 
 
 def _outermost(picks: list[Pick]) -> list[Pick]:
-    """One for each place, in the order of the first use of anything there."""
+    """Returns the picks that are not inside another, in the order in which each folder is first used."""
     by_place: dict[str, Pick] = {}
     for pick in picks:
         known = by_place.setdefault(pick.folder.usual, pick)
@@ -62,88 +74,98 @@ def _outermost(picks: list[Pick]) -> list[Pick]:
     return list(found.values())
 
 
-def only_restores(trace: Trace) -> bool:
-    return bool(_accesses(trace, (Role.RESTORE,))) and not _accesses(trace, _SAVES)
+def only_restores(walk: WalkResult) -> bool:
+    return bool(_accesses(walk, (Role.RESTORE,))) and not _accesses(walk, _SAVES)
 
 
-def choose(trace: Trace, trains: bool) -> tuple[Choice, Choice]:
-    """The data and the output."""
-    output = _choose_output(trace, trains, ())
-    learns = trains and not only_restores(trace)
-    option = output.picked and output.picked.folder.option
-    if output.picked and option:
+def choose(walk: WalkResult, trains: bool) -> tuple[Choice, Choice]:
+    """Returns the choice of the data folder, and that of the output folder."""
+    output = _choose_output(walk, trains, ())
+    learns = trains and not only_restores(walk)
+    if output.picked and (option := output.picked.folder.option):
         # One option may name the folder that holds both.
-        inner = _choose_output(trace, trains, (option,))
-        data = _choose_data(trace, learns, inner, (option,))
+        inner = _choose_output(walk, trains, (option,))
+        data = _choose_data(walk, learns, inner, (option,))
         if inner.picked and inner != output and data.picked and output.picked.folder.holds(data.picked.folder):
             return data, inner
-    return _choose_data(trace, learns, output, ()), output
+    return _choose_data(walk, learns, output, ()), output
 
 
 # Data
 
 
-def _choose_data(trace: Trace, trains: bool, output: Choice, below: Collection[Option]) -> Choice:
-    ranked, unclear = _ranked_reads(trace, output, below)
-    best = max((rank for rank, _ in ranked), default=_SIDE_FILE)
-    leaders = [pick for rank, pick in ranked if rank == best]
+class _Read(NamedTuple):
+    score: _Score
+    pick: Pick
+
+
+def _choose_data(walk: WalkResult, trains: bool, output: Choice, below: Collection[OptionText]) -> Choice:
+    reads, unclear = _scored_reads(walk, output, below)
+    best = max((score for score, _ in reads), default=_Score.SIDE_FILE)
+    leaders = [pick for score, pick in reads if score == best]
     doubt = min(unclear, key=lambda item: (Mark.ARGUMENT not in item.path, item.role is not Role.DATASET), default=None)
-    if best == _SIDE_FILE or (not trains and any(map(_is_one_sample, leaders))):
-        options = (name for name in sorted(trace.option_names) if _DATA_OPTION.match(name))
+    if best == _Score.SIDE_FILE or (not trains and any(map(_is_one_sample, leaders))):
+        options = (name for name in sorted(walk.option_names) if _DATA_OPTION.match(name))
         return Choice(unclear=doubt, untraced_option=next(options, None))
     if doubt and _outweighs(doubt, leaders, best):
         return Choice(unclear=doubt)
     given = [pick for pick in leaders if not pick.folder.is_unset]
-    leaders = given or [pick for pick in leaders if "train" in pick.folder.usual][:1] or leaders
+    for_training = [pick for pick in leaders if "train" in pick.folder.usual]
+    if given:
+        leaders = given
+    elif for_training:  # of --train_file and --test_file, neither with a default
+        leaders = [for_training[0]]
     root = common_parent([pick.folder for pick in leaders])
     if root is None:
         return Choice(None, tuple(_outermost(leaders)), leaders[0].access)
-    for rank, pick in ranked:
-        root = _widened(root, pick.folder, rank)
-    rest = _outermost([pick for rank, pick in ranked if rank > _PLAIN_FILE])
+    for score, pick in reads:
+        root = _widened(root, pick.folder, score)
+    rest = _outermost([pick for score, pick in reads if score > _Score.PLAIN_FILE])
     others = [pick for pick in rest if not root.holds(pick.folder) and not pick.folder.is_shared]
     return Choice(Pick((root,), leaders[0].access), tuple(others))
 
 
-def _ranked_reads(
-    trace: Trace, output: Choice, below: Collection[Option]
-) -> tuple[list[tuple[int, Pick]], list[Access]]:
-    """The reads whose folder is known, each with how much it looks like the dataset, and those whose folder is not."""
-    written = {item.path for item in _accesses(trace, (Role.WRITE,))}
+def _scored_reads(walk: WalkResult, output: Choice, below: Collection[OptionText]) -> tuple[list[_Read], list[Access]]:
+    """Returns the reads whose folder is known, and those whose folder is not."""
+    written = {item.path for item in _accesses(walk, (Role.WRITE,))}
     checkpoints = output.picked.folder if output.picked and output.picked.access.role in _SAVES else None
-    ranked: list[tuple[int, Pick]] = []
-    among_checkpoints: list[tuple[int, Pick]] = []
+    reads: list[_Read] = []
+    among_checkpoints: list[_Read] = []
     unclear: list[Access] = []
-    for access in _accesses(trace, (Role.DATASET, Role.READ, Role.CACHE)):
+    for access in _accesses(walk, (Role.DATASET, Role.READ, Role.CACHE)):
         folder, name = folder_of(access, below), spelled(access).rpartition("/")[2]
         is_nameless = folder and folder.is_shared and "*" in name and not re.search(r"\w", name)
         if folder is None or folder.is_pattern or folder.usual == "/" or is_nameless:
-            unclear += [access] * (not _NOT_DATA.search(name))
+            if not _NOT_DATA.search(name):
+                unclear.append(access)
             continue
-        rank = min(_rank(access, folder), _PLAIN_FILE if access.path in written else _OPTION_FOR_DATA)
-        if rank >= _NAMED_DATA or not (checkpoints and checkpoints.holds(folder)):
-            ranked.append((rank, Pick((folder,), access)))
-        elif rank > _PLAIN_FILE and (_DATA.search(name) or _SPLIT.search(name)):
-            among_checkpoints.append((rank, Pick((folder,), access)))
-    has_other = unclear or any(rank > _SIDE_FILE for rank, _ in ranked)
-    return (ranked if has_other else among_checkpoints), unclear
+        score = _score(access, folder)
+        if access.path in written:  # the script makes this file itself
+            score = min(score, _Score.PLAIN_FILE)
+        if score >= _Score.NAMED_DATA or not (checkpoints and checkpoints.holds(folder)):
+            reads.append(_Read(score, Pick((folder,), access)))
+        elif score > _Score.PLAIN_FILE and (_DATA.search(name) or _SPLIT.search(name)):
+            among_checkpoints.append(_Read(score, Pick((folder,), access)))
+    if unclear or any(read.score > _Score.SIDE_FILE for read in reads):
+        return reads, unclear
+    return among_checkpoints, unclear
 
 
 def _is_one_sample(pick: Pick) -> bool:
-    """What a script opens to predict is often one picture or file, where a whole dataset has no place."""
+    """Returns whether a script that predicts reads one input, as in `imread("cat.jpg")`, and not a dataset."""
     path = spelled(pick.access)
     if pick.access.role is not Role.READ or re.search("data|corp", path, re.IGNORECASE):
         return False
     return path.startswith("<") or pick.folder.is_shared or bool(_MEDIA.search(path))
 
 
-def _outweighs(doubt: Access, leaders: list[Pick], rank: int) -> bool:
-    """Whether a read that cannot be traced is the dataset, rather than the files that a traced list names."""
-    if rank == _OPTION_FOR_DATA:
+def _outweighs(doubt: Access, leaders: list[Pick], score: _Score) -> bool:
+    """Returns whether a read with an unknown path is more likely to be the dataset than the known reads are."""
+    if score == _Score.OPTION_FOR_DATA:
         return False
-    if rank == _PLAIN_FILE or Mark.ARGUMENT in doubt.path:
+    if score == _Score.PLAIN_FILE or Mark.ARGUMENT in doubt.path:
         return True
-    if rank == _KERAS_CACHE:
+    if score == _Score.KERAS_CACHE:
         return doubt.role is Role.DATASET
     reads = [pick.access for pick in leaders]
     if any(read.role is not Role.READ or read.shape is Shape.FOLDER for read in reads):
@@ -152,9 +174,9 @@ def _outweighs(doubt: Access, leaders: list[Pick], rank: int) -> bool:
     return leaders[0].folder.is_shared or (doubt.role is Role.DATASET and not has_split)
 
 
-def _rank(access: Access, folder: Folder) -> int:
+def _score(access: Access, folder: Folder) -> _Score:
     if access.role is Role.CACHE or folder.usual.startswith("~/.keras"):
-        return _KERAS_CACHE
+        return _Score.KERAS_CACHE
     option = folder.option.names[0] if folder.option else ""
     *above, last = folder.usual.split("/")[-3:]
     place = " ".join([option, *above, last])
@@ -166,37 +188,44 @@ def _rank(access: Access, folder: Folder) -> int:
         and not (access.role is Role.DATASET and _DATA.search(place))
     )
     if (is_side_folder or is_side_file) and access.title != "read_data_sets":
-        return _PLAIN_FILE if _DATA.search(place) and not (is_side_folder or _NOT_DATA.search(option)) else _SIDE_FILE
+        is_beside_data = _DATA.search(place) and not is_side_folder and not _NOT_DATA.search(option)
+        return _Score.PLAIN_FILE if is_beside_data else _Score.SIDE_FILE
     if _DATA.search(option) and folder.option and not folder.option.is_parent and not _SPLIT.search(option):
-        return _OPTION_FOR_DATA
+        return _Score.OPTION_FOR_DATA
     if _DATA.search(place) or access.title == "read_data_sets" or (Mark.ROOT in access.path and not folder.is_shared):
-        return _NAMED_DATA
+        return _Score.NAMED_DATA
     if _SPLIT.search(place):
-        return _NAMED_SPLIT
-    return _LOADED if access.role is Role.DATASET or _DATA.search(name) or _SPLIT.search(name) else _PLAIN_FILE
+        return _Score.NAMED_SPLIT
+    if access.role is Role.DATASET or _DATA.search(name) or _SPLIT.search(name):
+        return _Score.LOADED
+    return _Score.PLAIN_FILE
 
 
-def _widened(root: Folder, other: Folder, rank: int) -> Folder:
-    """data/train and data/labels are one dataset."""
-    outer = None if root.option or root.holds(other) else common_parent([root, other])
+def _widened(root: Folder, other: Folder, score: _Score) -> Folder:
+    """Returns the folder above both where they are one dataset, as data/train and data/labels are, or else `root`."""
+    if root.option or root.holds(other):
+        return root
+    outer = common_parent([root, other])
     if outer is None or outer.is_shared:
         return root
-    is_next_door = rank > _SIDE_FILE and outer.usual == posixpath.dirname(root.usual)
+    is_next_door = score > _Score.SIDE_FILE and outer.usual == posixpath.dirname(root.usual)
     return outer if is_next_door or _DATA.search(posixpath.basename(outer.usual)) else root
 
 
 # Output
 
 
-def _choose_output(trace: Trace, trains: bool, below: Collection[Option]) -> Choice:
+def _choose_output(walk: WalkResult, trains: bool, below: Collection[OptionText]) -> Choice:
     """The checkpoints come first, then the summaries, then whatever else a training script writes."""
-    saves, logs = _accesses(trace, _SAVES), _accesses(trace, (Role.LOG,))
-    read = {item.path for item in _accesses(trace, (Role.DATASET, Role.READ))}
-    writes = [item for item in _accesses(trace, (Role.WRITE,)) if trains and item.path not in read]
+    saves, logs = _accesses(walk, _SAVES), _accesses(walk, (Role.LOG,))
+    read = {item.path for item in _accesses(walk, (Role.DATASET, Role.READ))}
+    writes = [item for item in _accesses(walk, (Role.WRITE,)) if trains and item.path not in read]
     picks = [pick for access in (*saves, *logs, *writes) if (pick := _output(access, below))]
-    first_class = _SAVES if saves else (Role.LOG if logs else Role.WRITE,)
+    leading_roles = {access.role for access in saves or logs or writes}
     # An option with no default may be the first of two ways to name the folder.
-    leaders = sorted((pick for pick in picks if pick.access.role in first_class), key=lambda pick: pick.folder.is_unset)
+    leaders = sorted(
+        (pick for pick in picks if pick.access.role in leading_roles), key=lambda pick: pick.folder.is_unset
+    )
     if not leaders:
         return Choice(unclear=next(iter(saves or logs), None))
     places = _outermost([leaders[0], *(pick for pick in picks if _may_follow(pick, leaders[0]))])
@@ -205,7 +234,9 @@ def _choose_output(trace: Trace, trains: bool, below: Collection[Option]) -> Cho
 
 def _overridden(main: Pick, picks: list[Pick]) -> Pick:
     """One call may save to an option if that is given, and otherwise to the folder that was picked."""
-    for pick in picks if not main.folder.is_unset and not main.folder.is_pattern else ():
+    if main.folder.is_unset or main.folder.is_pattern:
+        return main
+    for pick in picks:
         option = pick.folder.option
         is_same_call = (pick.access.title, pick.access.at) == (main.access.title, main.access.at)
         if is_same_call and option and pick.folder.parts == (option,) and not (option.default or option.is_parent):
@@ -217,7 +248,7 @@ def _overridden(main: Pick, picks: list[Pick]) -> Pick:
     return main
 
 
-def _output(access: Access, below: Collection[Option]) -> Pick | None:
+def _output(access: Access, below: Collection[OptionText]) -> Pick | None:
     folder = folder_of(access, below)
     if folder and not folder.is_shared:
         return Pick((folder,), access)
@@ -226,7 +257,7 @@ def _output(access: Access, below: Collection[Option]) -> Pick | None:
 
 
 def _may_follow(pick: Pick, leader: Pick) -> bool:
-    """Loose files do not take the data, or a whole project, along with them."""
+    """Returns whether a further folder is uploaded too. One written file does not bring in the data or a project."""
     if pick.folder.is_unset:
         return False
     if pick.access.role is not Role.WRITE:
@@ -235,9 +266,9 @@ def _may_follow(pick: Pick, leader: Pick) -> bool:
     return not is_above and not _DATA.search(pick.folder.usual)
 
 
-def choose_checkpoint(trace: Trace) -> Pick | None:
-    """Where a script that saves nothing restores from."""
-    found = ((folder_of(access), access) for access in _accesses(trace, (Role.RESTORE,)))
+def choose_checkpoint(walk: WalkResult) -> Pick | None:
+    """Returns the folder that a script restores from, if it saves nothing itself."""
+    found = ((folder_of(access), access) for access in _accesses(walk, (Role.RESTORE,)))
     picks = [
         Pick((folder,), access) for folder, access in found if folder and not (folder.is_pattern or folder.is_unset)
     ]
@@ -250,10 +281,12 @@ def choose_checkpoint(trace: Trace) -> Pick | None:
     return picks[0]._replace(folders=(shared,)) if shared else picks[0]
 
 
-def restores_from(trace: Trace, output: Folder) -> bool:
+def restores_from(walk: WalkResult, output: Folder) -> bool:
     """Whether the script may look for checkpoints in a folder."""
-    place = output.usual.rpartition("/")[0] or "." if output.is_pattern else output.usual
-    for access in _accesses(trace, (Role.RESTORE, Role.RESUME)):
+    place = output.usual
+    if output.is_pattern:
+        place = place.rpartition("/")[0] or "."
+    for access in _accesses(walk, (Role.RESTORE, Role.RESUME)):
         folder = folder_of(access)
         if folder is None or folder.is_unset or Folder((place,)).holds(folder) or folder.holds(output):
             return True

@@ -5,21 +5,22 @@ from __future__ import annotations
 import ast
 import builtins
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
-from npumigrate.frameworks.names import canonical
 from npumigrate.staging.paths import library, strings
 from npumigrate.staging.paths.memory import Memory
-from npumigrate.staging.paths.trace import Trace
+from npumigrate.staging.paths.result import Limit, WalkResult
 from npumigrate.staging.paths.values import (
+    NO_ARGUMENTS,
     NONE,
     UNKNOWN,
-    Arguments,
+    CallValues,
+    Closure,
     Constant,
     Foreign,
     Frame,
-    Function,
     Items,
     Mark,
     Record,
@@ -28,31 +29,58 @@ from npumigrate.staging.paths.values import (
     Values,
     either,
     elements,
+    is_dropped,
     literal_of,
     text,
     truth_of,
     union,
 )
 
-DEEPEST = 130  # well inside Python's own recursion limit
-_LONGEST_NAME = 160
-_MOST_CLASSES = 24
-_MOST_ITEMS = 64
-_BUILTINS = frozenset((*dir(builtins), "unicode"))
+# Each level takes at most four Python frames, so this stays inside Python's own recursion limit.
+DEEPEST = 180
+_BUILTINS: dict[str, Values] = {name: (Foreign(f"builtins.{name}"),) for name in (*dir(builtins), "unicode")}
+_TRUTHS: dict[bool, Values] = {True: (Constant(True),), False: (Constant(False),)}
 
 
 class Expressions(ABC):
     def __init__(self) -> None:
-        self.trace = Trace()
+        self.walk = WalkResult()
         self.memory = Memory()
         self.options = Record()  # what argparse or tf.flags gives back
         self.depth = 0
+        # Counts what makes a function worth walking again with other arguments: file calls, stores that outlive the
+        # call, and decisions that depend on a text.
+        self.effects = 0
+        self._evaluators: dict[type, Callable[[Any, Frame], Values]] = {
+            ast.Call: self.call,
+            ast.Attribute: self._attribute,
+            ast.Subscript: self._subscript,
+            ast.Slice: self._slice,
+            ast.BinOp: self._binary_operation,
+            ast.UnaryOp: self._unary_operation,
+            ast.BoolOp: self._and_or,
+            ast.Compare: self._comparison,
+            ast.IfExp: self._conditional,
+            ast.JoinedStr: self._f_string,
+            ast.FormattedValue: self._f_string_field,
+            ast.List: self._sequence,
+            ast.Tuple: self._sequence,
+            ast.Set: self._sequence,
+            ast.Dict: self._dict,
+            ast.ListComp: self._comprehension,
+            ast.SetComp: self._comprehension,
+            ast.DictComp: self._comprehension,
+            ast.GeneratorExp: self._comprehension,
+            ast.Lambda: self.closure,
+            ast.Yield: self._yield,
+            ast.NamedExpr: self._walrus,
+        }
 
     @abstractmethod
     def call(self, node: ast.Call, frame: Frame) -> Values: ...
 
     @abstractmethod
-    def run(self, function: Function, given: Arguments) -> Values: ...
+    def run(self, function: Closure, given: CallValues) -> Values: ...
 
     @abstractmethod
     def assign(self, target: ast.expr, values: Values, frame: Frame) -> None: ...
@@ -61,51 +89,55 @@ class Expressions(ABC):
     def submodule(self, package: Frame, name: str) -> Values: ...
 
     def value(self, node: ast.AST, frame: Frame) -> Values:
+        if type(node) is ast.Name:
+            return frame.fields.get(node.id) or self._outer_name(node.id, frame)
+        if type(node) is ast.Constant:
+            constant = node.value
+            if type(constant) is str:
+                if constant[:2] == "--":
+                    self.walk.option_names.add(constant.partition("=")[0])
+                return _written_text(constant)
+            if type(constant) is bool:
+                return _TRUTHS[constant]
+            # A number in a path is nearly always a counter, so its value is of no use.
+            return NONE if constant is None else UNKNOWN
         if self.depth > DEEPEST:
+            self.walk.note_limit(Limit.DEPTH)
             return UNKNOWN
         self.depth += 1
-        found: Values = getattr(self, f"_{type(node).__name__}", self._other)(node, frame)
+        evaluate = self._evaluators.get(type(node)) or self.visit_children
+        found = evaluate(node, frame)
         self.depth -= 1
         return found
 
-    def _other(self, node: ast.AST, frame: Frame) -> Values:
+    def visit_children(self, node: ast.AST, frame: Frame) -> Values:
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.expr):
                 self.value(child, frame)
         return UNKNOWN
 
-    def _Call(self, node: ast.Call, frame: Frame) -> Values:
-        return self.call(node, frame)
+    # Names and members
 
-    def _Constant(self, node: ast.Constant, frame: Frame) -> Values:
-        if isinstance(node.value, str):
-            if node.value.startswith("--"):
-                self.trace.option_names.add(node.value.partition("=")[0])
-            return (text(node.value),)
-        # A number in a path is nearly always a counter.
-        return (Constant(node.value),) if node.value is None or isinstance(node.value, bool) else UNKNOWN
-
-    def _Name(self, node: ast.Name, frame: Frame) -> Values:
-        scope: Frame | None = frame
+    def _outer_name(self, name: str, frame: Frame) -> Values:
+        scope = frame.outer
         while scope:
-            if node.id in scope.fields:
-                return scope.fields[node.id]
+            if name in scope.fields:
+                return scope.fields[name]
             scope = scope.outer
-        if node.id in _BUILTINS:
-            return (Foreign(f"builtins.{node.id}"),)
+        if name in _BUILTINS:
+            return _BUILTINS[name]
         starred = frame.module.starred_libraries
-        return self.foreign(f"{starred[0]}.{node.id}" if len(starred) == 1 else f"?.{node.id}")
+        return self.library_member(starred[0] if len(starred) == 1 else "?", name)
 
-    def foreign(self, name: str) -> Values:
-        if len(name) > _LONGEST_NAME:
-            name = "?." + name.rpartition(".")[2][:_LONGEST_NAME]
-        if name.endswith("flags.FLAGS"):
+    def library_member(self, owner: str, name: str) -> Values:
+        found = library.member(owner, name)
+        if found is library.FLAGS:
             return (self.options,)
-        if name == "sys.argv":
-            self.trace.note_arguments()
-        return library.fixed_value(name) or (Foreign(canonical(name)),)
+        if found is library.ARGV:
+            self.walk.note_arguments()
+        return found
 
-    def _Attribute(self, node: ast.Attribute, frame: Frame) -> Values:
+    def _attribute(self, node: ast.Attribute, frame: Frame) -> Values:
         return self.attribute(self.value(node.value, frame), node.attr)
 
     def attribute(self, owners: Values, name: str) -> Values:
@@ -114,129 +146,181 @@ class Expressions(ABC):
         return union([self._member(owner, name) for owner in owners])
 
     def _member(self, owner: Value, name: str) -> Values:
-        if isinstance(owner, Foreign):
-            return self.foreign(f"{owner.name}.{name}")
-        if isinstance(owner, Frame):
-            return owner.fields.get(name) or self.submodule(owner, name)
-        if isinstance(owner, Record):
+        if type(owner) is Foreign:
+            return self.library_member(owner.name, name)
+        if type(owner) is Record:
             if owner is self.options:
-                self.trace.note_arguments()
+                self.walk.note_arguments()
             if name == "__dict__":
                 return (owner,)
             if name in owner.fields and not owner.is_class:
                 return owner.fields[name]
             return self.inherited((owner,), name, owner)
-        if isinstance(owner, Text) and name == "parent":
+        if type(owner) is Frame:
+            return owner.fields.get(name) or self.submodule(owner, name)
+        if type(owner) is Constant:
+            return ()
+        if type(owner) is Text and name == "parent":
             return (strings.parent(owner.parts),)
-        return () if isinstance(owner, Constant) else (Foreign(f"?.{name}"),)
+        return library.member("?", name)
 
     def inherited(self, classes: Values, name: str, receiver: Record) -> Values:
-        found = lineage(classes)
-        for cls in found:
-            if isinstance(cls, Record) and name in cls.fields:
+        """Returns a member of the nearest class that has it, or else of the nearest library base."""
+        library_base = None
+        for cls in lineage(classes):
+            if type(cls) is Record and name in cls.fields:
                 return union([self._bound(value, receiver) for value in cls.fields[name]])
-        bases = [cls.name for cls in found if isinstance(cls, Foreign) and cls.name != "builtins.object"]
-        return self.foreign(f"{bases[0]}().{name}" if bases else f"?.{name}")
+            if type(cls) is Foreign and cls.name != "builtins.object":
+                library_base = library_base or f"{cls.name}()"
+        return self.library_member(library_base or "?", name)
 
     def _bound(self, value: Value, receiver: Record) -> Values:
-        if not isinstance(value, Function) or value.owner is None:
+        """Returns a class's member as it is seen through `receiver`: a method has `self` filled in."""
+        if type(value) is not Closure or value.owner is None:
             return (value,)
-        decorators = {getattr(item, "id", None) for item in getattr(value.node, "decorator_list", ())}
-        if "staticmethod" in decorators or (receiver.is_class and "classmethod" not in decorators):
+        decorators = [item.id for item in decorators_of(value) if type(item) is ast.Name]
+        is_class_method = "classmethod" in decorators
+        if "staticmethod" in decorators or (receiver.is_class and not is_class_method):
             return (value,)
-        first = receiver.bases if "classmethod" in decorators and not receiver.is_class else (receiver,)
-        method = replace(value, bound=Arguments((first,)))
-        return self.run(method, Arguments()) if decorators & {"property", "cached_property"} else (method,)
+        first = receiver.bases if is_class_method and not receiver.is_class else (receiver,)
+        method = Closure(value.node, value.frame, CallValues((first,)), value.owner)
+        if "property" in decorators or "cached_property" in decorators:
+            self.depth += 1  # more Python frames lead here than to a plain call
+            found = self.run(method, NO_ARGUMENTS)
+            self.depth -= 1
+            return found
+        return (method,)
 
-    def _Subscript(self, node: ast.Subscript, frame: Frame) -> Values:
-        owners, key = self.value(node.value, frame), self.value(node.slice, frame)
+    def _subscript(self, node: ast.Subscript, frame: Frame) -> Values:
+        owners = self.value(node.value, frame)
+        key = self.value(node.slice, frame)
+        if len(owners) == 1:
+            return self.item(owners[0], key, node.slice)
         return union([self.item(owner, key, node.slice) for owner in owners])
 
+    def _slice(self, node: ast.Slice, frame: Frame) -> Values:
+        for bound in (node.lower, node.upper, node.step):
+            if bound:
+                self.value(bound, frame)
+        return UNKNOWN
+
     def item(self, owner: Value, key: Values, index: ast.AST | None = None) -> Values:
-        if isinstance(owner, Record):
+        if type(owner) is Record:
             name = literal_of(key)
+            if name is not None:
+                self.effects += 1
             if name is not None or owner is self.options or owner.bases:
                 return owner.fields.get(name or "", UNKNOWN)
             return union(owner.fields.values())
-        if isinstance(owner, Items):
-            position = index.value if isinstance(index, ast.Constant) else None
+        if type(owner) is Items:
+            if type(index) is ast.Slice:
+                return (Items(owner.items[:], is_exact=False),)
+            position = index.value if type(index) is ast.Constant else None
             if owner.is_exact and isinstance(position, int) and position < len(owner.items):
                 return owner.items[position]
-            return (Items(owner.items[:], is_exact=False),) if isinstance(index, ast.Slice) else elements((owner,))
-        if owner == Foreign("sys.argv") and isinstance(index, ast.Constant):
+            return elements((owner,))
+        if owner in library.ARGV and type(index) is ast.Constant:
             return (text(Mark.ARGUMENT),) if index.value else (text(Mark.HERE, "/", Mark.HOLE),)
-        return library.environment_variable(key, ()) if owner == Foreign("os.environ") else UNKNOWN
+        if owner in library.ENVIRON:
+            self.effects += 1
+            return library.environment_variable(key, ())
+        return (owner,) if is_dropped(owner) else UNKNOWN
 
-    def _BinOp(self, node: ast.BinOp, frame: Frame) -> Values:
-        left, right = self.value(node.left, frame), self.value(node.right, frame)
-        return self.operate(node.op, left, right)
+    # Operators
+
+    def _binary_operation(self, node: ast.BinOp, frame: Frame) -> Values:
+        # A loop, so that a long sum does not count as deep nesting.
+        operations = [node]
+        while type(operations[-1].left) is ast.BinOp:
+            operations.append(operations[-1].left)
+        found = self.value(operations[-1].left, frame)
+        for operation in reversed(operations):
+            found = self.operate(operation.op, found, self.value(operation.right, frame))
+        return found
 
     def operate(self, operator: ast.operator, left: Values, right: Values) -> Values:
-        kinds = {type(value) for value in (*left, *right)}
-        if isinstance(operator, ast.Mod) and any(isinstance(value, Text) for value in left):
-            return union(strings.percent(value, right) for value in left if isinstance(value, Text))
-        if isinstance(operator, ast.Add) and Items in kinds:
-            return (Items([elements(union([left, right]))], is_exact=False),)
-        if isinstance(operator, ast.Add) and Text in kinds:
-            return strings.concatenate([left, right])
-        if isinstance(operator, ast.Div) and Text in kinds:
-            return strings.combine([left, right], strings.join)
+        if type(operator) is ast.Add:
+            kinds = set(map(type, left + right))
+            if Items in kinds:
+                return (Items([elements(left + right)], is_exact=False),)
+            if Text in kinds:
+                return strings.concatenate([left, right])
+        elif type(operator) is ast.Mod:
+            return union([strings.percent(value, right) for value in left if type(value) is Text])
+        elif type(operator) is ast.Div and Text in map(type, left + right):
+            return strings.joined([left, right])
         return UNKNOWN
 
-    def _JoinedStr(self, node: ast.JoinedStr, frame: Frame) -> Values:
+    def _f_string(self, node: ast.JoinedStr, frame: Frame) -> Values:
         return strings.concatenate([self.value(piece, frame) for piece in node.values])
 
-    def _FormattedValue(self, node: ast.FormattedValue, frame: Frame) -> Values:
+    def _f_string_field(self, node: ast.FormattedValue, frame: Frame) -> Values:
         found = self.value(node.value, frame)
         return UNKNOWN if node.format_spec or node.conversion == ord("r") else found
 
-    def _IfExp(self, node: ast.IfExp, frame: Frame) -> Values:
+    def _conditional(self, node: ast.IfExp, frame: Frame) -> Values:
         truth = truth_of(self.value(node.test, frame))
-        sides = [node.body, node.orelse] if truth is None else [node.body if truth else node.orelse]
-        return either([self.value(side, frame) for side in sides])
+        if truth is None:
+            return either([self.value(node.body, frame), self.value(node.orelse, frame)])
+        return either([self.value(node.body if truth else node.orelse, frame)])
 
-    def _BoolOp(self, node: ast.BoolOp, frame: Frame) -> Values:
+    def _and_or(self, node: ast.BoolOp, frame: Frame) -> Values:
+        stops_at = isinstance(node.op, ast.Or)  # `or` stops at a true operand, and `and` at a false one
         found = []
         for operand in node.values:
             values = self.value(operand, frame)
             truth = truth_of(values)
             if truth is None or operand is node.values[-1]:
                 found.append(values)
-            elif truth == isinstance(node.op, ast.Or):
+            elif truth == stops_at:
                 return either([*found, values])
         return either(found)
 
-    def _UnaryOp(self, node: ast.UnaryOp, frame: Frame) -> Values:
-        truth = truth_of(self.value(node.operand, frame))
-        return (Constant(not truth),) if isinstance(node.op, ast.Not) and truth is not None else UNKNOWN
-
-    def _Compare(self, node: ast.Compare, frame: Frame) -> Values:
-        left, right, *more = (self.value(side, frame) for side in (node.left, *node.comparators))
-        if more or not isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.Is | ast.IsNot):
+    def _unary_operation(self, node: ast.UnaryOp, frame: Frame) -> Values:
+        operand = self.value(node.operand, frame)
+        if type(node.op) is not ast.Not:
             return UNKNOWN
-        if right == NONE and (left == NONE or literal_of(left) is not None):
+        truth = truth_of(operand)
+        return UNKNOWN if truth is None else _TRUTHS[not truth]
+
+    def _comparison(self, node: ast.Compare, frame: Frame) -> Values:
+        left = self.value(node.left, frame)
+        for comparator in node.comparators:
+            right = self.value(comparator, frame)
+        operator = type(node.ops[0])
+        if len(node.ops) > 1 or operator not in (ast.Eq, ast.NotEq, ast.Is, ast.IsNot):
+            return UNKNOWN
+        left_text, right_text = literal_of(left), literal_of(right)
+        if right == NONE and (left == NONE or left_text is not None):
             is_same = left == NONE
-        elif literal_of(left) is not None and literal_of(right) is not None:
-            is_same = literal_of(left) == literal_of(right)
+        elif left_text is not None and right_text is not None:
+            self.effects += 1
+            is_same = left_text == right_text
         else:
             return UNKNOWN
-        return (Constant(is_same == isinstance(node.ops[0], ast.Eq | ast.Is)),)
+        return _TRUTHS[is_same if operator in (ast.Eq, ast.Is) else not is_same]
 
-    def _List(self, node: ast.List | ast.Tuple | ast.Set, frame: Frame) -> Values:
-        items = [self.value(item, frame) for item in node.elts[:_MOST_ITEMS]]
-        is_exact = len(items) == len(node.elts) and not any(isinstance(item, ast.Starred) for item in node.elts)
+    # Containers and functions
+
+    def _sequence(self, node: ast.List | ast.Tuple | ast.Set, frame: Frame) -> Values:
+        items = []
+        is_exact = True
+        for item in node.elts:
+            items.append(self.value(item, frame))
+            if type(item) is ast.Starred:
+                is_exact = False
         return (Items(items, is_exact),)
 
-    _Tuple = _Set = _List
-
-    def _Dict(self, node: ast.Dict, frame: Frame) -> Values:
+    def _dict(self, node: ast.Dict, frame: Frame) -> Values:
         record = Record()
         for index, (key, item) in enumerate(zip(node.keys, node.values, strict=True)):
             name = literal_of(self.value(key, frame)) if key else None
             record.fields[f"?{index}" if name is None else name] = self.value(item, frame)
         return (record,)
 
-    def _ListComp(self, node: Any, frame: Frame) -> Values:
+    def _comprehension(
+        self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp, frame: Frame
+    ) -> Values:
         inner = Frame(frame.module, frame)
         for loop in node.generators:
             self.assign(loop.target, elements(self.value(loop.iter, inner)), inner)
@@ -245,25 +329,36 @@ class Expressions(ABC):
             return UNKNOWN
         return (Items([self.value(node.elt, inner)], is_exact=False),)
 
-    _GeneratorExp = _SetComp = _DictComp = _ListComp
+    def closure(self, node: ast.FunctionDef | ast.Lambda, frame: Frame) -> Values:
+        frame.is_shared = True
+        return (Closure(node, frame),)
 
-    def _Lambda(self, node: ast.Lambda, frame: Frame) -> Values:
-        return (Function(node, frame),)
-
-    def _Yield(self, node: ast.Yield, frame: Frame) -> Values:
-        frame.results.append(Items([self.value(node.value, frame) if node.value else NONE], is_exact=False))
+    def _yield(self, node: ast.Yield, frame: Frame) -> Values:
+        yielded = self.value(node.value, frame) if node.value else NONE
+        frame.results.append(Items([yielded], is_exact=False))
         return UNKNOWN
 
-    def _NamedExpr(self, node: ast.NamedExpr, frame: Frame) -> Values:
+    def _walrus(self, node: ast.NamedExpr, frame: Frame) -> Values:
         found = self.value(node.value, frame)
         self.assign(node.target, found, frame)
         return found
 
 
-def lineage(classes: Values) -> list[Value]:
-    """Some classes and all their bases, nearest first."""
-    found = list(classes)
-    for cls in found:
-        if isinstance(cls, Record) and len(found) < _MOST_CLASSES:
-            found += [base for base in cls.bases if base not in found]
-    return found
+@lru_cache(maxsize=library.CACHE_SIZE)
+def _written_text(literal: str) -> Values:
+    return (text(literal),)
+
+
+def decorators_of(function: Closure) -> list[ast.expr]:
+    return function.node.decorator_list if type(function.node) is ast.FunctionDef else []
+
+
+def lineage(classes: Values) -> Iterator[Value]:
+    """Yields some classes and all their bases, nearest first."""
+    pending = list(classes)
+    seen = set(classes)
+    for cls in pending:
+        yield cls
+        if type(cls) is Record:
+            pending += [base for base in cls.bases if base not in seen]
+            seen.update(cls.bases)

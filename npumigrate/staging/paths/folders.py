@@ -9,13 +9,9 @@ from typing import NamedTuple
 
 from npumigrate.staging.paths import strings
 from npumigrate.staging.paths.accesses import Access, Role, Shape
-from npumigrate.staging.paths.values import Mark, Option, Part, Parts, text
+from npumigrate.staging.paths.values import Mark, OptionText, Part, Parts, text
+from npumigrate.staging.shared_folders import is_shared
 
-# Folders that hold much else: the working folder and those above it, home folders and the system's.
-_SHARED = re.compile(
-    r"\.|~|\.\.(/\.\.)*|(\w:)?/*|/+(tmp|cache|home|root|mnt|media|opt|var|var/tmp|usr|Users)"
-    r"|(\w:)?/+(home|Users)/[^/]+|/home/ma-user/work"
-)
 _GLOBS = frozenset(("glob", "iglob", "rglob", "Glob", "list_files", "match_filenames_once", "Dataset"))
 _FOLDER_NAME = re.compile(r"(dir|directory|folder|root)$", re.IGNORECASE)
 _CHECKPOINT_FILES = ("*.index", "*.meta", "*.data-*")
@@ -33,8 +29,8 @@ class Folder(NamedTuple):
         return posixpath.normpath(_spelled(self.parts))
 
     @property
-    def option(self) -> Option | None:
-        return next((part for part in self.parts if isinstance(part, Option)), None)
+    def option(self) -> OptionText | None:
+        return next((part for part in self.parts if isinstance(part, OptionText)), None)
 
     @property
     def is_shared(self) -> bool:
@@ -43,25 +39,33 @@ class Folder(NamedTuple):
     @property
     def is_unset(self) -> bool:
         """Whether it comes from an option that has no default."""
-        return any(isinstance(part, Option) and not part.default for part in self.parts)
+        return any(isinstance(part, OptionText) and not part.default for part in self.parts)
 
     def holds(self, other: Folder) -> bool:
         return (other.usual + "/").startswith(self.usual + "/")
 
 
-def is_shared(path: str) -> bool:
-    return bool(_SHARED.fullmatch(posixpath.normpath(path.replace("\\", "/"))))
-
-
 def _spelled(parts: Parts) -> str:
-    words = []
-    for part in parts:
-        if isinstance(part, Option):
-            word = _spelled(part.default) if part.default else f"<{part.names[0]}>"
-            words.append((posixpath.dirname(word) or ".") if part.is_parent and part.default else word)
-        else:
-            words.append(part if isinstance(part, str) else part.value)
-    return "".join(words)
+    """Returns a path with each option's default in place, `<--name>` where it has none, and `*` for a hole."""
+    return "".join([part if isinstance(part, str) else _spelled_part(part) for part in parts])
+
+
+def _spelled_part(part: Mark | OptionText) -> str:
+    if isinstance(part, Mark):
+        return part.value
+    if not part.default:
+        return f"<{part.names[0]}>"
+    if part.is_parent:
+        return posixpath.dirname(_spelled(part.default)) or "."
+    return _spelled(part.default)
+
+
+def _without_root_mark(parts: Parts) -> Parts:
+    return text(*(part for part in parts if part is not Mark.ROOT)).parts
+
+
+def _leading_text(parts: Parts) -> str:
+    return parts[0] if parts and isinstance(parts[0], str) else ""
 
 
 def spelled(access: Access) -> str:
@@ -73,50 +77,66 @@ def has_windows_separator(access: Access) -> bool:
     return access.shape is not Shape.FOLDER and "\\" in spelled(access).rpartition("/")[2]
 
 
-def folder_of(access: Access, below: Collection[Option] = ()) -> Folder | None:
-    """None if the path cannot be told. The options in `below` name a whole project, so a subfolder is taken."""
+def folder_of(access: Access, below: Collection[OptionText] = ()) -> Folder | None:
+    """Returns None if the folder is not known. The options in `below` name a whole project, so a subfolder is taken."""
     parts = _with_holes(access, access.path)
-    start = next((at for at, part in enumerate(parts) if isinstance(part, Option) or part is Mark.HOLE), len(parts))
-    before = _spelled(parts[:start])
-    if start < len(parts) and _begins_the_folder(before, first := parts[start]):
-        if isinstance(first, Option):
-            is_redundant = posixpath.normpath(before) == "." and Mark.HERE not in parts
-            folder = _from_option(() if is_redundant else parts[:start], first, parts[start + 1 :], access.shape)
+    start = _length_of_fixed_start(parts)
+    fixed, rest = parts[:start], parts[start:]
+    before = _spelled(fixed)
+    if rest and _begins_the_folder(before, rest[0]):
+        if isinstance(rest[0], OptionText):
+            is_redundant = posixpath.normpath(before) == "." and Mark.HERE not in parts  # as in "./" + args.out
+            folder = _from_option(() if is_redundant else fixed, rest[0], rest[1:], access.shape)
             if folder and not folder.is_pattern and (folder.is_shared or folder.option in below):
-                return _deeper(folder, parts[start + 1 :], access.shape)
+                return _deeper(folder, rest[1:], access.shape)
             return folder
         if not before:
             return None
-    if Mark.ROOT in parts[:start] and access.role in (Role.DATASET, Role.READ):
+    if Mark.ROOT in fixed and access.role in (Role.DATASET, Role.READ):
         root = parts[: parts.index(Mark.ROOT)]
         is_whole_name = _spelled(root).endswith("/") or _spelled(parts[len(root) :]).startswith("/")
         if is_whole_name and not Folder(root).is_shared:
             return _tidied(root)
-    known = text(*(part for part in parts[:start] if part is not Mark.ROOT)).parts
-    if start == len(parts) and access.shape is Shape.FOLDER:
-        return _tidied(known)
-    folder = _tidied(strings.parent(known).parts)
+    if not rest and access.shape is Shape.FOLDER:
+        return _tidied(fixed)
+    folder = _tidied(strings.parent(_without_root_mark(fixed)).parts)
     # In "./" + name + "/train.txt", the folder is the part that is not known.
-    return None if folder.is_shared and "/" in _spelled(parts[start:]) else folder
+    return None if folder.is_shared and "/" in _spelled(rest) else folder
+
+
+def _length_of_fixed_start(parts: Parts) -> int:
+    for index, part in enumerate(parts):
+        if isinstance(part, OptionText) or part is Mark.HOLE:
+            return index
+    return len(parts)
 
 
 def _begins_the_folder(before: str, part: Part) -> bool:
-    """False where the text before it is the folder already, as in "datasets/" + name."""
+    """Returns False where the text before it is the folder already, as in "datasets/" + name."""
     if not before.endswith("/"):
         return not before
-    is_path = isinstance(part, Option) and bool(re.search(r"dir|path|folder|file", part.names[0]))
+    is_path = isinstance(part, OptionText) and bool(re.search(r"dir|path|folder|file", part.names[0]))
     return is_shared(before) or (is_path and "data" not in before.rstrip("/").rpartition("/")[2].lower())
 
 
 def _with_holes(access: Access, parts: Parts) -> Parts:
-    """Wildcards, and Keras's {epoch}, are holes too."""
-    wildcard = r"\*|\{.*?\}" if access.title == "ModelCheckpoint" else r"[*?\[]" if access.title in _GLOBS else r"\*"
+    """Returns a path with a hole for each wildcard, and for Keras's `{epoch}`."""
+    if access.title == "ModelCheckpoint":
+        wildcard = r"\*|\{.*?\}"
+    elif access.title in _GLOBS:
+        wildcard = r"[*?\[]"
+    else:
+        wildcard = r"\*"
     found: list[Part] = []
     for part in parts:
         if isinstance(part, str):
-            pieces = re.split(wildcard, part.replace("\\", "/") if has_windows_separator(access) else part)
-            found += [item for piece in pieces for item in (Mark.HOLE, piece)][1:]
-        elif isinstance(part, Option) and part.default:
+            if "\\" in part and has_windows_separator(access):
+                part = part.replace("\\", "/")
+            first, *others = re.split(wildcard, part)
+            found.append(first)
+            for piece in others:
+                found += [Mark.HOLE, piece]
+        elif isinstance(part, OptionText) and part.default:
             found.append(part._replace(default=_with_holes(access, part.default)))
         else:
             found.append(Mark.HOLE if part is Mark.ARGUMENT else part)
@@ -124,32 +144,33 @@ def _with_holes(access: Access, parts: Parts) -> Parts:
 
 
 def _tidied(parts: Parts) -> Folder:
-    parts = text(*(part for part in parts if part is not Mark.ROOT)).parts
+    parts = _without_root_mark(parts)
     if all(isinstance(part, str) for part in parts):
         path = _spelled(parts)
-        return Folder((path.rstrip("/") or path[:1] or "." if ".." in path else posixpath.normpath(path),))
+        # normpath would drop "link/..", which is not the same folder.
+        return Folder((path.rstrip("/") if ".." in path else posixpath.normpath(path),))
     last = parts[-1]
     return Folder(text(*parts[:-1], last.rstrip("/") if isinstance(last, str) else last).parts)
 
 
-def _from_option(before: Parts, option: Option, rest: Parts, shape: Shape) -> Folder | None:
-    """What the user means by the option is the folder, whatever subfolders the script uses."""
-    default = text(*(part for part in option.default or () if part is not Mark.ROOT)).parts
-    rest = text(*(part for part in rest if part is not Mark.ROOT)).parts
+def _from_option(before: Parts, option: OptionText, rest: Parts, shape: Shape) -> Folder | None:
+    """Returns the folder that an option names, whatever the script joins to it: `args.out` for `args.out + "/a/b"`."""
+    default = _without_root_mark(option.default or ())
+    rest = _without_root_mark(rest)
     if Mark.HOLE in default:
         fixed = default[: default.index(Mark.HOLE)]
         if not fixed:
             return None
-        default = text(*strings.parent(fixed).parts or (".",), "/").parts
+        default = text(*(strings.parent(fixed).parts or (".",)), "/").parts
     option = option._replace(default=default or None)
-    tail = rest[0] if rest and isinstance(rest[0], str) else ""
-    is_open = len(rest) > bool(tail)
-    is_folder = _spelled(default).endswith("/") or (not default and bool(_FOLDER_NAME.search(option.names[0])))
+    tail = _leading_text(rest)
+    has_unknown_end = not all(isinstance(part, str) for part in rest)
+    is_folder = _spelled(default).endswith("/") if default else bool(_FOLDER_NAME.search(option.names[0]))
     if option.is_parent or (rest and is_folder) or tail.startswith("/"):
-        if is_open and not tail and not default and shape is Shape.FOLDER:
+        if has_unknown_end and not tail and not default and shape is Shape.FOLDER:
             return Folder((*before, option, "*"), is_pattern=True)
         return Folder((*before, option))
-    if "/" in tail or (shape is Shape.FOLDER and not is_open):
+    if "/" in tail or (shape is Shape.FOLDER and not has_unknown_end):
         return _tidied((*before, option, tail.partition("/")[0]))
     names_a_folder = shape is Shape.FOLDER or any(isinstance(part, str) and "/" in part for part in rest)
     if names_a_folder and _spelled(strings.parent(default).parts) in ("", "."):
@@ -158,15 +179,15 @@ def _from_option(before: Parts, option: Option, rest: Parts, shape: Shape) -> Fo
 
 
 def _deeper(folder: Folder, rest: Parts, shape: Shape) -> Folder | None:
-    """With the subfolders that the script joins to an option."""
-    rest = text(*(part for part in rest if part is not Mark.ROOT)).parts
-    tail = rest[0] if rest and isinstance(rest[0], str) else ""
-    known = tail if shape is Shape.FOLDER and len(rest) == 1 else tail.rpartition("/")[0]
-    if not isinstance(folder.parts[-1], Option):
+    """Returns an option's folder with the subfolders that the script joins to it."""
+    if not isinstance(folder.parts[-1], OptionText):
         return folder
+    rest = _without_root_mark(rest)
+    tail = _leading_text(rest)
+    known = tail if shape is Shape.FOLDER and len(rest) == 1 else tail.rpartition("/")[0]
     if known.strip("/"):
         return _tidied((*folder.parts, "/" + known.lstrip("/")))
-    if tail == "/" and len(rest) > 1 and isinstance(rest[1], Option) and rest[1].default:
+    if tail == "/" and len(rest) > 1 and isinstance(rest[1], OptionText) and rest[1].default:
         return _from_option((*folder.parts, "/"), rest[1], rest[2:], shape)
     if len(rest) > 1 and (shape is Shape.FOLDER or "/" in _spelled(rest[1:])):
         return Folder((*folder.parts, tail + "*"), is_pattern=True) if tail.strip("/") else None
@@ -174,38 +195,43 @@ def _deeper(folder: Folder, rest: Parts, shape: Shape) -> Folder | None:
 
 
 def patterns_of(access: Access) -> list[Folder]:
-    """For an output in a shared folder: patterns that match its files alone. Empty if there are none."""
+    """Returns patterns that match only the files of an output in a shared folder, such as `/tmp/model.ckpt*.index`."""
     parts = _with_holes(access, access.path)
-    first = parts[0] if parts else ""
-    if isinstance(first, Option) and first.default and Mark.HOLE in first.default:
-        parts = text(*first.default, *parts[1:]).parts
-    start: Parts = parts[:1] if parts and not isinstance(parts[0], str) and parts[0] is not Mark.HOLE else ()
-    rest = "".join(_as_pattern(part) for part in parts[len(start) :])
-    fixed, star, after = rest.partition("*")
+    if parts and isinstance(parts[0], OptionText) and parts[0].default and Mark.HOLE in parts[0].default:
+        parts = text(*parts[0].default, *parts[1:]).parts
+    # An option, the script's folder or the home folder stays as it is, and the rest becomes the pattern.
+    start: Parts = ()
+    if parts and not isinstance(parts[0], str) and parts[0] is not Mark.HOLE:
+        start, parts = parts[:1], parts[1:]
+    fixed, star, after = "".join(map(_as_pattern, parts)).partition("*")
     pattern = re.sub(r"\*+", "*", fixed + star + after.partition("/")[0])
     whole = _spelled((*start, pattern))
     name = whole.rpartition("/")[2]
     if not name.strip("*.") or whole.startswith("*") or "<--" in whole or is_shared(whole):
         return []
-    if access.shape is Shape.PREFIX and "/" not in after:
-        stem = text(*start, pattern.rstrip("*").removeprefix("" if start else "./")).parts
-        state = strings.join([strings.parent(stem).parts, ("checkpoint",)]).parts
-        return [Folder(text(*stem, ending).parts, True) for ending in _CHECKPOINT_FILES] + [Folder(state, True)]
-    return [Folder(text(*start, pattern.removeprefix("" if start else "./")).parts, True)]
+    if not start:
+        pattern = pattern.removeprefix("./")
+    if access.shape is not Shape.PREFIX or "/" in after:
+        return [Folder(text(*start, pattern).parts, is_pattern=True)]
+    stem = text(*start, pattern.rstrip("*")).parts
+    files = [text(*stem, ending) for ending in _CHECKPOINT_FILES]
+    files.append(strings.join([strings.parent(stem).parts, ("checkpoint",)]))
+    return [Folder(file.parts, is_pattern=True) for file in files]
 
 
 def _as_pattern(part: Part) -> str:
-    return part.replace("[", "[[]") if isinstance(part, str) else "" if part is Mark.ROOT else "*"
+    if isinstance(part, str):
+        return part.replace("[", "[[]")
+    return "" if part is Mark.ROOT else "*"
 
 
 def common_parent(folders: list[Folder]) -> Folder | None:
-    """The folder that holds all of these, unless it is a shared one."""
+    """Returns the folder that holds all of these, unless it is a shared one."""
     outermost = min(folders, key=lambda folder: (len(folder.usual), folder.option is None))
-    if all(outermost.usual == folder.usual or outermost.holds(folder) for folder in folders):
+    if all(outermost.holds(folder) for folder in folders):
         return outermost
-    names = zip(*(folder.usual.split("/") for folder in folders), strict=False)
     shared: list[str] = []
-    for level in names:
+    for level in zip(*(folder.usual.split("/") for folder in folders), strict=False):
         if len(set(level)) > 1:
             break
         shared.append(level[0])
@@ -213,7 +239,9 @@ def common_parent(folders: list[Folder]) -> Folder | None:
     if is_shared(path) or "<--" in path:
         return None
     first = outermost.parts[0]
-    anchor = first.default[0] if isinstance(first, Option) and first.default else first
+    anchor = first.default[0] if isinstance(first, OptionText) and first.default else first
     if anchor is Mark.HERE:
         return Folder((Mark.HERE, "/" + path))
-    return Folder((Mark.HOME, path[1:])) if path.startswith("~/") else Folder((path,))
+    if path.startswith("~/"):
+        return Folder((Mark.HOME, path.removeprefix("~")))
+    return Folder((path,))

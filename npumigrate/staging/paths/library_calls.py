@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from npumigrate.semantics.signatures import default_of
-from npumigrate.staging.paths import library, strings
-from npumigrate.staging.paths.accesses import Access, Role, Shape, paths_in
+from npumigrate.staging.paths import accesses, library, strings
+from npumigrate.staging.paths.accesses import Access, Role, Shape
 from npumigrate.staging.paths.expressions import Expressions, lineage
+from npumigrate.staging.paths.result import Limit
+from npumigrate.staging.paths.scripts import is_job_word
 from npumigrate.staging.paths.values import (
+    DROPPED,
+    NO_ARGUMENTS,
     NONE,
     UNKNOWN,
-    Arguments,
+    CallValues,
+    Closure,
     Constant,
     Frame,
-    Function,
     Items,
     Mark,
     Parts,
     Record,
     Text,
-    Value,
     Values,
     elements,
+    flattened,
     text,
     union,
 )
@@ -33,121 +38,182 @@ _LOOKS_AT_FILES = ("os.chdir", "os.path.exists", "os.path.is", "os.system", "sub
 _PATH_READS = {"read_text": Shape.FILE, "read_bytes": Shape.FILE, "iterdir": Shape.FOLDER}
 
 
+class _LibraryFunction(NamedTuple):
+    """What the name alone tells about a call."""
+
+    name: str
+    is_notable: bool  # False for the many calls, such as layers and ops, that only return something
+    calls_back: bool
+    make_result: library.ResultMaker | None
+    result: Values  # without `make_result`
+
+
+@lru_cache(maxsize=library.CACHE_SIZE)
+def _library_function(name: str) -> _LibraryFunction:
+    name = name.removesuffix("().__init__")
+    last = name.rpartition(".")[2]
+    is_notable = (
+        accesses.may_take_a_path(name)
+        or library.declares_option(name)
+        or is_job_word(last)
+        or last in (*_PARSERS, "set_defaults")
+        or name.startswith((*_LOOKS_AT_FILES, "getopt.", DROPPED.name))
+        or name in library.ENVIRONMENT_READERS
+    )
+    calls_back = not name.startswith("builtins.") or name == "builtins.map"
+    return _LibraryFunction(name, is_notable, calls_back, library.result_maker(name), library.object_named(f"{name}()"))
+
+
 class LibraryCalls(Expressions):
     def __init__(self, entry: Frame) -> None:
         super().__init__()
         self.entry = entry
-        self._site: ast.AST = entry.module.tree
+        self._runners = entry.module.project.libraries.runners  # as the call graph knows them
+        self._site: ast.Call | None = None  # the innermost call in the entry script that is under way
         self._working_folder: Parts = ()
-        self._running: set[ast.AST] = set()
-        self._touches_files: set[ast.AST] = set()
 
-    def _path_method(self, path: Text, name: str, given: Arguments, node: ast.Call) -> Values:
+    def _path_method(self, path: Text, name: str, given: CallValues, node: ast.Call) -> Values:
+        """Notes what a method of a pathlib path reads or writes. Returns the files that it lists, if any."""
         if name == "open":
-            self._library("builtins.open", given.after(Arguments(((path,),))), node)
+            self._library("builtins.open", given.after(CallValues(((path,),))), node)
         elif name in _PATH_READS:
             self._note(Role.READ, _PATH_READS[name], (path,), name)
-        elif name in ("glob", "rglob"):
-            self._note(Role.DATASET, Shape.FILE, strings.combine([(path,), given.get(0)], strings.join), name)
-        if name in ("glob", "rglob", "iterdir"):
-            return (Items([strings.combine([(path,), given.get(0)], strings.join)], is_exact=False),)
-        return ()
+        if name not in ("glob", "rglob", "iterdir"):
+            return ()
+        files = strings.joined([(path,), given.get(0)])
+        if name != "iterdir":
+            self._note(Role.DATASET, Shape.FILE, files, name)
+        return (Items([files], is_exact=False),)
 
-    def _library(self, name: str, given: Arguments, node: ast.Call) -> Values:
-        name = name.removesuffix("().__init__")
-        last = name.rpartition(".")[2]
-        self.trace.called.add(name)
-        for role, shape, paths in paths_in(name, given, node):
+    def _library(self, name: str, given: CallValues, node: ast.Call) -> Values:
+        name, is_notable, calls_back, make_result, result = _library_function(name)
+        self.walk.called.add(name)
+        if is_notable or (given.named and accesses.has_folder_keyword(given)):
+            self.effects += 1
+            self._note_files(name, given, node)
+            if parsed := self._command_line(name, given):
+                return parsed
+            if name.startswith(DROPPED.name):
+                self.walk.note_limit(Limit.VALUES)
+        if name in self._runners:
+            self.walk.note_arguments()
+            given = CallValues((self._main_of(given.get(0, self._runners[name])),))
+        if make_result:
+            return make_result(given)
+        if calls_back:
+            self._call_back(name, given)
+        return result
+
+    def _main_of(self, argument: Values) -> Values:
+        """Returns what `tf.app.run` calls: its argument, or else the script's `main`."""
+        if argument and argument != NONE:
+            return argument
+        return self.entry.fields.get("main", ())
+
+    # Files
+
+    def _note_files(self, name: str, given: CallValues, node: ast.Call) -> None:
+        for role, shape, paths in accesses.paths_in(name, given, node):
             self._note(role, shape, paths, _title(name))
-        if declared := library.declared_option(name, given):
-            attribute, spellings, values = declared
-            self.trace.option_names.update(spellings)
-            self.options.fields[attribute] = union([self.options.fields.get(attribute, ()), values])
-            return UNKNOWN
-        if name.startswith("getopt."):
-            words = (value.literal for value in elements(given.get(2, "longopts")) if isinstance(value, Text))
-            self.trace.option_names.update(f"--{word.rstrip('=')}" for word in words if word)
-        if last == "set_defaults":
-            for key, values in given.named:
-                self.options.fields[key] = library.with_default(self.options.fields.get(key, ()), values)
-            return NONE
-        if last in _PARSERS:
-            self.trace.note_arguments()
-            is_pair = last == "parse_known_args" or name.startswith("optparse.")
-            return (Items([(self.options,), UNKNOWN]),) if is_pair else (self.options,)
         if name == "os.chdir":
             self._change_folder(strings.parts_of((given.get(0) or UNKNOWN)[0]))
         if name.startswith(_LOOKS_AT_FILES):
-            self.trace.note_use()
-        if result := library.result_of(name, given):
-            return result
-        if name.endswith("app.run"):
-            self.trace.note_arguments()
-            given = Arguments((given.get(0, "main") or self.entry.fields.get("main", ()),))
-        self._call_back(name, given)
-        return self.foreign(f"{name}()")
+            self.walk.note_use()
+
+    def _note(self, role: Role, shape: Shape, paths: Values, title: str) -> None:
+        self.effects += 1
+        self.walk.note_use()
+        site = self._site or self.walk.statement or self.entry.module.tree
+        for value in flattened([paths]):
+            parts = strings.parts_of(value)
+            if parts and not isinstance(value, Constant):
+                path = strings.join([self._working_folder, parts]).parts
+                self.walk.accesses[Access(role, shape, path, title, site)] = None
 
     def _change_folder(self, path: Parts) -> None:
-        """Absolute paths are kept as relative ones, so a move that follows one of them cannot be followed."""
-        is_lost = self._working_folder or not self.trace.called.isdisjoint(("os.getcwd", "pathlib.Path.cwd"))
-        self._working_folder = (Mark.HOLE,) if is_lost and not strings.is_absolute(path) else path
+        """A relative move is followed only from the starting folder, and only before `os.getcwd()` is called.
 
-    def _call_back(self, name: str, given: Arguments) -> None:
-        """A library calls the functions that it is given, and the methods of its own classes' subclasses."""
-        if name.startswith("builtins.") and name != "builtins.map":
-            return
-        packed = given.get(None, "args")
-        passed = Arguments(
-            tuple(packed[0].items) if packed and isinstance(packed[0], Items) else (),
-            tuple(item for item in given.named if item[0] == "params"),
-        )
-        if name.endswith("map"):
-            passed = Arguments(tuple(elements(values) for values in given.positional[1:]))
-        for value in _flattened([*given.positional, *(values for _, values in given.named)]):
-            if isinstance(value, Function):
-                self.run(value, self._fired(value) if name == "fire.Fire" else passed)
-            elif isinstance(value, Record) and value.bases and not value.is_class:
-                classes = lineage(value.bases)
-                names = [key for cls in classes if isinstance(cls, Record) for key in cls.fields]
-                for key in filter(_is_hook, names):
-                    for method in self.attribute((value,), key):
-                        if isinstance(method, Function):
-                            self.run(method, Arguments())
+        The walker takes `os.getcwd()` to be ".", so it cannot tell `os.chdir(start)` from staying where it is.
+        """
+        has_asked = not self.walk.called.isdisjoint(("os.getcwd", "pathlib.Path.cwd"))
+        if (self._working_folder or has_asked) and not strings.is_absolute(path):
+            path = (Mark.HOLE,)
+        self._working_folder = path
 
-    def _fired(self, function: Function) -> Arguments:
-        """Fire makes an option of each parameter."""
-        self.trace.note_arguments()
+    # Options
+
+    def _command_line(self, name: str, given: CallValues) -> Values:
+        """Returns the result of a call that declares or parses options, and nothing for any other call."""
+        last = name.rpartition(".")[2]
+        if library.declares_option(name) and (declared := library.declared_option(name, given)):
+            self.walk.option_names.update(declared.spellings)
+            earlier = self.options.fields.get(declared.attribute, ())
+            self._set_option(declared.attribute, union([earlier, declared.value]))
+            return UNKNOWN
+        if name.startswith("getopt."):
+            for value in elements(given.get(2, "longopts")):
+                if isinstance(value, Text) and value.literal:
+                    self.walk.option_names.add(f"--{value.literal.rstrip('=')}")
+        if last == "set_defaults":
+            for key, values in given.named:
+                self._set_option(key, library.with_default(self.options.fields.get(key, ()), values))
+            return NONE
+        if last not in _PARSERS:
+            return ()
+        self.walk.note_arguments()
+        if last == "parse_known_args" or name.startswith("optparse."):
+            return (Items([(self.options,), UNKNOWN]),)
+        return (self.options,)
+
+    def _set_option(self, attribute: str, values: Values) -> None:
+        """An option stays declared after the branch that declares it."""
+        self.options.fields[attribute] = values
+        self.memory.version += 1
+
+    def _fire_options(self, function: Closure) -> CallValues:
+        """Returns the arguments that `fire.Fire` passes. It makes an option of each parameter."""
+        self.walk.note_arguments()
         named = []
         for parameter in function.node.args.args[len(function.bound.positional) :]:
             spellings = tuple(dict.fromkeys((f"--{parameter.arg}", f"--{parameter.arg.replace('_', '-')}")))
-            self.trace.option_names.update(spellings)
-            default = default_of(function.node, parameter)
-            value = (
-                library.option(spellings, self.value(default, function.frame)) if default else (text(Mark.ARGUMENT),)
-            )
-            named.append((parameter.arg, value))
-        return Arguments((), tuple(named))
-
-    def _note(self, role: Role, shape: Shape, paths: Values, title: str) -> None:
-        self.trace.note_use()
-        self._touches_files |= self._running
-        for value in _flattened([paths]):
-            if not isinstance(value, Constant) and value != text():
-                path = strings.join([self._working_folder, strings.parts_of(value)]).parts
-                site = self._site if hasattr(self._site, "lineno") else self.trace.statement or self._site
-                self.trace.accesses[Access(role, shape, path, title, site)] = None
-
-
-def _flattened(groups: Sequence[Values]) -> Iterator[Value]:
-    for values in groups:
-        for value in values:
-            if isinstance(value, Items):
-                yield from (item for items in value.items for item in items)
+            self.walk.option_names.update(spellings)
+            if default := default_of(function.node, parameter):
+                named.append((parameter.arg, library.option(spellings, self.value(default, function.frame))))
             else:
-                yield value
+                named.append((parameter.arg, (text(Mark.ARGUMENT),)))
+        return CallValues((), tuple(named))
+
+    # Callbacks
+
+    def _call_back(self, name: str, given: CallValues) -> None:
+        """A library calls the functions that it is given, and the hook methods of the objects that it is given."""
+        for value in given.flattened():
+            if type(value) is Closure:
+                self.run(value, self._fire_options(value) if name == "fire.Fire" else _passed_on(name, given))
+            elif type(value) is Record and value.bases and not value.is_class:
+                for hook in self._hooks_of(value):
+                    self.run(hook, NO_ARGUMENTS)
+            elif value is DROPPED:
+                self.walk.note_limit(Limit.VALUES)
+
+    def _hooks_of(self, instance: Record) -> list[Closure]:
+        names = [key for cls in lineage(instance.bases) if isinstance(cls, Record) for key in cls.fields]
+        members = [value for key in names if _is_hook(key) for value in self.attribute((instance,), key)]
+        return [value for value in members if isinstance(value, Closure)]
+
+
+def _passed_on(name: str, given: CallValues) -> CallValues:
+    """Returns what a library passes to a callback, as in `map(f, paths)` and `Thread(target=f, args=(path,))`."""
+    if name.endswith("map"):
+        return CallValues(tuple(elements(values) for values in given.positional[1:]))
+    packed = given.get(None, "args")
+    positional = tuple(packed[0].items) if packed and isinstance(packed[0], Items) else ()
+    params = given.get(None, "params")
+    return CallValues(positional, (("params", params),) if params else ())
 
 
 def _title(name: str) -> str:
+    """Returns a call's name for messages, such as `read_csv` or `Saver.save`."""
     owner, _, last = name.rpartition(".")
     if last in ("save", "restore", "load", "train", "read", "parse") and not owner.endswith("?"):
         return f"{owner.rpartition('.')[2].removesuffix('()')}.{last}"

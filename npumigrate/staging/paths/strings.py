@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Callable, Sequence
-from itertools import islice, product
+from itertools import chain, product
+from math import prod
 
 from npumigrate.staging.paths.values import (
     MOST_VALUES,
+    NONE,
     UNKNOWN,
-    Arguments,
-    Constant,
+    CallValues,
     Items,
     Mark,
-    Option,
+    OptionText,
     Part,
     Parts,
     Record,
@@ -27,58 +28,78 @@ from npumigrate.staging.paths.values import (
 )
 
 _PERCENT = re.compile(r"%(?:\((\w*)\))?([-#0 +.\d*]*[a-zA-Z%])")
+_HOLE: Parts = (Mark.HOLE,)
 _KEEPS_TEXT = frozenset(("strip", "encode", "decode", "resolve", "absolute", "as_posix"))
 
 
 def parts_of(value: Value) -> Parts:
-    return value.parts if isinstance(value, Text) else (Mark.HOLE,)
+    return value.parts if type(value) is Text else _HOLE
 
 
-def combine(pieces: Sequence[Values], build: Callable[[Sequence[Parts]], Text]) -> Values:
-    """One text for each way that the pieces may turn out. A piece that may be None is taken where it is not."""
-    choices = [
-        dict.fromkeys(parts_of(value) for value in piece if value != Constant(None)) or [(Mark.HOLE,)]
-        for piece in pieces
-    ]
-    return union([map(build, islice(product(*choices), MOST_VALUES))])
+def _combine(pieces: Sequence[Values], build: Callable[[Sequence[Parts]], Text]) -> Values:
+    """Returns one text for each way that the pieces may turn out."""
+    choices = [_choices(piece) for piece in pieces]
+    if prod(map(len, choices)) <= MOST_VALUES:
+        return union([map(build, product(*choices))])
+    # One piece at a time, so that `union` can merge the texts before there are too many.
+    found: Values = (text(),)
+    for choice in choices:
+        found = union([map(build, product(_choices(found), choice))])
+    return found
+
+
+def _choices(piece: Values) -> list[Parts]:
+    """Returns the texts that a piece may be. None is left out, since the script cannot build a path from it."""
+    if len(piece) == 1:
+        return [parts_of(piece[0])]
+    return list(dict.fromkeys(parts_of(value) for value in piece if value not in NONE)) or [_HOLE]
 
 
 def concatenate(pieces: Sequence[Values]) -> Values:
-    return combine(pieces, lambda chosen: text(*(part for parts in chosen for part in parts)))
+    return _combine(pieces, lambda chosen: text(*chain.from_iterable(chosen)))
+
+
+def joined(pieces: Sequence[Values]) -> Values:
+    """Returns what `os.path.join` gives."""
+    return _combine(pieces, join)
 
 
 def is_absolute(parts: Parts) -> bool:
     first = parts[0] if parts else ""
-    if isinstance(first, Option):
+    if isinstance(first, OptionText):
         return is_absolute(first.default or ())
     return first.startswith("/") if isinstance(first, str) else first in (Mark.HERE, Mark.HOME)
 
 
 def join(chosen: Sequence[Parts]) -> Text:
-    joined: Parts = ()
+    path: Parts = ()
     for parts in chosen:
-        if not joined or is_absolute(parts):
-            joined = parts
+        if not path or is_absolute(parts):
+            path = parts
+        elif isinstance(path[-1], str) and path[-1].endswith("/"):
+            path = (*path, *parts)
         else:
-            joined = (*joined, "" if isinstance(joined[-1], str) and joined[-1].endswith("/") else "/", *parts)
-    return text(*joined)
+            path = (*path, "/", *parts)
+    return text(*path)
 
 
 def parent(parts: Parts) -> Text:
+    """Returns what `os.path.dirname` gives."""
     if parts == (Mark.HERE,) or (parts and isinstance(parts[-1], str) and parts[-1].endswith("..")):
         return text(*parts, "/..")
     for index in reversed(range(len(parts))):
         part = parts[index]
         if isinstance(part, str) and "/" in part:
-            return text(*parts[:index], part.rpartition("/")[0] or ("" if index else "/"))
-        if isinstance(part, Option) and not index and not part.is_parent:
+            head = part.rpartition("/")[0]
+            return text(*parts[:index], head) if index else text(head or "/")
+        if isinstance(part, OptionText) and not index and not part.is_parent:
             return text(part._replace(is_parent=True))
     return text() if all(isinstance(part, str) or part is Mark.ROOT for part in parts) else text(Mark.HOLE)
 
 
 def expand_user(parts: Parts) -> Text:
     first = parts[0] if parts else ""
-    if isinstance(first, Option):
+    if isinstance(first, OptionText):
         return text(first._replace(is_expanded=True), *parts[1:])
     if isinstance(first, str) and first.partition("/")[0] == "~":
         return text(Mark.HOME, first[1:], *parts[1:])
@@ -90,26 +111,33 @@ def each(values: Values, change: Callable[[Parts], Text]) -> Values:
 
 
 def percent(template: Text, given: Values) -> Values:
+    """Returns `template % given`. Only `%s` is filled in, and any other field is a hole."""
     first = given[0]
     fields = first.fields if isinstance(first, Record) else {}
     waiting = iter(first.items if isinstance(first, Items) and first.is_exact else [given])
     pieces: list[Values] = []
     for part in template.parts:
-        split = _PERCENT.split(part) if isinstance(part, str) else [part]
-        pieces.append((text(split[0]),))
-        for key, style, rest in zip(split[1::3], split[2::3], split[3::3], strict=True):
+        if not isinstance(part, str):
+            pieces.append((text(part),))
+            continue
+        start = 0
+        for field in _PERCENT.finditer(part):
+            pieces.append((text(part[start : field.start()]),))
+            start = field.end()
+            key, style = field.groups()
             if style == "%":
                 pieces.append((text("%"),))
-            else:
-                value = fields.get(str(key), UNKNOWN) if key else next(waiting, UNKNOWN)
-                pieces.append(value if style == "s" else UNKNOWN)
-            pieces.append((text(rest),))
+                continue
+            value = fields.get(key, UNKNOWN) if key else next(waiting, UNKNOWN)
+            pieces.append(value if style == "s" else UNKNOWN)
+        pieces.append((text(part[start:]),))
     return concatenate(pieces)
 
 
-def formatted(template: Text, given: Arguments) -> Values:
+def _formatted(template: Text, given: CallValues) -> Values:
+    """Returns `template.format(...)`. A field with a format of its own is a hole."""
     pieces: list[Values] = []
-    count = 0
+    next_position = 0
     for part in template.parts:
         if not isinstance(part, str):
             pieces.append((text(part),))
@@ -120,34 +148,61 @@ def formatted(template: Text, given: Arguments) -> Values:
             return UNKNOWN
         for before, name, style, conversion in fields:
             pieces.append((text(before),))
-            if name is not None:
-                value = given.get(int(name) if name.isdecimal() else None if name else count, name)
-                count += not name
-                pieces.append(value if value and style in ("", "s") and conversion in (None, "s") else UNKNOWN)
+            if name is None:
+                continue
+            if not name:
+                value = given.get(next_position)
+                next_position += 1
+            elif name.isdecimal():
+                value = given.get(int(name))
+            else:
+                value = given.get(None, name)
+            is_plain = style in ("", "s") and conversion in (None, "s")
+            pieces.append(value if value and is_plain else UNKNOWN)
     return concatenate(pieces)
 
 
-def text_method(owner: Text, name: str, given: Arguments) -> Values:
-    """A method of a string or of a pathlib path."""
+def text_method(owner: Text, name: str, given: CallValues) -> Values:
+    """Returns the result of a method of a string or of a pathlib path."""
     first = given.get(0)
     if name in _KEEPS_TEXT and not (name == "strip" and first):
         return (owner,)
     if name == "rstrip" and literal_of(first) in (None, "/"):
-        last = owner.parts[-1] if owner.parts else ""
-        return (text(*owner.parts[:-1], last.rstrip("/") if isinstance(last, str) and first else last),)
+        return (_without_last_slash(owner) if first else owner,)
     if name == "format":
-        return formatted(owner, given)
+        return _formatted(owner, given)
     if name == "expanduser":
         return (expand_user(owner.parts),)
     if name == "joinpath":
-        return combine([(owner,), *given.positional], join)
+        return joined([(owner,), *given.positional])
     if name == "split" and literal_of(first) == ",":
         if owner.literal is None:
             return (Items([(owner,)], is_exact=False),)
         return (Items([(text(piece),) for piece in owner.literal.split(",")]),)
     if name == "join" and first and isinstance(first[0], Items) and first[0].is_exact:
-        return concatenate([piece for item in first[0].items for piece in ((owner,), item)][1:])
-    if name == "replace" and (old := literal_of(first)) and (new := literal_of(given.get(1))) is not None:
-        changed: list[Part] = [part.replace(old, new) if isinstance(part, str) else part for part in owner.parts]
-        return (text(*changed),)
+        return _separated(first[0].items, owner)
+    if name == "replace":
+        return _replaced(owner, literal_of(first), literal_of(given.get(1)))
     return UNKNOWN
+
+
+def _without_last_slash(value: Text) -> Text:
+    if value.parts and isinstance(value.parts[-1], str):
+        return text(*value.parts[:-1], value.parts[-1].rstrip("/"))
+    return value
+
+
+def _separated(items: list[Values], separator: Text) -> Values:
+    pieces: list[Values] = []
+    for item in items:
+        if pieces:
+            pieces.append((separator,))
+        pieces.append(item)
+    return concatenate(pieces)
+
+
+def _replaced(value: Text, old: str | None, new: str | None) -> Values:
+    if not old or new is None:
+        return UNKNOWN
+    changed: list[Part] = [part.replace(old, new) if isinstance(part, str) else part for part in value.parts]
+    return (text(*changed),)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
+from itertools import chain
 from typing import NamedTuple
 
 from npumigrate.semantics.module import Module
 
+# Beyond these limits, values are merged into one that says less. See `_merged` and `text`.
 MOST_VALUES = 16
+_MOST_OBJECTS = 64
 _MOST_PARTS = 40
 _LONGEST_TEXT = 1000
 
@@ -23,7 +26,7 @@ class Mark(Enum):
     ROOT = ""  # no text: what comes before it had a name such as DATA_DIR
 
 
-class Option(NamedTuple):
+class OptionText(NamedTuple):
     """Text from the command line, or from an environment variable if the name has no dash."""
 
     names: tuple[str, ...]
@@ -32,59 +35,70 @@ class Option(NamedTuple):
     is_parent: bool = False  # it went through dirname
 
 
-Part = str | Mark | Option
+Part = str | Mark | OptionText
 Parts = tuple[Part, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Text:
+class Text(NamedTuple):
     parts: Parts
 
     @property
     def literal(self) -> str | None:
-        pieces = [part for part in self.parts if isinstance(part, str)]
-        return "".join(pieces) if len(pieces) + self.parts.count(Mark.ROOT) == len(self.parts) else None
+        """The whole text, or None if a part of it is not known."""
+        known = ""
+        for part in self.parts:
+            if type(part) is str:
+                known += part
+            elif part is not Mark.ROOT:
+                return None
+        return known
 
 
-@dataclass(frozen=True, slots=True)
-class Constant:
+class Constant(NamedTuple):
     value: bool | None
 
 
-@dataclass(frozen=True, slots=True)
-class Foreign:
+class Foreign(NamedTuple):
     """A library's object by its canonical name. A name that starts with "?" belongs to something unknown."""
 
     name: str
 
 
-@dataclass(eq=False, slots=True)
 class Items:
     """A list, tuple or set. Unless it `is_exact`, the items stand for any number, in any order."""
 
-    items: list[Values]
-    is_exact: bool = True
+    __slots__ = ("is_exact", "items")
+
+    def __init__(self, items: list[Values], is_exact: bool = True) -> None:
+        self.items = items
+        self.is_exact = is_exact
 
 
-@dataclass(eq=False, slots=True)
 class Record:
     """A dict, a namespace, a class or an instance. An instance's one base is its class."""
 
-    fields: dict[str, Values] = field(default_factory=dict)
-    bases: Values = ()
-    is_class: bool = False
+    __slots__ = ("bases", "fields", "is_class")
+    is_shared = True  # as for Frame
+
+    def __init__(self, fields: dict[str, Values] | None = None, bases: Values = (), is_class: bool = False) -> None:
+        self.fields = fields or {}
+        self.bases = bases
+        self.is_class = is_class
 
 
-@dataclass(eq=False, slots=True)
 class Frame:
     """The names of a module, a class body or one call."""
 
-    module: Module
-    outer: Frame | None = None
-    fields: dict[str, Values] = field(default_factory=dict)
-    global_names: tuple[str, ...] = ()
-    results: list[Value] = field(default_factory=list)
-    function: Function | None = None
+    __slots__ = ("fields", "function", "global_names", "is_shared", "module", "outer", "results")
+
+    def __init__(self, module: Module, outer: Frame | None = None, function: Closure | None = None) -> None:
+        self.module = module
+        self.outer = outer
+        self.function = function
+        self.fields: dict[str, Values] = {}
+        self.global_names: tuple[str, ...] = ()
+        self.results: list[Value] = []
+        self.is_shared = outer is None  # whether other functions can read these names
 
     @property
     def top(self) -> Frame:
@@ -94,7 +108,9 @@ class Frame:
         return frame
 
 
-class Arguments(NamedTuple):
+class CallValues(NamedTuple):
+    """The values of a call's arguments."""
+
     positional: tuple[Values, ...] = ()
     named: tuple[tuple[str, Values], ...] = ()
     is_open: bool = False  # there may be more, which cannot be seen
@@ -103,74 +119,177 @@ class Arguments(NamedTuple):
         for name, values in self.named:
             if name in names:
                 return values
-        return self.positional[position] if position is not None and position < len(self.positional) else ()
+        if position is not None and position < len(self.positional):
+            return self.positional[position]
+        return ()
 
-    def after(self, earlier: Arguments) -> Arguments:
-        return Arguments(earlier.positional + self.positional, earlier.named + self.named, self.is_open)
+    def after(self, earlier: CallValues) -> CallValues:
+        return CallValues(earlier.positional + self.positional, earlier.named + self.named, self.is_open)
+
+    def flattened(self) -> Iterator[Value]:
+        return flattened([*self.positional, *[values for _, values in self.named]])
 
 
-@dataclass(frozen=True, slots=True)
-class Function:
-    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+NO_ARGUMENTS = CallValues()
+
+
+class Closure(NamedTuple):
+    """One of the user's functions, with the names that it can see."""
+
+    node: ast.FunctionDef | ast.Lambda
     frame: Frame
-    bound: Arguments = field(default_factory=Arguments)
+    bound: CallValues = NO_ARGUMENTS
     owner: Record | None = None  # the class that defines it
 
 
-Value = Text | Constant | Foreign | Items | Record | Frame | Function
+Value = Text | Constant | Foreign | Items | Record | Frame | Closure
 Values = tuple[Value, ...]
 
 UNKNOWN: Values = (Foreign("?"),)
 NONE: Values = (Constant(None),)
+# Stands for the user's functions and objects that did not fit. A call of it, or of its members, cuts the walk short.
+DROPPED = Foreign("?dropped")
 
 
 def text(*parts: Part) -> Text:
+    """Returns the parts as one text. The end of a very long one becomes a hole."""
     merged: list[Part] = []
     for part in parts:
-        if isinstance(part, str) and merged and isinstance(merged[-1], str):
-            merged[-1] += part
-        elif part != "" and not (isinstance(part, Mark) and merged and merged[-1] is part):
-            merged.append(part)
-    for index, part in enumerate(merged):
-        if index == _MOST_PARTS or (isinstance(part, str) and len(part) > _LONGEST_TEXT):
-            return Text((*merged[:index], Mark.HOLE))
+        last = merged[-1] if merged else None
+        if type(part) is str:
+            if type(last) is str:
+                part = last + part
+                merged.pop()
+            if len(part) > _LONGEST_TEXT:
+                return Text((*merged, Mark.HOLE))
+            if not part:
+                continue
+        elif part is last and type(part) is Mark:
+            continue
+        if len(merged) == _MOST_PARTS:
+            return Text((*merged, Mark.HOLE))
+        merged.append(part)
     return Text(tuple(merged))
 
 
 def union(groups: Iterable[Iterable[Value]]) -> Values:
-    found = tuple(dict.fromkeys([value for group in groups for value in group]))
-    return found[:MOST_VALUES] if found else UNKNOWN
+    found = tuple(dict.fromkeys(chain.from_iterable(groups)))
+    if len(found) > MOST_VALUES:
+        return _merged(found)
+    return found or UNKNOWN
+
+
+def _merged(values: Values) -> Values:
+    """Returns fewer values that still cover all of these. What is given up becomes unknown."""
+    texts: list[Text] = []
+    lists: list[Items] = []
+    foreign: list[Value] = []
+    objects: list[Value] = []
+    for value in values:
+        if type(value) is Text:
+            texts.append(value)
+        elif type(value) is Items:
+            lists.append(value)
+        elif type(value) is Foreign:
+            foreign.append(value)
+        else:
+            objects.append(value)
+    if len(texts) > MOST_VALUES:
+        texts = _common_starts(texts)
+    if len(lists) > MOST_VALUES:
+        distinct = dict.fromkeys(item for value in lists for item in value.items)
+        lists = [Items(list(distinct), is_exact=False)]
+    if len(foreign) > MOST_VALUES:
+        unknown = DROPPED if any(is_dropped(value) for value in foreign) else UNKNOWN[0]
+        foreign = [*foreign[: MOST_VALUES - 1], unknown]
+    if len(objects) > _MOST_OBJECTS:
+        objects = [*objects[:_MOST_OBJECTS], DROPPED]
+    return tuple(dict.fromkeys([*texts, *lists, *objects, *foreign]))
+
+
+def is_dropped(value: Value) -> bool:
+    return type(value) is Foreign and value.name.startswith(DROPPED.name)
+
+
+def _common_starts(texts: list[Text]) -> list[Text]:
+    """Returns one text for each top folder: `logs/a` and `logs/b` become `logs/` and a hole."""
+    by_folder: dict[Part, list[Text]] = {}
+    for value in texts:
+        first = value.parts[0] if value.parts else ""
+        if isinstance(first, str):
+            first = first.lstrip("./").partition("/")[0]
+        by_folder.setdefault(first, []).append(value)
+    if len(by_folder) > MOST_VALUES:
+        return [_common_start(texts)]
+    return [_common_start(group) for group in by_folder.values()]
+
+
+def _common_start(texts: list[Text]) -> Text:
+    if len(texts) == 1:
+        return texts[0]
+    shared: list[Part] = []
+    for column in zip(*(value.parts for value in texts), strict=False):
+        if len(set(column)) > 1:
+            words = [part if isinstance(part, str) else "" for part in column]
+            shared.append(os.path.commonprefix(words))  # noqa: RUF071 (a part of a name is wanted)
+            break
+        shared.append(column[0])
+    return text(*shared, Mark.HOLE)
 
 
 def either(groups: Iterable[Values]) -> Values:
-    """The outcomes of a choice. In `args.out or "runs"` the text is the option's real default."""
+    """Returns the outcomes of a choice. In `args.out or "runs"` the text becomes the option's default."""
     found = union(groups)
-    if len(found) == 2 and isinstance(found[0], Text) and isinstance(found[1], Text):
-        for bare, other in ((found[0].parts, found[1].parts), (found[1].parts, found[0].parts)):
-            option = bare[0] if len(bare) == 1 else None
-            is_plain = bool(other) and other[0] is not Mark.HOLE and not isinstance(other[0], Option)
-            if isinstance(option, Option) and not option.default and is_plain:
-                return (Text((option._replace(default=other),)),)
+    if len(found) == 2 and type(found[0]) is Text and type(found[1]) is Text:
+        first, second = found[0].parts, found[1].parts
+        return _with_fallback(first, second) or _with_fallback(second, first) or found
     return found
 
 
+def _with_fallback(parts: Parts, fallback: Parts) -> Values:
+    """Returns nothing unless `parts` is one option that has no default."""
+    if len(parts) != 1 or not isinstance(parts[0], OptionText) or parts[0].default:
+        return ()
+    if not fallback or fallback[0] is Mark.HOLE or isinstance(fallback[0], OptionText):
+        return ()
+    return (Text((parts[0]._replace(default=fallback),)),)
+
+
 def elements(values: Values) -> Values:
-    """What a loop over these gives."""
-    return union(
-        union(value.items) if isinstance(value, Items) else UNKNOWN for value in values if value != Constant(None)
-    )
+    """Returns what a loop over these gives."""
+    groups: list[Values] = []
+    for value in values:
+        if type(value) is Items:
+            groups += value.items or [UNKNOWN]
+        elif value not in NONE:
+            groups.append(UNKNOWN)
+    return union(groups)
+
+
+def flattened(groups: Sequence[Values]) -> Iterator[Value]:
+    """Yields the values, with the items of a list in place of the list."""
+    for values in groups:
+        for value in values:
+            if type(value) is Items:
+                yield from chain.from_iterable(value.items)
+            else:
+                yield value
 
 
 def literal_of(values: Values) -> str | None:
-    return values[0].literal if len(values) == 1 and isinstance(values[0], Text) else None
+    if len(values) == 1 and type(values[0]) is Text:
+        return values[0].literal
+    return None
 
 
 def truth_of(values: Values) -> bool | None:
-    """None unless it is the same on every run. Lists and dicts may have changed unseen."""
-    truths: set[bool | None] = set()
+    """Returns None unless the truth is the same on every run. Lists and dicts may have changed unseen."""
+    truths = set()
     for value in values:
-        if isinstance(value, Constant):
+        if type(value) is Constant:
             truths.add(bool(value.value))
+        elif type(value) is Text and value.literal is not None:
+            truths.add(bool(value.parts))
         else:
-            truths.add(bool(value.parts) if isinstance(value, Text) and value.literal is not None else None)
+            return None
     return truths.pop() if len(truths) == 1 else None

@@ -17,15 +17,15 @@ from typing import TYPE_CHECKING
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.frameworks.imports import npu_imports
-from npumigrate.rule_api import Finding, Module, Phase, Settings
+from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.entry import is_entry_script
 from npumigrate.staging.block import DATA_ONLY, OUTPUT_ONLY, Block, find_block
-from npumigrate.staging.requests import JOB, Request, Requests, data_requests, output_requests
+from npumigrate.staging.requests import JOB, StagingRequest, StagingRequests, data_requests, output_requests
 
 from . import edits
 
 if TYPE_CHECKING:
-    from npumigrate.staging.plan import Plan
+    from npumigrate.staging.plan import StagingPlan
 
 PHASE = Phase.STAGING
 EXAMPLE = """\
@@ -40,7 +40,7 @@ with tf.Session() as sess:
 """
 EXAMPLE_SETTINGS = Settings(obs_data=("obs://bucket/dataset/",), obs_output=("obs://bucket/output/",))
 
-_FROM_JOB = (Request(None, JOB),)
+_FROM_JOB = (StagingRequest(None, JOB),)
 
 
 def validate(settings: Settings) -> list[str]:
@@ -65,7 +65,8 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
             )
     elif settings.no_obs:
         if block:
-            yield Finding(block.first_line, "The staging block is removed.", edits.removal(module, block), shown=True)
+            fix = Fix(module).remove_block(block.first_line, block.last_line)
+            yield Finding(block.first_line, "The staging block is removed.", fix, shown=True)
     elif block:
         yield from _stage(module, settings, block, _updated(block.data, data), _updated(block.output, output))
     elif is_entry_script(module.original):
@@ -78,48 +79,57 @@ def _is_migrated(original: Module) -> bool:
     """Imported modules may have npu_bridge from an earlier run, which must not change this file's result."""
     if npu_imports(original) or "moxing" in original.imported_packages:
         return True
-    imported = (other for _, other in original.project.reachable(original))
-    return any("moxing" in other.imported_packages and not find_block(other) for other in imported)
+    return any("moxing" in other.imported_packages and not find_block(other) for other in original.program.imported)
 
 
-def _updated(earlier: Requests, asked: Requests) -> Requests:
-    """A new URL alone keeps the one folder that was named before."""
+def _updated(earlier: StagingRequests, asked: StagingRequests) -> StagingRequests:
+    """Returns the requests for an existing block. A new URL with no folder keeps the folder that was named before."""
     if len(earlier) == len(asked) == 1 and not asked[0].local:
         return (asked[0]._replace(local=earlier[0].local),)
     return asked or earlier
 
 
 def _stage(
-    module: Module, settings: Settings, block: Block | None, data: Requests, output: Requests
+    module: Module, settings: Settings, block: Block | None, data: StagingRequests, output: StagingRequests
 ) -> Iterator[Finding]:
-    from npumigrate.staging.paths.scripts import is_job
-    from npumigrate.staging.paths.walker import trace_of
+    # The walker and the block's templates are large, and only an entry script needs them.
+    from npumigrate.staging.paths.scripts import is_job, may_be_job
+    from npumigrate.staging.paths.walker import walk_script
     from npumigrate.staging.plan import plan_for
 
     from .code import block_lines
     from .messages import doubts, summary
 
-    trace = trace_of(module, block.statements if block else ())
-    if not (block or is_job(module, trace)):
+    if not (block or may_be_job(module.original)):
         return
-    plan = plan_for(module, trace, data, output, settings.profiling)
-    line = block.first_line if block else (trace.first_use or module.tree.body[0]).lineno
+    walk = walk_script(module, block.statements if block else ())
+    if not (block or is_job(module, walk)):
+        return
+    plan = plan_for(module, walk, data, output, settings.profiling)
+    line = block.first_line if block else (walk.first_use or module.tree.body[0]).lineno
     yield from doubts(plan, data, output, line)
     if not plan.transfers or (block and (data, output) == (block.data, block.output) and _loses_a_folder(block, plan)):
         return
-    scope = OUTPUT_ONLY * (not data) + DATA_ONLY * (not output)
     name = getattr(block.statements[0], "name", "stage_obs") if block else module.free_name("stage_obs")
-    lines = block_lines(module, plan, name, scope)
+    lines = block_lines(module, plan, name, _scope(data, output))
     if block is None:
-        fix = edits.insertion(module, lines, trace.first_use)
+        fix = edits.insertion(module, lines, walk.first_use)
     elif block.fingerprint not in lines[-1]:
-        fix = edits.replacement(module, block, lines)
+        fix = Fix(module).replace_block(block.first_line, block.last_line, lines)
     else:
         return
     yield Finding(plan.at or line, summary(plan, module.source.is_notebook), fix, shown=True)
 
 
-def _loses_a_folder(block: Block, plan: Plan) -> bool:
-    """A folder that can no longer be traced keeps its place in the block, and so its URL."""
+def _scope(data: StagingRequests, output: StagingRequests) -> str:
+    if not data:
+        return OUTPUT_ONLY
+    if not output:
+        return DATA_ONLY
+    return ""
+
+
+def _loses_a_folder(block: Block, plan: StagingPlan) -> bool:
+    """Returns whether the block copies a folder that is no longer found. Such a block is kept, with its URLs."""
     picks = (("data_url", plan.data), ("train_url", plan.output))
-    return any(name in block.names and found.unclear for name, found in picks)
+    return any(name in block.names and (found.unclear or not plan.walk.is_complete) for name, found in picks)

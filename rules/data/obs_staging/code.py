@@ -5,14 +5,15 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from string import Template
 
 from npumigrate.rule_api import Module
 from npumigrate.staging.block import BEGIN, END, fingerprint
 from npumigrate.staging.paths import strings
 from npumigrate.staging.paths.folders import Folder
-from npumigrate.staging.paths.values import Option
-from npumigrate.staging.plan import DATA_URL, JOB_OPTIONS, TRAIN_URL, Plan, Transfer
+from npumigrate.staging.paths.values import OptionText
+from npumigrate.staging.plan import DATA_URL, JOB_OPTIONS, TRAIN_URL, StagingPlan, Transfer
 from npumigrate.staging.requests import JOB
 
 from . import parts
@@ -23,21 +24,24 @@ _WIDTH = 110
 _ARGUMENT_READERS = frozenset(("absl", "click", "configargparse", "docopt", "fire", "gflags", "sacred", "typer"))
 
 
-def block_lines(module: Module, plan: Plan, name: str, scope: str) -> list[str]:
+def block_lines(module: Module, plan: StagingPlan, name: str, scope: str) -> list[str]:
     """`scope` goes after the first marker."""
     body = list(_Writer(module, plan).body())
     imports = ", ".join(sorted(set(_LIBRARY.findall("\n".join(body)))))
     call = [f"{name}()"] if module.source.is_notebook else ['if __name__ == "__main__":', f"    {name}()"]
-    code = [f"def {name}():", *(line and f"    {line}" for line in (f"import {imports}", *body)), "", "", *call]
-    return [BEGIN + scope, *code, f"{END} ({fingerprint(_parsed(code).body)})"]
+    indented = [f"    {line}" if line else "" for line in body]
+    code = [f"def {name}():", f"    import {imports}", *indented, "", "", *call]
+    checksum = _fingerprint_of("\n".join(code))
+    return [BEGIN + scope, *code, f"{END} ({checksum})"]
 
 
-def _parsed(lines: list[str]) -> ast.Module:
-    return ast.parse("\n".join(lines))
+@lru_cache(maxsize=64)  # the scripts of a project often get the same block
+def _fingerprint_of(code: str) -> str:
+    return fingerprint(ast.parse(code).body)
 
 
 def _names_in(lines: list[str]) -> set[str]:
-    return {node.id for node in ast.walk(_parsed(lines)) if isinstance(node, ast.Name)}
+    return {node.id for node in ast.walk(ast.parse("\n".join(lines))) if isinstance(node, ast.Name)}
 
 
 def _may_be_file(url: str) -> bool:
@@ -45,7 +49,7 @@ def _may_be_file(url: str) -> bool:
 
 
 class _Writer:
-    def __init__(self, module: Module, plan: Plan) -> None:
+    def __init__(self, module: Module, plan: StagingPlan) -> None:
         self._module, self._plan = module, plan
         self._literal = module.source.literal
         self._is_notebook = module.source.is_notebook
@@ -64,7 +68,7 @@ class _Writer:
             "patterns": has_patterns,
             "loose": any(item.folder.is_pattern or item.folder.is_shared for item in plan.checkpoints),
             "copy": JOB in urls or (has_patterns and not self._is_notebook),
-            "logging": "logging.basicConfig" in plan.trace.called,
+            "logging": "logging.basicConfig" in plan.walk.called,
         }
         self._features = {feature for feature, is_needed in features.items() if is_needed}
 
@@ -101,16 +105,22 @@ class _Writer:
             code, _, needs = line.partition("  #? ")
             if code.endswith("$download"):
                 yield from (code.replace("$download", inner) for inner in self._part(parts.DOWNLOAD))
-            elif all((need.lstrip("!") in self._features) != need.startswith("!") for need in needs.split()):
-                yield Template(code).substitute(values)
+            elif all(map(self._is_met, needs.split())):
+                yield Template(code).substitute(values) if "$" in code else code
+
+    def _is_met(self, need: str) -> bool:
+        if need.startswith("!"):
+            return need.removeprefix("!") not in self._features
+        return need in self._features
 
     # URLs and arguments
 
     def _urls(self) -> Iterator[str]:
         if "optional" in self._features:
             # Either argument shows that this is a job, even where the script has no use for it.
-            asked = [option for option in (DATA_URL, TRAIN_URL) if option not in self._plan.trace.option_names]
-            yield f"""if {" and ".join(f'"{option}" not in words' for option in asked)}:"""
+            asked = [option for option in (DATA_URL, TRAIN_URL) if option not in self._plan.walk.option_names]
+            tests = [f'"{option}" not in words' for option in asked]
+            yield f"if {' and '.join(tests)}:"
             yield "    return"
         for option, transfers in self._halves:
             traced = next((transfer.request for transfer in transfers if not transfer.request.local), None)
@@ -121,13 +131,13 @@ class _Writer:
         return f'given.get("{option}")' if url == JOB else self._literal(url)
 
     def _arguments(self) -> Iterator[str]:
-        trace = self._plan.trace
+        walk = self._plan.walk
         if self._is_notebook:
             return
-        if trace.reads_arguments or not trace.is_complete or self._module.imported_packages & _ARGUMENT_READERS:
-            added = [f'"{option}"' for option in JOB_OPTIONS if option not in trace.option_names]
+        if walk.reads_arguments or not walk.is_complete or self._module.imported_packages & _ARGUMENT_READERS:
+            added = [f'"{option}"' for option in JOB_OPTIONS if option not in walk.option_names]
             yield from self._part(parts.HIDE_JOB_OPTIONS, added=f"[{', '.join(added)}]")
-        unset: dict[Option, tuple[str, Transfer]] = {}
+        unset: dict[OptionText, tuple[str, Transfer]] = {}
         for url_option, transfers in self._halves:
             for transfer in transfers:
                 if (option := transfer.folder.option) and not option.default:
@@ -135,7 +145,8 @@ class _Writer:
         for option, (url_option, transfer) in unset.items():
             if value := self._paths.supplied(option):
                 tests = [f"{self._literal(name)} not in words" for name in option.names]
-                tests = [url_option[2:]] * (transfer.request.url == JOB) + tests
+                if transfer.request.url == JOB:
+                    tests.insert(0, url_option[2:])
                 yield f"if {' and '.join(tests)}:  # it has no default"
                 yield f"    sys.argv += [{self._literal(option.names[0])}, {self._literal(value)}]"
 

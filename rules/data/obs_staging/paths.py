@@ -7,42 +7,47 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from npumigrate.source.text import Source
-from npumigrate.staging.paths.values import Mark, Option, Parts
+from npumigrate.staging.paths.values import Mark, OptionText, Parts
 
 _NAMES_A_PATH = re.compile(r"(dir|directory|path|folder|root|file|data|out|output|save|checkpoints?|logs?)$", re.I)
 
 
 class PathWriter(NamedTuple):
     source: Source
-    data_options: Collection[Option | None]
+    data_options: Collection[OptionText | None]
 
     def code(self, path: Parts) -> str:
-        first, rest = (path[0], path[1:]) if path else ("", ())
+        first, *rest = path or ("",)
         if first is Mark.HOME and all(isinstance(part, str) for part in rest):
             return f"os.path.expanduser({self.source.literal('~' + ''.join(map(str, rest)))})"
-        at = next((at for at, part in enumerate(path) if isinstance(part, Option)), 0)
+        at = next((at for at, part in enumerate(path) if isinstance(part, OptionText)), 0)
         if at and str(path[at - 1]).endswith("/"):
             return f"os.path.join({self.code(path[:at])}, {self.code(path[at:])})"
         if first is Mark.HERE:
             code = '"."' if self.source.is_notebook else "os.path.dirname(os.path.abspath(__file__))"
         elif first is Mark.HOME:
             code = 'os.path.expanduser("~")'
+        elif isinstance(first, OptionText):
+            code = self._option(first)
         else:
-            code = self._option(first) if isinstance(first, Option) else self.source.literal(str(first))
+            code = self.source.literal(str(first))
         return " + ".join([code, *(self.code((part,)) for part in rest if part is not Mark.ROOT)])
 
-    def _option(self, option: Option) -> str:
+    def _option(self, option: OptionText) -> str:
         code = self.code(option.default or (self.supplied(option) or "",))
         for name in reversed(option.names):
             if not name.startswith("-"):
                 code = f"os.getenv({self.source.literal(name)}, {code})"
             elif not self.source.is_notebook:
                 code = f"given.get({self.source.literal(name)}, {code})"
-        code = f"os.path.expanduser({code})" if option.is_expanded else code
-        return f"os.path.dirname({code})" if option.is_parent else code
+        if option.is_expanded:
+            code = f"os.path.expanduser({code})"
+        if option.is_parent:
+            code = f"os.path.dirname({code})"
+        return code
 
-    def supplied(self, option: Option) -> str | None:
-        """The value for an option that has no default. A data file's name cannot be made up, nor a dataset's."""
+    def supplied(self, option: OptionText) -> str | None:
+        """Returns a value for an option that has no default, or None if it names a data file or a dataset."""
         if not _NAMES_A_PATH.search(option.names[0]):
             return None
         if option in self.data_options:
