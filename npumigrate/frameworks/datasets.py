@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from npumigrate.frameworks.npu_settings import all_stores, constant
+from npumigrate.frameworks.configs.options import all_stores, constant
 from npumigrate.semantics import call_graph
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.module import Module, per_module
@@ -157,9 +157,8 @@ def queue_calls(module: Module) -> list[ast.Call]:
 
 def mixes_computing(module: Module) -> bool:
     """Returns whether the program may let part of its graph stay on the host."""
-    others = (other for other in module.program.related if "mix_compile_mode" in other.source.text)
     return any(
         store.key == "mix_compile_mode" and constant(other, store.value) is not False
-        for other in others
+        for other in module.program.related
         for store in all_stores(other)
     )

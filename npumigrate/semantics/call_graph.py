@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from npumigrate.semantics.entry import is_main_guard
 from npumigrate.semantics.identity import original_node
-from npumigrate.semantics.mentions import imported_by_name, readers, reads_of, words_in
+from npumigrate.semantics.mentions import imported_by_name, readers, reads_of
 from npumigrate.semantics.module import Module, per_module
 from npumigrate.semantics.scopes import FUNCTIONS, Function, end_of
 from npumigrate.semantics.signatures import argument, is_decorated, last_name, position_of
@@ -235,16 +235,6 @@ def _may_skip(module: Module, outer: ast.AST, inner: ast.AST) -> bool:
 def is_conditional(module: Module, node: ast.AST) -> bool:
     """Returns whether a node may be skipped when its own function runs. See `conditions_around`."""
     return any(conditions_around(module, node))
-
-
-def words_of_test(test: ast.expr) -> set[str]:
-    """Returns the words in a condition's names and strings: args, chip and npu for `args.chip == "NPU"`."""
-    words: set[str] = set()
-    for node in ast.walk(test):
-        text = node.value if isinstance(node, ast.Constant) else last_name(node)
-        if isinstance(text, str):
-            words |= words_in(text)
-    return words
 
 
 ConditionTest = Callable[[Module, ast.AST], bool]

@@ -17,9 +17,9 @@ import ast
 from collections.abc import Iterator
 
 from npumigrate.frameworks import eager
+from npumigrate.frameworks.devices import condition_words
 from npumigrate.frameworks.eager import Sign
 from npumigrate.rule_api import Finding, Module, Phase, Settings, is_file_suppressed, is_suppressed, per_module
-from npumigrate.semantics.call_graph import words_of_test
 from npumigrate.semantics.entry import is_entry_script
 
 from ._old_names import is_guarded, short
@@ -78,14 +78,14 @@ def _signs(module: Module) -> Iterator[Sign]:
 def _is_run(module: Module) -> bool:
     """Returns False for a library that no script is seen to use. Its real user may build a graph."""
     trains = any(map(module.calls_named, (*_KERAS_RUNS, "apply_gradients")))
-    return trains or is_entry_script(module) or bool(module.program.scripts)
+    return trains or bool(module.program.scripts)
 
 
 def _is_optional(module: Module, node: ast.AST) -> bool:
     """Returns True under a test of the version, in a `try` that allows for a missing name, or under `if eager:`."""
     if is_guarded(module, node):
         return True
-    return any("eager" in word for branch, _ in module.branches(node) for word in words_of_test(branch.test))
+    return any("eager" in word for branch, _ in module.branches(node) for word in condition_words(branch.test))
 
 
 def _borrowed_sign(module: Module) -> Sign | None:

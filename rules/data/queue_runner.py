@@ -11,9 +11,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from npumigrate.frameworks.configs.options import constant
 from npumigrate.frameworks.datasets import queue_calls
 from npumigrate.frameworks.device_choice import is_for_another_device
-from npumigrate.frameworks.npu_settings import constant
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.signatures import argument, last_name
 

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Iterable
 from enum import Enum
 
-from npumigrate.frameworks.names import package_of
+from npumigrate.frameworks.npu_names import SESSION_HELPERS, short_name
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.module import Module, per_module
 from npumigrate.semantics.scopes import FUNCTIONS, start_of
-from npumigrate.semantics.signatures import argument, last_name
+from npumigrate.semantics.signatures import argument, last_name, package_of
 from npumigrate.semantics.values import Value
 
 
@@ -27,7 +27,7 @@ class Effect(Enum):
     NEW_GRAPH = "new graph"  # reset_default_graph
 
 
-NPU_SETTERS = frozenset(("npu_bridge.set_keras_session_npu_config", "npu_bridge.npu_clear_session"))
+NPU_SETTERS = SESSION_HELPERS - {"npu_bridge.init_resource"}
 _TRAINING = frozenset(("fit", "fit_generator", "train_on_batch"))
 # Other libraries have methods of these names too.
 _COMMON_METHODS = frozenset(("fit", "predict", "evaluate", "predict_proba", "save", "get_weights", "set_weights"))
@@ -124,7 +124,7 @@ def training_calls(module: Module) -> list[ast.Call]:
 @per_module
 def session_setters(module: Module) -> list[ast.Call]:
     """Returns the calls that give Keras a session, such as `backend.set_session(session)`."""
-    words = ["set_session", "InteractiveSession", *(name.rpartition(".")[2] for name in NPU_SETTERS)]
+    words = ["set_session", "InteractiveSession", *map(short_name, NPU_SETTERS)]
     return _calls_with(module, Effect.SET, words)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection
 
+from npumigrate.frameworks.devices import condition_words
 from npumigrate.frameworks.keras.calls import NPU_SETTERS, Effect
 from npumigrate.frameworks.keras.events import Event, receiving_call
 from npumigrate.semantics import call_graph
@@ -98,7 +99,7 @@ def setting_node(module: Module, event: Event, sides_that_set: Collection[Side] 
     """
     node = event.node
     for branch, side in module.branches(event.node):
-        words = call_graph.words_of_test(branch.test)
+        words = condition_words(branch.test)
         if not ((branch, not side) in sides_that_set or "backend" in words or _is_npu_choice(module, event, words)):
             break
         node = branch

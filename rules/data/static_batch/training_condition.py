@@ -45,12 +45,11 @@ def _is_reassigned(module: Module, parameter: ast.arg, at: ast.AST) -> bool:
 
 def _simplified(module: Module, call: ast.Call, test: str) -> str | None:
     """Returns "True" for a call under `if test:`, None for one under `if not test:`, and else the test."""
-    wanted = ast.dump(ast.parse(f"({test})", mode="eval").body)
     for branch, side in module.branches(call):
         condition = branch.test
         if isinstance(condition, ast.UnaryOp) and isinstance(condition.op, ast.Not):
             condition, side = condition.operand, not side
-        if ast.dump(condition) == wanted:
+        if module.source.code(condition) == test:
             return "True" if side else None
     return test
 

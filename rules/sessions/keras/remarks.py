@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import has_npu_code
+from npumigrate.frameworks.configs.state import has_npu_code
 from npumigrate.frameworks.keras.calls import NPU_SETTERS, Effect, is_keras_library, session_setters, training_calls
 from npumigrate.frameworks.keras.context import WORKER_PACKAGES, worker_kind, worker_kind_of_names
 from npumigrate.frameworks.keras.events import all_events, events_of
