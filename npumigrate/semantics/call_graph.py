@@ -84,7 +84,7 @@ def callees(module: Module, call: ast.Call) -> list[Edge]:
     """
     values: Iterable[Value] = module.values(call.func)
     runners = module.project.libraries.runners
-    runner_keyword = next((runners[value.name] for value in values if value.name in runners), None)
+    runner_keyword = next((runners[value.name] for value in values if value.name and value.name in runners), None)
     if runner_keyword:
         values = _given_to_runner(module, call, runner_keyword)
     edges = []

@@ -93,7 +93,7 @@ def _passed_by_scope(module: Module) -> dict[ast.AST, list[ast.expr]]:
     """Returns the arguments, and the items of lists, tuples and dictionaries, that could name a user's function."""
     defined = {node.name for node in module.nodes(ast.FunctionDef)} | {node.name for node in module.nodes(ast.ClassDef)}
     defined.update(alias.asname or alias.name for alias in module.nodes(ast.alias))
-    names = [node for node in module.nodes(ast.Name) if node.id in defined]
+    names: list[ast.Name | ast.Attribute] = [node for node in module.nodes(ast.Name) if node.id in defined]
     passed: dict[ast.AST, list[ast.expr]] = {}
     for node in (*names, *module.nodes(ast.Attribute)):
         if _is_passed(module, node):

@@ -61,7 +61,7 @@ class Position(NamedTuple):
     is_iterated: bool = False  # an iterator or its batches, and no longer the dataset
     is_initializer: bool = False  # the op that starts the iterator
     is_argument: bool = False  # in a function that was given the data; the result is followed from the call
-    index: int | None = None  # the data's place in the tuple that this expression is
+    tuple_index: int | None = None  # the data's place in the tuple that this expression is
 
 
 class Fork(NamedTuple):
@@ -100,7 +100,9 @@ def _follow(at: Position) -> Iterator[Position | Fact]:
         yield Clue.FED
     elif isinstance(outer, ast.Attribute):
         if outer.attr not in _NOT_DATA:
-            yield at._replace(node=outer, is_initializer=at.is_initializer or outer.attr == "initializer", index=None)
+            yield at._replace(
+                node=outer, is_initializer=at.is_initializer or outer.attr == "initializer", tuple_index=None
+            )
     elif isinstance(outer, ast.Call):
         yield from _through_call(at, outer)
     elif isinstance(outer, ast.Assign):
@@ -110,7 +112,7 @@ def _follow(at: Position) -> Iterator[Position | Fact]:
         yield from _stored(at, outer.target)
     elif isinstance(outer, ast.For | ast.comprehension) and at.node is outer.iter:
         if at.is_iterated:
-            yield from _stored(at._replace(index=None), outer.target)
+            yield from _stored(at._replace(tuple_index=None), outer.target)
         else:
             yield Fork(at._replace(is_iterated=True))
     elif isinstance(outer, ast.Return):
@@ -119,7 +121,7 @@ def _follow(at: Position) -> Iterator[Position | Fact]:
             yield from _returned(at, function)
     elif isinstance(outer, ast.expr):
         is_computed = isinstance(outer, ast.BinOp | ast.UnaryOp | ast.Compare)
-        yield at._replace(node=outer, is_whole=at.is_whole and not is_computed, index=_index_in(outer, at.node))
+        yield at._replace(node=outer, is_whole=at.is_whole and not is_computed, tuple_index=_index_in(outer, at.node))
 
 
 def _through_call(at: Position, call: ast.Call) -> Iterator[Position | Fact]:
@@ -162,7 +164,7 @@ def _as_argument(at: Position, call: ast.Call) -> Iterator[Position | Fact]:
     is_returned = last_name(call.func) in _RETURN_THEIR_INPUT
     if at.is_whole and not (at.is_iterated or inside or is_returned):
         yield Clue.UNKNOWN_USE
-    yield at._replace(node=call, is_whole=at.is_whole and (is_returned or not at.is_iterated), index=None)
+    yield at._replace(node=call, is_whole=at.is_whole and (is_returned or not at.is_iterated), tuple_index=None)
 
 
 def _parameter_reads(at: Position, call: ast.Call) -> Iterator[Position]:
@@ -177,10 +179,10 @@ def _parameter_reads(at: Position, call: ast.Call) -> Iterator[Position]:
 def _stored(at: Position, target: ast.expr) -> Iterator[Position | Fact]:
     """Follows the data through an assignment, to the places that read the target."""
     if isinstance(target, ast.Tuple | ast.List):
-        for item in _receiving_items(target, at.index):
-            yield from _stored(at._replace(index=None), item)
+        for item in _receiving_items(target, at.tuple_index):
+            yield from _stored(at._replace(tuple_index=None), item)
     elif isinstance(target, ast.Starred | ast.Subscript):
-        yield from _stored(at._replace(index=None), target.value)
+        yield from _stored(at._replace(tuple_index=None), target.value)
     else:
         if at.is_whole:
             yield from _name_clues(last_name(target) or "")
