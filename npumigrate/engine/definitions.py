@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from npumigrate.engine import imports, placement, statements
 from npumigrate.engine.edits import Edit, Order
-from npumigrate.engine.snippets import Definition, LibraryName, Snippet, has_same_code, with_dependencies
+from npumigrate.engine.snippets import Definition, LibraryName, Snippet, has_same_code, import_lines, with_dependencies
 from npumigrate.frameworks.names import NPU_INIT
 from npumigrate.semantics.module import Module
 from npumigrate.semantics.scopes import FUNCTIONS, end_of, index_in, start_of
@@ -51,19 +51,19 @@ class Definitions:
         # The top-level statement that the definitions follow, if there is one.
         self.anchor: ast.stmt | None = None
         at_top: list[Use] = []
-        nested: dict[ast.AST, list[Use]] = {}
+        late: dict[ast.AST, list[Use]] = {}
         for use in sorted(uses, key=lambda use: start_of(use.at)):
-            missing = self._missing([use])
-            if self._is_loaded(use) or all(isinstance(item.node, ast.FunctionDef) for item in missing):
+            if self._is_loaded(use):
                 at_top.append(use)
             else:
-                nested.setdefault(module.parent(self._statement_in_function(use.at)), []).append(use)
+                late.setdefault(module.parent(self._statement_in_function(use.at)), []).append(use)
+        for group in late.values():
+            if all(isinstance(definition.node, ast.FunctionDef) for definition in self._missing(group)):
+                at_top += group
+            else:
+                self._write_above_use(group)
         if self._missing(at_top) or (at_top and last_lines):
-            self._write_at_top(at_top, last_lines)
-        for group in nested.values():
-            statement = self._statement_in_function(group[0].at)
-            lines = [line for item in self._missing(group) for line in (*self._lines(item, statement), "")]
-            self.edits.append(statements.before(module, statement, lines, Order.DEFINITION))
+            self._write_at_top(sorted(at_top, key=lambda use: start_of(use.at)), last_lines)
 
     def _missing(self, uses: list[Use]) -> list[Definition]:
         """The definitions that the file does not have by the time that these uses run."""
@@ -91,6 +91,14 @@ class Definitions:
                 return inner
         return around[-1]
 
+    def _write_above_use(self, uses: list[Use]) -> None:
+        statement = self._statement_in_function(uses[0].at)
+        gap = [""] if self._module.function(statement) else ["", ""]
+        lines = []
+        for definition in self._missing(uses):
+            lines += self._lines(definition, statement) + gap
+        self.edits.append(statements.before(self._module, statement, lines, Order.DEFINITION))
+
     def _write_at_top(self, uses: list[Use], last_lines: Sequence[str]) -> None:
         module, body = self._module, self._module.tree.body
         user = module.top_statement(uses[0].at)
@@ -115,15 +123,11 @@ class Definitions:
         """Libraries are spelt as the file does at a node. With no node, the function imports them itself."""
         snippets = (definition.snippet, *definition.needed_snippets())
         names = {snippet.name: local_name(self._module, snippet) for snippet in snippets}
-        own_imports = []
-        for library in definition.needed_libraries():
-            if at:
-                names[library.bound] = self._spelling(library, at)
-            elif library.package:
-                own_imports.append(f"from {library.package} import {library.clause}")
-            else:
-                own_imports.append(f"import {library.clause}")
-        return definition.lines(lambda name: names.get(name, name), own_imports)
+        libraries = definition.needed_libraries()
+        if at is None:
+            return definition.lines(names, first_lines=import_lines(libraries))
+        names.update((library.bound, self._spelling(library, at)) for library in libraries)
+        return definition.lines(names)
 
     def _spelling(self, library: LibraryName, at: ast.AST) -> str:
         module = self._module

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import importlib
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -105,12 +105,12 @@ class Definition:
                 libraries.append(LibraryName(package or None, name, library.bound) if name else library)
         return libraries
 
-    def lines(self, rename: Callable[[str], str], first_lines: Collection[str] = ()) -> list[str]:
+    def lines(self, names: Mapping[str, str], first_lines: Collection[str] = ()) -> list[str]:
         """The code with its global names renamed. `first_lines` go into a function, below its docstring."""
         source = self._source
-        edits = [Edit(*source.span(node), rename(node.id)) for node in self._names]
+        edits = [Edit(*source.span(node), names.get(node.id, node.id)) for node in self._names]
         if header := re.search(r"(?m)^(?:def|class) (\w+)", source.text):
-            edits.append(Edit(*header.span(1), rename(header[1])))
+            edits.append(Edit(*header.span(1), names.get(header[1], header[1])))
         if isinstance(self.node, ast.FunctionDef):
             first = self.node.body[1] if ast.get_docstring(self.node) else self.node.body[0]
             start = source.line_start(source.first_line(first))
@@ -164,6 +164,14 @@ def with_dependencies(snippet: Snippet) -> dict[str, Definition]:
             found[current.name] = Definition(current)
             pending += found[current.name].needed_snippets()
     return found
+
+
+def import_lines(libraries: Collection[LibraryName]) -> list[str]:
+    lines = [f"import {library.clause}" for library in libraries if not library.package]
+    for package in dict.fromkeys(library.package for library in libraries if library.package):
+        clauses = [library.clause for library in libraries if library.package == package]
+        lines.append(f"from {package} import {', '.join(clauses)}")
+    return lines
 
 
 def has_same_code(first: ast.AST, second: ast.AST) -> bool:

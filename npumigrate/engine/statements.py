@@ -147,7 +147,7 @@ def removal(module: Module, statement: ast.stmt, removed: set[ast.stmt]) -> Edit
     source = module.source
     start, end = source.span(statement)
     block = module.block_of(statement)
-    empties = statement is block[-1] and all(sibling in removed for sibling in block)
+    empties = statement is block[-1] and block is not module.tree.body and removed.issuperset(block)
     if empties or not (has_room_before(source, statement) and source.ends_its_line(statement)):
         return Edit(start, end, "pass")
     last = source.position(end)[0]
