@@ -7,7 +7,7 @@ import ast
 from npumigrate.frameworks import eager
 from npumigrate.frameworks.datasets import in_pipeline
 from npumigrate.frameworks.device_choice import is_for_another_device
-from npumigrate.rule_api import Fix, Module, per_module
+from npumigrate.rule_api import Module, per_module
 
 FLAG = "--npu-ops"
 
@@ -24,10 +24,3 @@ def _may_run_eagerly(module: Module) -> bool:
         return True
     looks_eager = any(any(eager.implied_signs(file)) for file in files)
     return looks_eager and not any(eager.builds_graph(file) for file in files)
-
-
-# To be deleted: only helper-misuse calls it.
-def rate_to_keep_prob(fix: Fix, call: ast.Call, rate: ast.expr) -> Fix:
-    """Turns `rate=r` into `keep_prob=1.0 - r`, which is a float even where the rate is the integer 0."""
-    opening, closing = ("1.0 - (", ")") if isinstance(rate, ast.BinOp) else ("1.0 - ", "")
-    return fix.name_argument(call, rate, "keep_prob").wrap(rate, opening, closing)

@@ -12,7 +12,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.npu_settings import constant, entry_stores
+from npumigrate.frameworks.configs.options import constant, entry_stores
 from npumigrate.frameworks.sessions import session_sites
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.mentions import reads_of

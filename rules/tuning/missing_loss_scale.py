@@ -12,7 +12,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.npu_settings import Stored, all_stores, constant, without_encoding
+from npumigrate.frameworks.configs.options import OptionStore, all_stores, constant, without_encoding
 from npumigrate.frameworks.training import OptimizerKind, library_trainers, names_loss_scale, train_ops
 from npumigrate.rule_api import Finding, Module, Phase, Settings, per_module
 from npumigrate.semantics.signatures import argument, last_name
@@ -46,7 +46,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         yield Finding(store.value, f"{message} `npumigrate verify` forecasts whether they do here.", advice=True)
 
 
-def _mode(module: Module, store: Stored) -> object:
+def _mode(module: Module, store: OptionStore) -> object:
     """Returns the value that is set, or the default of the script's own flag that it comes from."""
     name = last_name(without_encoding(store.value))
     default = _flag_default(module, name) if name else None

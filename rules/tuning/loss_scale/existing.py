@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.npu_settings import constant
+from npumigrate.frameworks.configs.options import constant
 from npumigrate.frameworks.training import NPU_SCALER, TENSORFLOW_SCALERS, optimizer_of
 from npumigrate.rule_api import Finding, Fix, Module, Value, per_module
 from npumigrate.semantics.mentions import reads_of

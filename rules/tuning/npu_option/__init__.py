@@ -1,11 +1,11 @@
 """Write --precision, --profiling, --aoe and --npu-option into every NPU config.
 
 An NpuOptimizer entry that has a name in the file gets lines in its parameter_map, and NPURunConfig gets arguments.
-Other configs, those of Estimator, Keras and init_resource among them, pass through a small function that is added
+Other configs, those of Estimator, Keras and init_resource among them, are passed to a small function that is added
 below the imports.
 
 A value that is there already is updated, whoever wrote it. Options that you do not name stay. A file whose own
-options clash with the switches is not written.
+options conflict with the flags is not written.
 """
 
 # Source: https://github.com/Ascend/tensorflow, tf_adapter/util/npu_attrs.cc
@@ -14,7 +14,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from npumigrate.rule_api import Finding, Module, Phase, Settings
+from npumigrate.errors import NpumigrateError
+from npumigrate.rule_api import Finding, LeftOutFile, Module, Phase, Settings
 
 PHASE = Phase.FOLLOW_UP
 EXAMPLE = """\
@@ -26,24 +27,43 @@ other = tf.Session(config=tf.ConfigProto(inter_op_parallelism_threads=2))
 EXAMPLE_SETTINGS = Settings(precision="allow_mix_precision", aoe="2", no_obs=True)
 
 
-def _has_switches(settings: Settings) -> bool:
+# Most runs have none of these flags, and start faster without the rule's other modules. So the functions import them.
+def _has_flags(settings: Settings) -> bool:
     texts = (settings.precision, settings.profiling, settings.aic_metrics, settings.aoe, *settings.npu_option)
     return any(text is not None for text in texts)
 
 
 def validate(settings: Settings) -> Iterator[str]:
-    if _has_switches(settings):
-        from .flags import changes_from, warnings_about
+    if not _has_flags(settings):
+        return
+    from .flags import changes_from, warnings_about
 
-        yield from warnings_about(changes_from(settings))
-        if not settings.wants("npu-option"):
-            yield "The rule npu-option is left out, so no NPU option is written."
+    yield from warnings_about(changes_from(settings))
+    if not settings.wants("npu-option"):
+        yield "The rule npu-option is left out, so no NPU option is written."
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    if _has_switches(settings):
-        from .flags import changes_from
-        from .write import unselected_sessions, write_options
+    if not _has_flags(settings):
+        return
+    from .flags import changes_from
+    from .write import write_options
 
-        yield from write_options(module, changes_from(settings))
-        yield from unselected_sessions(module, changes_from(settings))
+    yield from write_options(module, changes_from(settings))
+
+
+def check_left_out(file: LeftOutFile, settings: Settings) -> Iterator[Finding]:
+    if not _has_flags(settings):
+        return
+    from .wrapping import opens_sessions
+
+    if opens_sessions(file.module) and _lacks_options(file.module, settings):
+        message = f"{file.name} opens a session too. Give the flags for that file as well."
+        yield Finding(file.alias, message, advice=True)
+
+
+def _lacks_options(module: Module, settings: Settings) -> bool:
+    try:
+        return any(finding.fix for finding in check(module, settings))
+    except NpumigrateError:  # its own options conflict with the flags
+        return True

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.frameworks import npu_options
+from npumigrate.frameworks.configs.options import profiling_options
 from npumigrate.frameworks.npu_options import Setting
-from npumigrate.frameworks.npu_settings import profiling_options
 from npumigrate.rule_api import Settings
 from npumigrate.settings import is_off
 from npumigrate.staging.paths.folders import is_shared
@@ -86,11 +86,6 @@ def folder_of(key: str, value: object) -> str | None:
     elif key not in ("dump_path", "work_path"):
         return None
     return value if isinstance(value, str) and value.strip("./") and "://" not in value else None
-
-
-def has_option_flags(settings: Settings) -> bool:
-    texts = (settings.precision, settings.profiling, settings.aic_metrics, settings.aoe, *settings.npu_option)
-    return any(text is not None for text in texts)
 
 
 @cache

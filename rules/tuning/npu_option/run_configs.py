@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 
-from npumigrate.frameworks.npu_settings import (
+from npumigrate.frameworks.configs.options import (
     GROUPS,
-    Group,
-    Stored,
+    OptionGroup,
+    OptionStore,
     constant,
     group_calls,
     inline_dicts,
@@ -41,77 +41,87 @@ def has_parameter(key: str) -> bool:
 
 
 def write_run_config(writer: OptionWriter, call: ast.Call, done: set[ast.AST]) -> None:
-    """`done` collects the calls of groups, which several run configs may share."""
-    stores = [store for store in run_config_stores(writer.module, call) if store.key in writer.switches.options]
-    added = _arguments(writer, [key for key in _wanted(writer, stores, call) if key in _PARAMETERS], call)
+    """`done` collects calls such as `ProfilingConfig(...)`, which several run configs may share."""
+    stores = [store for store in run_config_stores(writer.module, call) if store.key in writer.changes.options]
+    missing = [key for key in _missing_keys(writer, stores, call) if key in _PARAMETERS]
+    arguments = _new_arguments(writer, missing, call)
     for store in stores:
         if store.target not in done:
-            _update(writer, store)
+            _update_argument(writer, store)
     for group in GROUPS:
-        if any(key in writer.switches.options for key in group.keys):
-            added += _write_group(writer, call, group, stores, done)
-    _add(writer, call, added)
+        if any(key in writer.changes.options for key in group.keys):
+            arguments.update(_write_group(writer, call, group, stores, done))
+    _add_arguments(writer, call, arguments)
 
 
-def _wanted(writer: OptionWriter, stores: list[Stored], call: ast.Call) -> list[str]:
-    """The keys that are to be set and that a call lacks."""
+def _missing_keys(writer: OptionWriter, stores: list[OptionStore], call: ast.Call) -> list[str]:
     given = {store.key for store in stores if store.target in (call, *inline_dicts(call))}
-    return [key for key, setting in writer.switches.options.items() if setting and key not in given]
+    return [key for key in writer.changes.added if key not in given]
 
 
-def _arguments(writer: OptionWriter, keys: list[str], call: ast.Call) -> list[tuple[str, str]]:
-    arguments = []
+def _new_arguments(writer: OptionWriter, keys: list[str], call: ast.Call) -> dict[str, str]:
+    """Returns the code for each keyword, and adds the statements that make the options' folders above the call."""
+    arguments = {}
     for key in keys:
         if setting := writer.new_setting(key):
             writer.update_folder(key, None, setting, writer.module.statement(call))
-            arguments.append((parameter_of(key), writer.argument(setting)))
+            arguments[parameter_of(key)] = writer.literal(setting)
     return arguments
 
 
-def _update(writer: OptionWriter, store: Stored) -> None:
+def _update_argument(writer: OptionWriter, store: OptionStore) -> None:
     call, old = store.target, constant(writer.module, store.value)
     assert isinstance(call, ast.Call)
     setting = writer.updated_setting(store)
     writer.update_folder(store.key, old, setting, writer.module.statement(call))
-    if setting is None and store.value not in call.args:
+    if setting:
+        if old != setting.value:
+            writer.edit().replace(store.value, writer.literal(setting))
+    elif store.value not in call.args:
         writer.edit().remove_argument(call, store.value)
-    elif setting is None:
-        if old:
-            writer.edit().replace(store.value, "False" if old is True else "None")
-    elif old != setting.value:
-        writer.edit().replace(store.value, writer.argument(setting))
+    elif old:
+        # Removing a positional argument would move the later ones.
+        writer.edit().replace(store.value, "False" if old is True else "None")
 
 
 def _write_group(
-    writer: OptionWriter, call: ast.Call, group: Group, stores: list[Stored], done: set[ast.AST]
-) -> list[tuple[str, str]]:
-    """Returns the argument that the run config lacks, if it does."""
+    writer: OptionWriter, call: ast.Call, group: OptionGroup, stores: list[OptionStore], done: set[ast.AST]
+) -> dict[str, str]:
+    """Edits an argument such as `profiling_config=ProfilingConfig(...)`, or returns it if the call lacks it."""
     module = writer.module
-    given = run_config_arguments(call).get(group.keyword, (call, None))[1]
-    made = group_calls(module, group, given) if given else []
-    for inner in made:
+    keys = [key for key in group.keys if key in writer.changes.added]
+    arguments = run_config_arguments(call)
+    if group.keyword not in arguments:
+        return {group.keyword: _new_group(writer, call, group, keys)} if keys else {}
+    _, given = arguments[group.keyword]
+    made_here = group_calls(module, group, given)
+    for inner in made_here:
         if inner not in done:
             done.add(inner)
-            missing = _wanted(writer, stores, inner)
-            _add(writer, inner, _arguments(writer, [key for key in group.keys if key in missing], inner))
-    keys = [key for key in group.keys if writer.switches.options.get(key)]
-    if not keys or (given and len(made) == len(module.values(given))):
-        return []
-    arguments = ", ".join(f"{name}={code}" for name, code in _arguments(writer, keys, call))
-    code = f"{writer.fix.npu(group.cls, call)}({arguments})"
-    if given is None:
-        return [(group.keyword, code)]
-    if not isinstance(given, ast.Constant):
-        writer.remarks.append(f"{group.keyword} no longer comes from {module.source.code(given).splitlines()[0]}.")
-    writer.edit().replace(given, code)
-    return []
+            missing = _missing_keys(writer, stores, inner)
+            _add_arguments(writer, inner, _new_arguments(writer, [key for key in keys if key in missing], inner))
+    may_be_something_else = len(made_here) != len(module.values(given))
+    if keys and may_be_something_else:
+        if not isinstance(given, ast.Constant):
+            writer.remarks.append(f"{group.keyword} no longer comes from {module.source.code(given).splitlines()[0]}.")
+        writer.edit().replace(given, _new_group(writer, call, group, keys))
+    return {}
 
 
-def _add(writer: OptionWriter, call: ast.Call, arguments: list[tuple[str, str]]) -> None:
+def _new_group(writer: OptionWriter, call: ast.Call, group: OptionGroup, keys: list[str]) -> str:
+    return f"{writer.edit().npu(group.cls, call)}({_as_keywords(_new_arguments(writer, keys, call))})"
+
+
+def _add_arguments(writer: OptionWriter, call: ast.Call, arguments: dict[str, str]) -> None:
     mappings = [item.value for item in call.keywords if item.arg is None]
-    if arguments and mappings and not inline_dicts(call):
+    dict_calls = inline_dicts(call)
+    if arguments and mappings and not dict_calls:
         # The dictionary may hold one of these keys, and a keyword given twice is an error.
-        writer.edit().wrap(mappings[-1], "dict(", "".join(f", {name}={code}" for name, code in arguments) + ")")
+        writer.edit().wrap(mappings[-1], "dict(", f", {_as_keywords(arguments)})")
         return
-    for name, code in arguments:
-        writer.edit().add_argument([call, *inline_dicts(call)][-1], name, code)
+    for keyword, code in arguments.items():
+        writer.edit().add_argument(dict_calls[-1] if dict_calls else call, keyword, code)
+
+
+def _as_keywords(arguments: dict[str, str]) -> str:
+    return ", ".join(f"{keyword}={code}" for keyword, code in arguments.items())

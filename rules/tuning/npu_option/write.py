@@ -1,172 +1,137 @@
-"""Puts the switches into every place in a file that holds NPU options."""
+"""Writes option changes into every place in a file that holds NPU options."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
 
-from npumigrate.engine.definitions import define_function
-from npumigrate.engine.suppression import is_suppressed
-from npumigrate.errors import NpumigrateError
-from npumigrate.frameworks.configs import config_origins
-from npumigrate.frameworks.npu_options import check_combination
-from npumigrate.frameworks.npu_settings import Stored, constant, entry_stores, run_config_stores, run_configs
-from npumigrate.rule_api import Finding, Module
+from npumigrate.frameworks.configs.options import entry_stores, run_config_stores, run_configs
+from npumigrate.rule_api import Finding, Module, is_suppressed
 from npumigrate.semantics.scopes import start_of
-from npumigrate.source.display import shown
 
-from . import helpers
-from .entries import Holder, complete, missing_keys, named_entries, stores_by_owner, update_store
+from . import entries
+from .conflicts import refuse_conflicts, refuse_imported_conflicts
+from .entries import NamedEntry, stores_by_owner, stores_of
 from .flags import OptionChanges
-from .reach import Gap, gaps, opens_sessions
+from .helpers import FOR_ESTIMATORS, FOR_SESSIONS, Helper, entry_in
 from .run_configs import has_parameter, write_run_config
-from .writer import OptionWriter, folder_call
+from .wrapping import ConfigToWrap, configs_to_wrap
+from .writer import OptionWriter
 
 _RULE = "npu-option"
 
 
-def write_options(module: Module, switches: OptionChanges) -> Iterator[Finding]:
-    def written(at: ast.AST, what: str, write: Callable[[OptionWriter], None]) -> Iterator[Finding]:
-        if is_suppressed(module, _RULE, at):
-            return
-        writer = OptionWriter(module, switches)
-        write(writer)
-        if writer.has_edits:
-            message = " ".join([f"{what} {switches.describe()}.", *dict.fromkeys(writer.remarks)])
-            yield Finding(at, message, writer.fix, shown=bool(writer.remarks))
+def write_options(module: Module, changes: OptionChanges) -> Iterator[Finding]:
+    """Yields a fix for each place that needs one, and a finding for each that needs a person.
 
-    done: set[ast.AST] = set()
-    for holder in named_entries(module):
-        yield from written(holder.start, "The NpuOptimizer", partial(_write_entry, holder=holder, done=done))
-    open_gaps = [gap for gap in gaps(module) if isinstance(gap, Gap) and not is_suppressed(module, _RULE, gap.node)]
-    adds = any(switches.options.values())
-    for helper in (helpers.FOR_SESSIONS, helpers.FOR_ESTIMATORS):
-        own = sorted((gap for gap in open_gaps if gap.helper is helper and adds), key=lambda gap: start_of(gap.node))
-        function = helpers.definition(module, helper)
-        if function and not helpers.holder_in(function):
-            yield Finding(function, f"{helper.name}() has been reshaped by hand. Set the options in it yourself.")
-        elif function and own and own[0].node.lineno < function.lineno and not module.function(own[0].node):
-            yield Finding(own[0].node, f"Move {helper.name}() above this line, and give the switches again.")
-        elif at := (own[0].node if own else function):
-            write = partial(_write_helper, helper=helper, own=own, done=done)
-            yield from written(at, f"Each config that passes through {helper.name}()", write)
-    for store in entry_stores(module):
-        if store.target not in done and store.key in switches.options:
-            yield from written(store.target, "The NpuOptimizer", partial(_write_stray, store=store))
-    for call in run_configs(module):
-        yield from written(call, "NPURunConfig", partial(_write_run_config, call=call, done=done))
-        for key in (key for key, setting in switches.options.items() if setting and not has_parameter(key)):
-            yield Finding(call, f"NPURunConfig has no argument named {key}, so NPUEstimator does not get that option.")
-    yield from (gap for gap in gaps(module) if isinstance(gap, Finding) and adds)
+    Raises `NpumigrateError` if the changes conflict with options that the file has.
+    """
+    return _FileWriter(module, changes).findings()
 
 
-def unselected_sessions(module: Module, switches: OptionChanges) -> Iterator[Finding]:
-    """Imported modules that open a session without the switches, and that this run does not write."""
-    for alias, imported in module.project.reachable(module):
-        is_left_out = imported.path and str(imported.path) not in module.project.selected
-        if imported.path and is_left_out and opens_sessions(imported) and _would_change(imported, switches):
-            message = f"{shown(imported.path)} opens a session too. Give the switches for that file as well."
-            yield Finding(alias, message, advice=True)
+class _FileWriter:
+    def __init__(self, module: Module, changes: OptionChanges) -> None:
+        self._module = module
+        self._changes = changes
+        # Assignments and calls that are edited already. Several configs can share one.
+        self._done: set[ast.AST] = set()
 
+    def findings(self) -> Iterator[Finding]:
+        module = self._module
+        for entry in entries.named_entries(module):
+            if self._is_wanted(entry.start):
+                writer = self._new_writer()
+                self._write_entry(writer, entry)
+                yield from writer.findings(entry.start, "The NpuOptimizer")
+        # Options that are only removed need no helper.
+        found = configs_to_wrap(module) if self._changes.added else []
+        configs = [item for item in found if isinstance(item, ConfigToWrap) and self._is_wanted(item.node)]
+        configs.sort(key=lambda config: start_of(config.node))
+        for helper in (FOR_SESSIONS, FOR_ESTIMATORS):
+            yield from self._helper_findings(helper, [config for config in configs if config.helper is helper])
+        yield from self._other_store_findings()
+        for call in run_configs(module):
+            yield from self._run_config_findings(call)
+        yield from (item for item in found if isinstance(item, Finding))
 
-def _would_change(module: Module, switches: OptionChanges) -> bool:
-    try:
-        return any(finding.fix for finding in write_options(module, switches))
-    except NpumigrateError:
-        return True
+    def _new_writer(self) -> OptionWriter:
+        return OptionWriter(self._module, self._changes)
 
+    def _is_wanted(self, node: ast.AST) -> bool:
+        return not is_suppressed(self._module, _RULE, node)
 
-def _write_entry(writer: OptionWriter, holder: Holder, done: set[ast.AST]) -> None:
-    module = writer.module
-    stores = stores_by_owner(module).get(holder.owner, [])
-    _refuse_conflicts(writer, stores)
-    missing = missing_keys(writer, holder)
-    for store in stores:
-        if store.key in writer.switches.options and store.target not in done:
-            done.add(store.target)
-            if not is_suppressed(module, _RULE, store.target):
-                update_store(writer, store, makes_folder=store.key not in missing and _is_beside(module, store, holder))
-    complete(writer, holder)
+    def _write_entry(self, writer: OptionWriter, entry: NamedEntry) -> None:
+        module = self._module
+        stores = stores_of(module, entry)
+        refuse_conflicts(module, stores, self._changes)
+        missing = entries.missing_keys(writer, entry)
+        for store in stores:
+            if store.key in self._changes.options and store.target not in self._done and self._is_wanted(store.target):
+                self._done.add(store.target)
+                # One call that makes the folder is enough: it stands with the line that runs on every path.
+                updates_folder = store.key not in missing and entries.is_main_store(module, entry, store)
+                entries.update_store(writer, store, updates_folder)
+        entries.add_options(writer, entry, missing)
 
+    def _helper_findings(self, helper: Helper, configs: list[ConfigToWrap]) -> list[Finding]:
+        module = self._module
+        if function := helper.definition(module):
+            return self._existing_helper_findings(helper, function, configs)
+        if not configs:
+            return []
+        refuse_imported_conflicts(module, [config.node for config in configs], self._changes)
+        writer = self._new_writer()
+        name = helper.define(writer, configs[0].node)
+        for config in configs:
+            config.wrap(writer.edit(), name)
+        return writer.findings(configs[0].node, f"Each config that passes through {name}()")
 
-def _is_beside(module: Module, store: Stored, holder: Holder) -> bool:
-    """False for a store in a branch, once the entry has the same option on every path."""
-    home = module.block_of(holder.start)
-    twins = [item for item in stores_by_owner(module)[holder.owner] if item.key == store.key]
-    at_home = [item for item in twins if module.block_of(module.statement(item.target)) is home]
-    return store in at_home or not at_home
-
-
-def _write_stray(writer: OptionWriter, store: Stored) -> None:
-    """An option on an entry that is made elsewhere."""
-    _refuse_conflicts(writer, stores_by_owner(writer.module)[store.owners[0]])
-    update_store(writer, store)
-
-
-def _write_run_config(writer: OptionWriter, call: ast.Call, done: set[ast.AST]) -> None:
-    _refuse_conflicts(writer, list(run_config_stores(writer.module, call)), is_run_config=True)
-    write_run_config(writer, call, done)
-
-
-def _write_helper(writer: OptionWriter, helper: helpers.Helper, own: list[Gap], done: set[ast.AST]) -> None:
-    module = writer.module
-    function = helpers.definition(module, helper)
-    holder = helpers.holder_in(function) if function else None
-    stores = stores_by_owner(module).get(holder.owner, []) if holder else []
-    configs = [*(gap.node for gap in own), *(item for call in module.calls_named(helper.name) for item in call.args)]
-    _refuse_foreign_conflicts(writer, configs)
-    for gap in own:
-        gap.close(module, writer.edit())
-    if function is None or holder is None:
-        define_function(module, writer.fix, own[0].node, partial(helpers.definition_lines, writer, helper))
-    elif not _is_emptied(writer, holder, stores):
-        _write_entry(writer, holder, done)
-    else:
-        done.update(store.target for store in stores)
-        if any(writer.switches.options.values()):
-            helpers.refill(writer, holder)
+    def _existing_helper_findings(
+        self, helper: Helper, function: ast.FunctionDef, configs: list[ConfigToWrap]
+    ) -> list[Finding]:
+        module, name = self._module, function.name
+        entry = entry_in(function)
+        if entry is None:
+            return [Finding(function, f"{name}() has been changed by hand. Set the options in it yourself.")]
+        at = configs[0].node if configs else function
+        if at.lineno < function.lineno and not module.function(at):
+            return [Finding(at, f"Move {name}() above this line, and give the flags again.")]
+        if not self._is_wanted(at):
+            return []
+        wrapped_already = [given for call in module.calls_named(name) for given in call.args]
+        refuse_imported_conflicts(module, [*(config.node for config in configs), *wrapped_already], self._changes)
+        writer = self._new_writer()
+        for config in configs:
+            config.wrap(writer.edit(), name)
+        block = module.block_of(entry.start)
+        if entries.statements_that_stay(writer, entry, block):
+            self._write_entry(writer, entry)
         else:
-            helpers.remove(writer, function)
+            self._done.update(store.target for store in stores_of(module, entry))
+            if lines := writer.option_lines(entry.variable, self._changes.added, entry.start):
+                writer.edit().replace_statements(block, lines)
+            else:
+                helper.remove(writer.edit(), function)
+        return writer.findings(at, f"Each config that passes through {name}()")
 
+    def _other_store_findings(self) -> Iterator[Finding]:
+        """Updates the options that this file sets on an entry which is made elsewhere."""
+        module = self._module
+        for store in entry_stores(module):
+            if store.key in self._changes.options and store.target not in self._done and self._is_wanted(store.target):
+                refuse_conflicts(module, stores_by_owner(module)[store.owners[0]], self._changes)
+                writer = self._new_writer()
+                entries.update_store(writer, store)
+                yield from writer.findings(store.target, "The NpuOptimizer")
 
-def _is_emptied(writer: OptionWriter, holder: Holder, stores: list[Stored]) -> bool:
-    module, options = writer.module, writer.switches.options
-    gone = {module.statement(store.target) for store in stores if options.get(store.key, True) is None}
-    block = module.block_of(holder.start)
-    return all(item in gone or folder_call(module, item) for item in block)
-
-
-def _refuse_foreign_conflicts(writer: OptionWriter, configs: list[ast.expr]) -> None:
-    """A config from another file comes with the options that are set there."""
-    for config in configs:
-        inner = [node for node in ast.walk(config) if isinstance(node, ast.Name | ast.Call)]
-        for other in {origin.module for node in inner for origin in config_origins(writer.module, node)}:
-            if other.path != writer.module.path:
-                for stores in stores_by_owner(other).values():
-                    _refuse_conflicts(writer, stores, home=other)
-
-
-def _refuse_conflicts(
-    writer: OptionWriter, stores: list[Stored], home: Module | None = None, is_run_config: bool = False
-) -> None:
-    """Leave the whole file as it is, rather than write a config that the adapter rejects."""
-    given = (item for item in stores if not (isinstance(item.value, ast.Constant) and item.value.value is None))
-    before = {store.key: constant(home or writer.module, store.value) for store in given}
-    after = {key: value for key, value in before.items() if key not in writer.switches.options}
-    after.update((key, setting.value) for key, setting in writer.switches.options.items() if setting)
-    known = _problems(before, is_run_config)
-    for problem in _problems(after, is_run_config):
-        if problem not in known:
-            holder = f"the config from {home.path.name}" if home and home.path else "this file's NPU config"
-            raise NpumigrateError(
-                f"the switches clash with the options of {holder}: {problem}. --npu-option KEY= takes an option out."
-            )
-
-
-def _problems(values: dict[str, Any], is_run_config: bool) -> list[str]:
-    problems = [problem.message for problem in check_combination(values)]
-    if is_run_config and values.get("mix_compile_mode") and values.get("iterations_per_loop") not in (None, 1):
-        problems.append("mix_compile_mode needs iterations_per_loop=1")
-    return problems
+    def _run_config_findings(self, call: ast.Call) -> Iterator[Finding]:
+        if not self._is_wanted(call):
+            return
+        refuse_conflicts(self._module, run_config_stores(self._module, call), self._changes, is_run_config=True)
+        writer = self._new_writer()
+        write_run_config(writer, call, self._done)
+        yield from writer.findings(call, "NPURunConfig")
+        for key in self._changes.added:
+            if not has_parameter(key):
+                message = f"NPURunConfig has no argument named {key}, so NPUEstimator does not get that option."
+                yield Finding(call, message)

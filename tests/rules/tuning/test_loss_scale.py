@@ -205,3 +205,21 @@ def test_a_fixed_scale_stays_when_another_file_gives_it_to_keras(tmp_path):
     result = migrate_project(tmp_path, files, loss_scale="dynamic")["scaled.py"]
 
     assert not result.changed and result.of("loss-scale", "manual")
+
+
+def test_control_dependencies_are_seen_through_any_number_of_calls(tmp_path):
+    calls = "".join(f"def step{number + 1}():\n    return step{number}()\n" for number in range(10))
+    code = f"import tensorflow as tf\ndef step0():\n    return {ADAM}.minimize(loss)\n{calls}"
+
+    result = migrate(tmp_path, code + "with tf.control_dependencies(ops):\n    step10()\n", loss_scale="dynamic")
+
+    assert "with tf.control_dependencies(None):" in result.code
+
+
+def test_an_edited_scaled_gradients_function_is_used_again(tmp_path):
+    update = f"{ADAM}.apply_gradients(zip(tf.gradients(loss, weights), weights))\n"
+    first = migrate(tmp_path, "import tensorflow as tf\n" + update, loss_scale="8")
+
+    second = migrate(tmp_path, first.code.replace("1 / scale", "1.0 / scale") + update, loss_scale="8")
+
+    assert (second.code.count("def _scaled_gradients"), second.code.count("_scaled_gradients(loss")) == (1, 2)

@@ -8,8 +8,8 @@ import pytest
 from migrating import ROOT, command, migrate, migrate_project, write_project
 from running import run_script
 
+from npumigrate.frameworks.configs.options import profiling_folders
 from npumigrate.frameworks.names import new_project
-from npumigrate.frameworks.npu_settings import profiling_folders
 
 FLAGS = {
     "precision": "allow_mix_precision",
@@ -314,3 +314,49 @@ def test_changing_a_value_that_depends_on_a_condition_is_reported(tmp_path):
     printed = command("main.py", "--inplace", "--precision", "force_fp16", cwd=tmp_path)
 
     assert """`"--fp32" in sys.argv` changes too: it was 'force_fp32'""" in " ".join(printed.errors.split())
+
+
+FIRST_RELEASE = '''
+    import tensorflow.compat.v1 as tf
+    from npu_bridge.npu_init import *
+
+
+    def _with_npu_run_options(run_config):
+        """Set the NPU options on an Estimator's config, and return it."""
+        for custom_op in run_config.session_config.graph_options.rewrite_options.custom_optimizers:
+            if custom_op.name == "NpuOptimizer":
+                custom_op.parameter_map["aoe_mode"].s = b"2"
+        return run_config
+
+
+    def _with_npu_options(config):
+        """Set the NPU options on a session config, and return it."""
+        for custom_op in config.graph_options.rewrite_options.custom_optimizers:
+            if custom_op.name == "NpuOptimizer":
+                custom_op.parameter_map["aoe_mode"].s = b"2"
+        return config
+
+
+    sessions = [tf.Session(config=_with_npu_options(npu_config_proto()))]
+    tf.estimator.Estimator(f, config=_with_npu_run_options(npu_run_config_init(tf.estimator.RunConfig())))
+'''
+
+
+def test_the_functions_of_the_first_release_are_updated_removed_and_written_again(tmp_path):
+    same = migrate(tmp_path, FIRST_RELEASE, aoe="2")
+    assert not same.changed
+
+    assert migrate(tmp_path, FIRST_RELEASE, aoe="1").code == same.code.replace('b"2"', 'b"1"')
+
+    removed = migrate(tmp_path, FIRST_RELEASE, aoe="off")
+    assert "_with_npu" not in removed.code and "\n\n\n" not in removed.code
+    assert migrate(tmp_path, removed.code, aoe="2").code == same.code
+
+
+def test_the_function_gets_another_name_where_the_user_has_its_own(tmp_path):
+    plain = migrate(tmp_path, "import tensorflow as tf\n\n_with_npu_options = True\nsessions = [tf.Session()]\n")
+
+    tuned = migrate(tmp_path, plain.code, aoe="2")
+
+    assert "config=_with_npu_options_2(npu_config_proto())" in tuned.code
+    assert migrate(tmp_path, tuned.code, aoe="off").code == plain.code
