@@ -7,8 +7,8 @@
         assert outcome.stdout == "3.0\\n"
         assert [session.on_npu for session in outcome.sessions] == [True]
 
-The result is an `Outcome` (npumigrate/verify/records.py): `status`, `stdout`, `stderr`, `steps`,
-`events("copy")`, and `sessions`, each with `optimizers`, `remapping`, `memory_optimization`, `options`,
+The result is an `Outcome` (npumigrate/execution/records.py): `status`, `stdout`, `stderr`, `steps`,
+`events(events.COPY)`, and `sessions`, each with `optimizers`, `remapping`, `memory_optimization`, `options`,
 `on_npu`, `ran`, `where` and the whole config as `text`.
 
 Each pytest worker imports TensorFlow once and forks for every script, which saves seconds a run. So a script
@@ -66,15 +66,23 @@ def run_ranks(
 ):
     """Run a job of several processes over the hccl stand-in, and return each rank's outcome."""
     script = Path(script).absolute()
-    one = launching.Launch([str(script), *map(str, args)], Path(cwd or script.parent), **{"timeout": 180, **options})
+    packages = []
+    if stand_ins:
+        packages += launching.NPU_STAND_INS
+    if horovod:
+        packages += launching.HOROVOD_STAND_IN
+    options.setdefault("timeout", 180)
+    one = launching.Launch([str(script), *map(str, args)], Path(cwd or script.parent), **options)
     one = replace(
         one,
         env={name: str(value) for name, value in one.env.items()},
-        probes={**({"seeding": {}} if seeded else {}), **one.probes},
-        stand_ins=launching.NPU_STAND_INS * stand_ins + launching.HOROVOD_STAND_IN * horovod,
+        probes={"seeding": {}, **one.probes} if seeded else one.probes,
+        stand_ins=packages,
     )
-    with launching.scratch_folder() as folder, contextlib.nullcontext() if cold else warm_starts():
-        outcomes = launching.launch_all(real_runtime(), launching.as_ranks(one, ranks, folder) if ranks else [one])
+    starts = contextlib.nullcontext() if cold else warm_starts()
+    with launching.scratch_folder() as folder, starts:
+        launches = launching.as_ranks(one, ranks, folder) if ranks else [one]
+        outcomes = launching.launch_all(real_runtime(), launches)
     for outcome in outcomes:
         assert not outcome.timed_out, f"{script} timed out:\n{outcome.stderr[-4000:]}"
         assert outcome.status == 0 or not check, f"{script} exited with {outcome.status}:\n{outcome.stderr[-4000:]}"

@@ -6,12 +6,15 @@ import re
 import signal
 from collections.abc import Sequence
 
+from npumigrate.execution import events
 from npumigrate.execution.findings import RunFinding, Severity
-from npumigrate.execution.records import Outcome, Record, location
+from npumigrate.execution.records import Outcome, location
 from npumigrate.execution.runtime import package_for_module
 
-_OUTPUT_LINES, _LINE_LENGTH = 6, 400
-_WRITE_REFUSED = "verify lets no run change your files. If this is a write, give it a path inside the project."
+# How much of the script's output a finding quotes.
+_OUTPUT_LINES = 6
+_LINE_LENGTH = 400
+_WRITE_REFUSED = "verify does not let a run change your files. If this is a write, use a path inside the project."
 _VENDORS = ("npu_bridge", "npu_device", "hccl", "moxing")
 _PYTHON_2_MODULES = (
     "cPickle",
@@ -26,11 +29,11 @@ _PYTHON_2_MODULES = (
 
 
 def missing_module(outcome: Outcome) -> str | None:
-    return outcome.error.get("missing_module") if outcome.error else None
+    return outcome.error["missing_module"] if outcome.error else None
 
 
 def missing_package_remedy(outcome: Outcome) -> str:
-    """What to do about the import that ended the run, or nothing if none did."""
+    """Return advice about the import that ended the run, or an empty string."""
     module = missing_module(outcome) or ""
     package = module.partition(".")[0]
     if package == "horovod":
@@ -57,42 +60,53 @@ def describe_status(status: int) -> str:
 
 
 def check_ending(ranks: Sequence[Outcome], side: str, severity: Severity, timeout: float | None) -> RunFinding | None:
-    """The reason why a job did not end well. `side` begins a sentence."""
+    """Return the reason why a job failed, if it did. `side` is the subject of the message, such as "The original"."""
     failed = [(rank, outcome) for rank, outcome in enumerate(ranks) if _ended_badly(outcome)]
     if not failed:
         return None
-    # The ranks that waited for one that crashed are not the cause.
-    rank, outcome = min(failed, key=lambda item: bool(item[1].events("hang")))
-    if hangs := outcome.events("hang"):
-        remedy = "Every rank must run the same collective ops, in the same order and as often."
-        return RunFinding(
-            "ranks-hang", severity, f"{side} would hang: {hangs[0]['reason']}.", remedy, location(hangs[0])
-        )
-    who = f"{side}, on rank {rank}," if len(ranks) > 1 else side
+    # If one rank crashed, the ranks that waited for it are not the cause.
+    for rank, outcome in failed:
+        if not outcome.events(events.HANG):
+            who = f"{side}, on rank {rank}," if len(ranks) > 1 else side
+            return _process_failure(outcome, who, severity, timeout)
+    _, outcome = failed[0]
+    hang = outcome.events(events.HANG)[0]
+    remedy = "Every rank must run the same collective ops, in the same order and the same number of times."
+    return RunFinding("ranks-hang", severity, f"{side} would hang: {hang['reason']}.", remedy, location(hang))
+
+
+def _process_failure(outcome: Outcome, who: str, severity: Severity, timeout: float | None) -> RunFinding:
     when = f"after {outcome.steps} training steps" if outcome.steps else "before its first training step"
     if outcome.timed_out:
         message = f"{who} was ended at the timeout of {timeout:g} s, {when}."
         remedy = "If it is only slow, raise --timeout or lower --steps."
         return RunFinding("timeout", severity, message, remedy, output=_last_lines(outcome))
-    error = outcome.error or {}
-    remedy = missing_package_remedy(outcome)
+    if outcome.error:
+        ending, where, output = "crashed", location(outcome.error), _error_text(outcome.error)
+    else:
+        ending, where, output = describe_status(outcome.status), None, _last_lines(outcome)
     rule = "crash"
+    remedy = missing_package_remedy(outcome)
+    # An import of Horovod is a fault of the migration, and not a package to install.
     if remedy and not (missing_module(outcome) or "").startswith("horovod"):
         rule, severity = "missing-package", "inconclusive"
-    output = _own_error(error) if error else _last_lines(outcome)
     if "Permission denied" in output:
         remedy = _WRITE_REFUSED
-    ending = "crashed" if error else describe_status(outcome.status)
-    return RunFinding(rule, severity, f"{who} {ending} {when}.", remedy, location(error), output)
+    return RunFinding(rule, severity, f"{who} {ending} {when}.", remedy, where, output)
 
 
 def _ended_badly(outcome: Outcome) -> bool:
-    """TensorFlow 1 can abort while Python shuts down under its threads, which is after all that counts."""
-    in_shutdown = outcome.status < 0 and outcome.events("finish") and not (outcome.error or outcome.timed_out)
-    return bool((outcome.status and not in_shutdown) or outcome.events("hang"))
+    if outcome.events(events.HANG):
+        return True
+    # TensorFlow 1 can abort while Python shuts down. The script has finished by then, so that is no failure.
+    finished = outcome.events(events.FINISH) and not outcome.error and not outcome.timed_out
+    if finished and outcome.status < 0:
+        return False
+    return outcome.status != 0
 
 
-def _own_error(error: Record) -> str:
+def _error_text(error: events.UncaughtError) -> str:
+    """The exception's type and message, without the stack trace that TensorFlow appends."""
     text = re.split(r"\n+\s*(?:Original stack trace|Errors may have originated)", error["message"])[0]
     return _shortened(f"{error['type']}: {text}".strip().splitlines()[:_OUTPUT_LINES])
 

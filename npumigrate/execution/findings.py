@@ -8,7 +8,7 @@ from typing import Literal
 
 from npumigrate.execution.records import Location
 
-# The first two decide the verdict, and an error outweighs the other.
+# From most to least serious. "error" and "inconclusive" decide the verdict.
 Severity = Literal["error", "inconclusive", "warning", "note"]
 
 
@@ -19,7 +19,7 @@ class RunFinding:
     message: str
     remedy: str = ""
     where: Location | None = None
-    # The script's own words, such as the end of a traceback.
+    # The script's own output, such as the end of a traceback.
     output: str = ""
 
 

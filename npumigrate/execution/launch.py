@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from npumigrate.execution import processes
-from npumigrate.execution.records import Outcome, Record
+from npumigrate.execution.events import Record
+from npumigrate.execution.records import Outcome
 from npumigrate.execution.runtime import Runtime
 from npumigrate.simulator import plan
 from npumigrate.simulator.ranks import exchange
@@ -24,6 +25,7 @@ HOROVOD_STAND_IN = ("stand_ins/gpu",)
 
 _BOOT = Path(plan.__file__).with_name("boot")
 _POLL_SECONDS = 0.025
+# Only the end of a longer output is kept.
 _OUTPUT_BYTES = 4_000_000
 # How long a script on our terminal gets for its clean-up, such as an upload, before it is killed.
 _GRACE_SECONDS = 10
@@ -41,7 +43,7 @@ class Launch:
     steps: int | None = None
     obs_root: Path | None = None
     timeout: float | None = None
-    # Modules of npumigrate/simulator, each with its options: see simulator/probe.py.
+    # Modules of npumigrate/simulator/probes, each with its options: see simulator/probe.py.
     probes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     stand_ins: Sequence[str] = NPU_STAND_INS
     # Give the script our terminal, instead of capturing its output.
@@ -50,15 +52,21 @@ class Launch:
     exchange: Path | None = None
 
 
-def launch(runtime: Runtime, one: Launch, on_record: Callable[[Record], None] | None = None) -> Outcome:
-    """Run it to its end. `on_record` sees each record as it arrives, for a progress bar."""
-    return launch_all(runtime, [one], lambda _, record: on_record(record) if on_record else None)[0]
+def launch(runtime: Runtime, one: Launch, on_record: Callable[[Any], None] | None = None) -> Outcome:
+    """Run one process to its end. `on_record` gets each record as it arrives, for a progress bar."""
+
+    def report(index: int, record: Record) -> None:
+        if on_record:
+            on_record(record)
+
+    (outcome,) = launch_all(runtime, [one], report)
+    return outcome
 
 
 def launch_all(
     runtime: Runtime, launches: Sequence[Launch], on_record: Callable[[int, Record], None] | None = None
 ) -> list[Outcome]:
-    """Run them side by side. However this ends, no process and no file of it is left."""
+    """Run several processes at the same time. No process or temporary file is left, even after an error."""
     with scratch_folder() as folder:
         running: list[_Running] = []
         try:
@@ -88,7 +96,7 @@ def as_ranks(one: Launch, count: int, folder: Path) -> list[Launch]:
 
 
 def _rank_variables(rank: int, count: int) -> dict[str, str]:
-    return {"RANK_SIZE": str(count), **dict.fromkeys(("RANK_ID", "ASCEND_DEVICE_ID", "DEVICE_ID"), str(rank))}
+    return {"RANK_SIZE": str(count), "RANK_ID": str(rank), "ASCEND_DEVICE_ID": str(rank), "DEVICE_ID": str(rank)}
 
 
 @contextlib.contextmanager
@@ -116,11 +124,9 @@ class _Running:
         plan_file.write_text(json.dumps(asdict(self._plan(runtime))), encoding="utf-8")
         environment = {**environment_for(runtime, one), plan.VARIABLE: str(plan_file)}
         self._started = time.monotonic()
-        self._family = processes.Family(
-            processes.spawn(
-                [str(runtime.python), *one.command], one.cwd, environment, None if one.echo else self._output
-            )
-        )
+        command = [str(runtime.python), *one.command]
+        child = processes.spawn(command, one.cwd, environment, None if one.echo else self._output)
+        self._tree = processes.ProcessTree(child)
 
     def _plan(self, runtime: Runtime) -> plan.Plan:
         one = self._launch
@@ -138,14 +144,18 @@ class _Running:
         """End the process if it is done or overdue, and return the records that are new."""
         if self.status is not None:
             return []
-        if self._family.poll() is not None:
+        if self._tree.poll() is not None:
             self.end()
         elif self._launch.timeout and time.monotonic() - self._started > self._launch.timeout:
             self._timed_out = True
             self.ask_to_end(signal.SIGTERM)
             self.end()
+        return self._read_new_records()
+
+    def _read_new_records(self) -> list[Record]:
         with self._records_file.open("rb") as file:
             file.seek(self._read_bytes)
+            # The script may still be writing the last line.
             lines = [line for line in file if line.endswith(b"\n")]
         self._read_bytes += sum(map(len, lines))
         new = [json.loads(line) for line in lines]
@@ -154,14 +164,14 @@ class _Running:
 
     def ask_to_end(self, number: int) -> None:
         if self.status is None and self._launch.echo:
-            self._family.interrupt(number)
+            self._tree.interrupt(number)
             deadline = time.monotonic() + _GRACE_SECONDS
-            while self._family.poll() is None and time.monotonic() < deadline:
+            while self._tree.poll() is None and time.monotonic() < deadline:
                 time.sleep(_POLL_SECONDS)
 
     def end(self) -> None:
         if self.status is None:
-            self.status = self._family.kill()
+            self.status = self._tree.kill()
             if self._launch.exchange:
                 rank = int(self._launch.env["RANK_ID"])
                 Path(exchange.ended_marker(str(self._launch.exchange), rank)).touch()
@@ -178,7 +188,10 @@ def environment_for(runtime: Runtime, one: Launch) -> dict[str, str]:
     if not one.echo:
         environment.update(PYTHONIOENCODING="utf-8", PYTHONUNBUFFERED="1")
     environment.update(one.env)
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_BOOT), environment.get("PYTHONPATH")]))
+    import_path = [str(_BOOT)]
+    if environment.get("PYTHONPATH"):
+        import_path.append(environment["PYTHONPATH"])
+    environment["PYTHONPATH"] = os.pathsep.join(import_path)
     return environment
 
 

@@ -27,16 +27,17 @@ class Child(Protocol):
 
 def spawn(command: Sequence[str], cwd: Path, env: Mapping[str, str], output: tuple[Path, Path] | None) -> Child:
     """Start a process group. `output` names files for stdout and stderr; None shares our terminal."""
-    with contextlib.ExitStack() as files:
-        stdout, stderr = (files.enter_context(path.open("ab")) for path in output) if output else (None, None)
-        stdin = subprocess.DEVNULL if output else None
+    if output is None:
+        return subprocess.Popen(command, cwd=cwd, env=env, start_new_session=True)
+    stdout_file, stderr_file = output
+    with stdout_file.open("ab") as stdout, stderr_file.open("ab") as stderr:
         return subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
         )
 
 
-class Family:
-    """A child and its descendants, also those that leave its process group or lose their parent."""
+class ProcessTree:
+    """A child and its descendants, including those that leave its process group or lose their parent."""
 
     def __init__(self, child: Child) -> None:
         self.child = child
@@ -55,18 +56,19 @@ class Family:
         self._members = {member for member in self._members if member.is_running()}
         for member in list(self._members):
             with contextlib.suppress(psutil.Error):
+                # One recursive search from the top of each subtree finds all of it.
                 if member.pid == self.child.pid or member.parent() not in self._members:
                     self._members.update(member.children(recursive=True))
 
     def interrupt(self, number: int) -> None:
-        """Pass a signal on. A Windows console gives Ctrl-C to every process by itself."""
+        """Send a signal to the child's process group, if it has its own. On Windows the console does this."""
         self._scan()
         if sys.platform != "win32":
             with contextlib.suppress(OSError):
                 os.killpg(self.child.pid, number)
 
     def kill(self) -> int:
-        """End whatever is left, and return the child's status."""
+        """End every process of the tree, and return the child's status."""
         self.interrupt(getattr(signal, "SIGKILL", signal.SIGTERM))
         for member in self._members:
             with contextlib.suppress(psutil.Error):
@@ -87,11 +89,13 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM or SIGHUP, raised so that the clean-up after Ctrl-C serves them too."""
+    """Raised for SIGTERM and SIGHUP, so that they get the same clean-up as Ctrl-C."""
 
 
 @contextlib.contextmanager
 def termination_raises() -> Iterator[None]:
+    """Inside this context, SIGTERM and SIGHUP raise `Terminated`."""
+
     def raise_terminated(*_: object) -> None:
         raise Terminated
 

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
+from npumigrate.execution import events
+from npumigrate.execution.events import Event, RecordType, UncaughtError
 from npumigrate.frameworks.npu_options import Setting
 
+# The former type of every record, for profiling/. The types are in events.py.
 Record = dict[str, Any]
 NPU_OPTIMIZER = "NpuOptimizer"
 
@@ -17,19 +20,20 @@ class Location(NamedTuple):
     line: int
 
 
-def location(record: Record) -> Location | None:
-    return Location(*record["where"]) if record.get("where") else None
+def location(record: events.Located) -> Location | None:
+    where = record["where"]
+    return Location(*where) if where else None
 
 
 @dataclass(frozen=True)
-class Session:
+class RecordedSession:
     """A session's config, as the script gave it."""
 
     where: Location | None
     ran: bool
-    # It first ran at a time when nothing had imported npu_bridge.
+    # True if it first ran before anything had imported npu_bridge.
     lacks_bridge: bool
-    # Keras opened it, for want of one that the script had set.
+    # True if Keras opened it, because the script had not set a session.
     by_keras: bool
     # The names of the custom optimizer entries, in order.
     optimizers: list[str]
@@ -66,31 +70,43 @@ class Outcome:
     # Empty where the output went to the terminal.
     stdout: str
     stderr: str
-    records: list[Record]
+    records: list[events.Record]
 
-    def events(self, event: str) -> list[Record]:
+    @overload
+    def events(self, event: Event[RecordType]) -> list[RecordType]: ...
+
+    # The former, untyped form, for profiling/.
+    @overload
+    def events(self, event: str) -> list[Any]: ...
+
+    def events(self, event: str) -> list[Any]:
+        """The records of one event, in order: `outcome.events(events.STEP)`."""
         return [record for record in self.records if record["event"] == event]
 
     @property
     def steps(self) -> int:
         """The training steps that were completed."""
-        return len(self.events("step"))
+        return len(self.events(events.STEP))
 
     @cached_property
-    def sessions(self) -> list[Session]:
-        """In the order of opening, those of the script's own child processes included."""
-        runs = {(record["pid"], record["session"]): record for record in self.events("session-ran")}
-        return [_session(record, runs.get((record["pid"], record["session"]))) for record in self.events("session")]
+    def sessions(self) -> list[RecordedSession]:
+        """The sessions in the order of opening, including those of the script's child processes."""
+        first_runs = {(record["pid"], record["session"]): record for record in self.events(events.SESSION_RAN)}
+        return [
+            _session(record, first_runs.get((record["pid"], record["session"])))
+            for record in self.events(events.SESSION)
+        ]
 
     @property
-    def error(self) -> Record | None:
-        """The exception that ended the script: `type`, `message`, `missing_module` and `where`."""
-        return next(reversed(self.events("error")), None) if self.status else None
+    def error(self) -> UncaughtError | None:
+        """The exception that ended the script."""
+        errors = self.events(events.ERROR)
+        return errors[-1] if errors and self.status else None
 
 
-def _session(record: Record, first_run: Record | None) -> Session:
+def _session(record: events.SessionOpened, first_run: events.SessionFirstRun | None) -> RecordedSession:
     entries = [entry for entry in record["optimizers"] if entry["name"] == NPU_OPTIMIZER]
-    return Session(
+    return RecordedSession(
         where=location(record),
         ran=first_run is not None,
         lacks_bridge=first_run is not None and not first_run["has_bridge"],

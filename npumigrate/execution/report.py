@@ -8,19 +8,20 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from npumigrate.execution import events
 from npumigrate.execution.endings import describe_status, missing_package_remedy
 from npumigrate.execution.findings import distinct
-from npumigrate.execution.program import Program
+from npumigrate.execution.invocation import Invocation
 from npumigrate.execution.records import Outcome
 from npumigrate.execution.report_parts import describe_config, place, print_finding, print_hanging, short_path
 from npumigrate.execution.runtime import Runtime
-from npumigrate.execution.session_checks import check_session
+from npumigrate.execution.session_checks import check_sessions
 from npumigrate.terminal import console, plural, printable
 
 
-def print_start(program: Program, runtime: Runtime) -> None:
-    folder = "" if program.cwd == Path.cwd() else f" in {short_path(program.cwd)}"
-    name = program.module or program.script.name
+def print_start(invocation: Invocation, runtime: Runtime) -> None:
+    folder = "" if invocation.cwd == Path.cwd() else f" in {short_path(invocation.cwd)}"
+    name = invocation.module or invocation.script.name
     line = f"Running {name}{folder} on the CPU simulator: {runtime.description}"
     console(stderr=True).print(Text(printable(line), "dim"))
 
@@ -29,7 +30,7 @@ def print_run_summary(outcome: Outcome, timeout: float | None) -> None:
     out = console(stderr=True)
     out.print()
     _print_sessions(out, outcome)
-    for finding in distinct(found for session in outcome.sessions if session.ran for found in check_session(session)):
+    for finding in distinct(check_sessions(outcome)):
         print_finding(out, finding)
     _print_copies(out, outcome)
     steps = plural(outcome.steps, "training step")
@@ -40,7 +41,7 @@ def print_run_summary(outcome: Outcome, timeout: float | None) -> None:
         if remedy := missing_package_remedy(outcome):
             out.print(printable(remedy))
     else:
-        ending = "Stopped" if outcome.events("stop") else "Finished"
+        ending = "Stopped" if outcome.events(events.STOP) else "Finished"
         out.print(Text.assemble((f"{ending} after {steps}", "bold green"), " on the CPU. Nothing ran on an NPU."))
 
 
@@ -54,10 +55,13 @@ def _print_sessions(out: Console, outcome: Outcome) -> None:
 
 def _print_copies(out: Console, outcome: Outcome) -> None:
     copies: dict[tuple[str, str], int] = {}
-    for record in outcome.events("copy"):
+    for record in outcome.events(events.COPY):
         copies[record["source"], record["target"]] = record["files"]
     if copies:
         out.print(Text("Copied by moxing", "bold"))
     for (source, target), files in copies.items():
-        source, target = (url if "://" in url else short_path(url) for url in (source, target))
-        print_hanging(out, "  ", f"{source} -> {target} ({plural(files, 'file')})")
+        print_hanging(out, "  ", f"{_short_url(source)} -> {_short_url(target)} ({plural(files, 'file')})")
+
+
+def _short_url(url: str) -> str:
+    return url if "://" in url else short_path(url)

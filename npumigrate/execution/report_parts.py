@@ -10,14 +10,14 @@ from rich.padding import Padding
 from rich.text import Text
 
 from npumigrate.execution.findings import RunFinding
-from npumigrate.execution.records import NPU_OPTIMIZER, Location, Session
+from npumigrate.execution.records import NPU_OPTIMIZER, Location, RecordedSession
 from npumigrate.terminal import printable
 
 _STYLES = {"error": "bold red", "inconclusive": "bold yellow", "warning": "yellow", "note": "blue"}
 
 
 def short_path(path: str | Path) -> str:
-    """Relative to the current folder, where it lies below that."""
+    """Return the path relative to the current folder, if it is inside that folder."""
     here = os.path.realpath(os.curdir)
     return str(Path(path).relative_to(here) if Path(path).is_relative_to(here) else path)
 
@@ -31,19 +31,21 @@ def indented(renderable: RenderableType, columns: int = 2) -> Padding:
 
 
 def print_hanging(out: Console, lead: Text | str, text: Text | str) -> None:
-    """Wrap the text beside its lead, and leave no padding at the ends of the lines."""
+    """Print `lead`, and wrap `text` in a column to its right, with no spaces at the ends of the lines."""
     lead = Text.assemble(lead)
     body = Text(printable(text)) if isinstance(text, str) else text
     for index, line in enumerate(body.wrap(out, max(20, out.width - lead.cell_len), overflow="fold")):
         line.rstrip()
-        out.print(Text.assemble(" " * lead.cell_len if index else lead, line), soft_wrap=True)
+        margin = lead if index == 0 else " " * lead.cell_len
+        out.print(Text.assemble(margin, line), soft_wrap=True)
 
 
-def describe_config(session: Session) -> str:
+def describe_config(session: RecordedSession) -> str:
     entries = " + ".join(name or "an unnamed entry" for name in session.optimizers)
     parts = [entries or f"no {NPU_OPTIMIZER}", f"remapping {'on' if session.remaps else 'OFF'}"]
     parts += [f"{key}={value}" for key, value in session.options.items()]
-    return printable(", ".join(parts)) + ("" if session.ran else " (never ran)")
+    description = printable(", ".join(parts))
+    return description if session.ran else f"{description} (never ran)"
 
 
 def print_finding(out: Console, finding: RunFinding) -> None:

@@ -1,4 +1,7 @@
-"""Where two runs first part ways."""
+"""Finds the first difference between two runs.
+
+In this module, `expected` comes from the reference and `seen` from the migrated run.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,8 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from npumigrate.execution.records import Record
-from npumigrate.verify.trace import Series, Trace, paired
+from npumigrate.execution.events import Weights
+from npumigrate.verify.recording import Recording, Series, checksums, paired
 
 
 @dataclass(frozen=True)
@@ -23,127 +26,141 @@ class Difference:
 class Divergence:
     first: Difference
     first_variable: Difference | None
-    # The first step that was given other data, where that is no later.
+    # The first step that got different input, if that is not after `first`.
     first_input: Difference | None
 
 
-def diverges(reference: Trace, migrated: Trace) -> Divergence | None:
-    """Bit for bit."""
-    variable = next(_variable_differences(reference, migrated), None)
-    values = [found for pair in paired(reference, migrated) for found in _value_differences(*pair)]
-    # A step's values come before its update, and an evaluation after it.
-    ordered = [
-        *(found for found in values if "evaluation" not in found.name),
-        *([variable] if variable else []),
-        *values,
-        *_length_differences(reference, migrated),
-    ]
-    if not ordered:
+def diverges(reference: Recording, migrated: Recording) -> Divergence | None:
+    """Compare two runs bit for bit. Return None if they are identical."""
+    first_variable = next(_variable_differences(reference, migrated), None)
+    in_training, in_evaluation = [], []
+    for expected, seen in paired(reference, migrated):
+        difference = _value_difference(expected, seen)
+        if difference and expected.training:
+            in_training.append(difference)
+        elif difference:
+            in_evaluation.append(difference)
+    # This is the order in time within one step, and `min` returns the first of equal items.
+    candidates = [*in_training, first_variable, *in_evaluation, _length_difference(reference, migrated)]
+    differences = [difference for difference in candidates if difference]
+    if not differences:
         return None
-    first = min(ordered, key=lambda found: found.step)
-    inputs = (found for found in _input_differences(reference, migrated) if found.step <= first.step)
-    return Divergence(first, variable, next(inputs, None))
+    first = min(differences, key=lambda difference: difference.step)
+    first_input = next(_input_differences(reference, migrated), None)
+    if first_input and first_input.step > first.step:
+        first_input = None
+    return Divergence(first, first_variable, first_input)
 
 
-def beyond_tolerance(reference: Trace, migrated: Trace, tolerance: float) -> Difference | None:
-    """By the mean over the run, because single steps of healthy runs stray far."""
-    last = len(migrated.steps)
-    gaps = {ours.title: _gap(_number_pairs(ours, theirs)) for ours, theirs in paired(reference, migrated)}
-    ours, theirs = reference.final_weights, migrated.final_weights
-    gaps["the size of the weights"] = _gap((ours[name][1], theirs[name][1]) for name in ours if name in theirs)
-    name = max(gaps, key=lambda key: gaps[key])
-    if gaps[name] > tolerance:
-        message = f"{name} differs from the reference by {gaps[name]:.3g} of its value, on average"
-        return Difference(last, name, f"{message}, and the tolerance is {tolerance:g}")
-    if len(ours) != len(theirs):
-        return Difference(0, "weights", f"the reference trains {len(ours)} variables, and this run {len(theirs)}")
-    return next(_length_differences(reference, migrated), None)
+def beyond_tolerance(reference: Recording, migrated: Recording, tolerance: float) -> Difference | None:
+    """Compare the means over the whole run, because single steps of correct runs can differ a lot."""
+    relative = {}
+    for expected, seen in paired(reference, migrated):
+        relative[expected.title] = _relative_difference(_number_pairs(expected, seen))
+    relative["the size of the weights"] = _relative_difference(_weight_size_pairs(reference, migrated))
+    name = max(relative, key=lambda key: relative[key])
+    if relative[name] > tolerance:
+        message = f"{name} differs from the reference by {relative[name]:.3g} of its value, on average"
+        return Difference(len(migrated.steps), name, f"{message}, and the tolerance is {tolerance:g}")
+    expected_count, seen_count = len(reference.final_weights), len(migrated.final_weights)
+    if expected_count != seen_count:
+        return Difference(0, "weights", f"the reference trains {expected_count} variables, and this run {seen_count}")
+    return _length_difference(reference, migrated)
 
 
-def _number_pairs(ours: Series, theirs: Series) -> Iterator[tuple[float, float]]:
-    for step, numbers in ours.numbers.items():
-        yield from zip(numbers, theirs.numbers.get(step, ()), strict=False)
+def _number_pairs(expected: Series, seen: Series) -> Iterator[tuple[float, float]]:
+    for step, numbers in expected.numbers.items():
+        yield from zip(numbers, seen.numbers.get(step, ()), strict=False)
 
 
-def _gap(pairs: Iterable[tuple[float, float]]) -> float:
-    apart = size = 0.0
-    for ours, theirs in pairs:
-        if math.isfinite(ours):
-            apart += abs(ours - theirs) if math.isfinite(theirs) else math.inf
-            size += abs(ours)
-    return apart / size if size else apart
+def _weight_size_pairs(reference: Recording, migrated: Recording) -> Iterator[tuple[float, float]]:
+    for name, (_, expected_size) in reference.final_weights.items():
+        if name in migrated.final_weights:
+            _, seen_size = migrated.final_weights[name]
+            yield expected_size, seen_size
+
+
+def _relative_difference(pairs: Iterable[tuple[float, float]]) -> float:
+    distance = size = 0.0
+    for expected, seen in pairs:
+        if math.isfinite(expected):
+            distance += abs(expected - seen) if math.isfinite(seen) else math.inf
+            size += abs(expected)
+    return distance / size if size else distance
 
 
 def _when(step: int) -> str:
     return f"after step {step}" if step else "before the first step"
 
 
-def _variable_differences(reference: Trace, migrated: Trace) -> Iterator[Difference]:
+def _variable_differences(reference: Recording, migrated: Recording) -> Iterator[Difference]:
     for step in sorted(reference.variables.keys() & migrated.variables.keys()):
-        ours, theirs = reference.variables[step], migrated.variables[step]
-        for name, mine, other in _paired_weights(ours["weights"], theirs["weights"]):
-            if mine != other:
-                verb = "differs" if None not in (mine, other) else "is trained by only one of the runs"
-                yield Difference(step, name, f"variable {name} {verb} {_when(step)}")
-        # Numbered names shift when a variable is added, and only weights have an order to go by.
-        same_names = ours["state"].keys() == theirs["state"].keys()
-        for name, (digest, _) in ours["state"].items():
-            if (same_names or "moving" in name.lower()) and theirs["state"].get(name, [digest])[0] != digest:
-                yield Difference(step, name, f"variable {name} differs {_when(step)}")
+        expected, seen = reference.variables[step], migrated.variables[step]
+        yield from _weight_differences(expected, seen, step)
+        yield from _state_differences(expected, seen, step)
 
 
-def _paired_weights(ours: Record, theirs: Record) -> Iterator[tuple[str, int | None, int | None]]:
-    if ours.keys() != theirs.keys() and len(ours) == len(theirs):
-        theirs = dict(zip(ours, theirs.values(), strict=True))
-    for name in {**ours, **theirs}:
-        yield name, ours.get(name, [None])[0], theirs.get(name, [None])[0]
+def _weight_differences(reference: Weights, migrated: Weights, step: int) -> Iterator[Difference]:
+    expected, seen = checksums(reference["weights"]), checksums(migrated["weights"])
+    if expected.keys() != seen.keys() and len(expected) == len(seen):
+        # An added variable shifts TensorFlow's numbered names, so pair the weights by their order.
+        seen = dict(zip(expected, seen.values(), strict=True))
+    for name in expected | seen:
+        if name not in expected or name not in seen:
+            yield Difference(step, name, f"variable {name} is trained by only one of the runs {_when(step)}")
+        elif expected[name] != seen[name]:
+            yield Difference(step, name, f"variable {name} differs {_when(step)}")
 
 
-def _value_differences(ours: Series, theirs: Series) -> Iterator[Difference]:
-    """Only at steps where both have it, because hooks that go by the clock fetch at different ones."""
-    steps = sorted(ours.digests.keys() & theirs.digests.keys())
-    if (ours.races or theirs.races) and not _differs_throughout(ours, theirs, steps):
-        return
-    for step in steps:
-        mine, other = ours.digests[step], theirs.digests[step]
-        if mine == other:
-            continue
-        when = f"at step {step}" if ours.training else _when(step)
-        numbers = zip(ours.numbers.get(step, ()), theirs.numbers.get(step, ()), strict=False)
-        if unequal := next(((a, b) for a, b in numbers if a != b), None):
-            message = f"{ours.title} is {unequal[1]:.9g} {when}, and {unequal[0]:.9g} in the reference"
-        elif len(mine) != len(other):
-            message = f"{ours.label} is computed {len(other)} times {when}, and {len(mine)} in the reference"
-        else:
-            message = f"{ours.title} differs {when}"
-        yield Difference(step, ours.title, message)
-        return
+def _state_differences(reference: Weights, migrated: Weights, step: int) -> Iterator[Difference]:
+    expected, seen = checksums(reference["state"]), checksums(migrated["state"])
+    # These variables have no fixed order. If numbered names may have shifted, compare only the moving averages.
+    same_names = expected.keys() == seen.keys()
+    for name, checksum in expected.items():
+        if name in seen and seen[name] != checksum and (same_names or "moving" in name.lower()):
+            yield Difference(step, name, f"variable {name} differs {_when(step)}")
 
 
-def _differs_throughout(ours: Series, theirs: Series, steps: list[int]) -> bool:
-    """A race would have gone the same way in both runs now and then."""
-    return bool(ours.numbers) and len(steps) > 1 and all(ours.digests[step] != theirs.digests[step] for step in steps)
+def _value_difference(expected: Series, seen: Series) -> Difference | None:
+    """Compare only the steps that both runs fetched, because hooks with a timer fetch at different steps."""
+    steps = sorted(expected.digests.keys() & seen.digests.keys())
+    differing = [step for step in steps if expected.digests[step] != seen.digests[step]]
+    if not differing:
+        return None
+    if expected.races or seen.races:
+        # A race gives the same value in both runs at some steps, so only a difference at every step counts.
+        always_differs = len(steps) > 1 and differing == steps
+        if not (expected.numbers and always_differs):
+            return None
+    step = differing[0]
+    return Difference(step, expected.title, _describe_values(expected, seen, step))
 
 
-def _length_differences(reference: Trace, migrated: Trace) -> Iterator[Difference]:
-    ours, theirs = len(reference.steps), len(migrated.steps)
-    if ours != theirs:
-        message = f"training ends after step {theirs}, and after step {ours} in the reference"
-        yield Difference(min(ours, theirs) + 1, "steps", message)
+def _describe_values(expected: Series, seen: Series, step: int) -> str:
+    when = f"at step {step}" if expected.training else _when(step)
+    for expected_number, number in zip(expected.numbers.get(step, ()), seen.numbers.get(step, ()), strict=False):
+        if expected_number != number:
+            return f"{expected.title} is {number:.9g} {when}, and {expected_number:.9g} in the reference"
+    expected_count, count = len(expected.digests[step]), len(seen.digests[step])
+    if expected_count != count:
+        return f"{expected.label} is computed {count} times {when}, and {expected_count} in the reference"
+    return f"{expected.title} differs {when}"
 
 
-def _input_differences(reference: Trace, migrated: Trace) -> Iterator[Difference]:
-    for ours, theirs in zip(reference.steps, migrated.steps, strict=False):
-        for mine, other in zip(ours["inputs"], theirs["inputs"], strict=False):
-            name, step = other["name"], ours["step"]
-            if mine["shape"] != other["shape"]:
-                shapes = f"{other['shape']} at step {step}, and {mine['shape']} in the reference"
+def _length_difference(reference: Recording, migrated: Recording) -> Difference | None:
+    expected, seen = len(reference.steps), len(migrated.steps)
+    if expected == seen:
+        return None
+    message = f"training ends after step {seen}, and after step {expected} in the reference"
+    return Difference(min(expected, seen) + 1, "steps", message)
+
+
+def _input_differences(reference: Recording, migrated: Recording) -> Iterator[Difference]:
+    for reference_step, migrated_step in zip(reference.steps, migrated.steps, strict=False):
+        for expected, seen in zip(reference_step["inputs"], migrated_step["inputs"], strict=False):
+            name, step = seen["name"], reference_step["step"]
+            if expected["shape"] != seen["shape"]:
+                shapes = f"{seen['shape']} at step {step}, and {expected['shape']} in the reference"
                 yield Difference(step, name, f"input {name} has the shape {shapes}")
-            elif mine["digest"] != other["digest"]:
+            elif expected["digest"] != seen["digest"]:
                 yield Difference(step, name, f"input {name} holds other data at step {step}")
-
-
-def first_short_batch(trace: Trace) -> int | None:
-    """The first step whose input has another shape than the first step's."""
-    shapes = [[item["shape"] for item in step["inputs"]] for step in trace.steps]
-    return next((index + 1 for index, shape in enumerate(shapes) if shape != shapes[0]), None)

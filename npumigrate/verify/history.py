@@ -4,94 +4,143 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-_MOST_COMMITS, _MOST_RENAMES, _MOST_CANDIDATES = 200, 10, 100
-_KEPT_SHARE = 0.6
+from npumigrate.verify.sources import Files
+
+# A short script that gains a staging block is far below git's default similarity of 50%.
+_FIND_RENAMES = "--find-renames=1%"
+# So git also pairs unrelated files. A migration mostly adds lines, and removes less than this share.
+_REMOVED_SHARE = 0.4
 
 
-def newest_unmigrated(
-    script: Path, modules: Sequence[Path], is_migrated: Callable[[bytes], bool]
-) -> tuple[str, dict[Path, bytes]] | None:
-    """The short name of that commit, and what the script and its modules held in it."""
+class Commit(NamedTuple):
+    short_name: str
+    files: Files
+
+
+def newest_unmigrated(script: Path, modules: Sequence[Path], is_unmigrated: Callable[[bytes], bool]) -> Commit | None:
+    """Return the newest commit that has the script, and in which neither it nor its modules are migrated."""
     top = _git(script.parent, "rev-parse", "--show-toplevel")
     if not top:
         return None
     root = Path(os.path.realpath(os.fsdecode(top.rstrip(b"\r\n"))))
-    names = {file: [file.relative_to(root).as_posix()] for file in (script, *modules) if file.is_relative_to(root)}
-    return _search(root, script, names, is_migrated) or _search(
-        root, script, {file: _all_names(root, name) for file, (name,) in names.items()}, is_migrated
-    )
+    names = {file: file.relative_to(root).as_posix() for file in (script, *modules) if file.is_relative_to(root)}
+    commit = _search(root, script, {file: [name] for file, name in names.items()}, is_unmigrated)
+    if commit:
+        return commit
+    return _search(root, script, {file: _all_names(root, name) for file, name in names.items()}, is_unmigrated)
 
 
 def _search(
-    root: Path, script: Path, names: dict[Path, list[str]], is_migrated: Callable[[bytes], bool]
-) -> tuple[str, dict[Path, bytes]] | None:
-    paths = [name for known in names.values() for name in known]
-    log = _git(root, "log", f"-{_MOST_COMMITS}", "--format=%h", "--", *paths) or b""
+    root: Path, script: Path, names: dict[Path, list[str]], is_unmigrated: Callable[[bytes], bool]
+) -> Commit | None:
+    """`names` has, for each file, the names to look for in the repository."""
+    paths = [name for files_names in names.values() for name in files_names]
+    log = _git(root, "log", "--format=%h", "--", *paths) or b""
     for commit in log.decode().split():
-        files: dict[Path, bytes] = {}
-        for file, known in names.items():
-            blobs = (_git(root, "cat-file", "blob", f"{commit}:{name}") for name in known)
-            content = next((blob for blob in blobs if blob is not None), None)
-            if content is not None and is_migrated(content):
-                break
-            if content is not None:
-                files[file] = content
-        else:
-            if script in files:
-                return commit, {**_deleted_since(root, commit, script.parent), **files}
+        files = _unmigrated_files(root, commit, names, is_unmigrated)
+        if script in files:
+            return Commit(commit, {**_deleted_since(root, commit, script.parent), **files})
     return None
 
 
-def _all_names(root: Path, name: str) -> list[str]:
-    """A file's name, and then those that it had before, whether or not the last rename is committed.
-
-    Git's own measure of likeness misses a short script that gained a staging block as it was renamed.
-    """
-    names, newest = [name], "HEAD"
-    while len(names) <= _MOST_RENAMES:
-        content = _git(root, "cat-file", "blob", f"{newest}:{names[-1]}")
+def _unmigrated_files(
+    root: Path, commit: str, names: dict[Path, list[str]], is_unmigrated: Callable[[bytes], bool]
+) -> Files:
+    """Return the files as they were in a commit, or no files if any of them was migrated."""
+    files = {}
+    for file, files_names in names.items():
+        content = _read(root, commit, *files_names)
         if content is None:
-            change, content = ["HEAD"], (root / name).read_bytes()
-        else:
-            log = _git(root, "log", "-1", "--no-renames", "--diff-filter=A", "--format=%H", newest, "--", names[-1])
-            added = (log or b"").decode().strip()
-            change, content = [f"{added}^", added], _git(root, "cat-file", "blob", f"{added}:{names[-1]}") or b""
-        newest = change[0]
-        listing = _git(root, "diff", "--no-renames", "--diff-filter=D", "--name-only", "-z", *change, "--") or b""
-        gone = [old for old in os.fsdecode(listing).split("\0") if old.endswith(Path(name).suffix) and old]
-        gone.sort(key=lambda old: Path(old).name != Path(names[-1]).name)
-        likeness = {
-            old: _likeness(_git(root, "cat-file", "blob", f"{newest}:{old}") or b"", content)
-            for old in gone[:_MOST_CANDIDATES]
-        }
-        former = max(likeness, key=lambda old: likeness[old], default=None)
-        if former is None or not likeness[former]:
+            continue
+        if not is_unmigrated(content):
+            return {}
+        files[file] = content
+    return files
+
+
+def _all_names(root: Path, name: str) -> list[str]:
+    """Return a file's name, and then its earlier names. The last rename need not be committed.
+
+    `git log --follow` would not see an uncommitted rename, and would also follow copies.
+    """
+    names = [name]
+    if _read(root, "HEAD", name) is None:
+        former = _name_in_head(root, name)
+        if former is None:
+            return names
+        names.append(former)
+    newest = "HEAD"
+    while log := _git(root, "log", "-1", "--no-renames", "--diff-filter=A", "--format=%H", newest, "--", names[-1]):
+        added_in = log.decode().strip()
+        newest = f"{added_in}^"
+        former = _renamed_from(root, names[-1], [newest, added_in], {})
+        if former is None:
             break
         names.append(former)
     return names
 
 
-def _likeness(old: bytes, new: bytes) -> float:
-    """Zero unless most of the old lines are still there."""
-    before, after = ({line.strip() for line in code.splitlines()} - {b""} for code in (old, new))
-    kept = len(before & after)
-    return kept / len(before | after) if kept > _KEPT_SHARE * len(before) else 0
+def _name_in_head(root: Path, name: str) -> str | None:
+    """Return the committed name of a file that was renamed since."""
+    # git compares only tracked files. A temporary index tracks this one and leaves the repository unchanged.
+    with tempfile.TemporaryDirectory(prefix="npumigrate-") as folder:
+        index = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
+        add = ["-c", "core.splitIndex=false", "add", "--intent-to-add", "--force", "--", name]
+        _git(root, *add, variables={**index, "GIT_OBJECT_DIRECTORY": folder})
+        return _renamed_from(root, name, ["HEAD"], index)
 
 
-def _deleted_since(root: Path, commit: str, folder: Path) -> dict[Path, bytes]:
-    """Modules that only the old version imports."""
-    listing = _git(root, "ls-tree", "-r", "-z", "--name-only", commit, "--", str(folder)) or b""
-    names = [name for name in os.fsdecode(listing).split("\0") if name.endswith(".py")]
-    gone = [name for name in names if ".." not in name.split("/") and not (root / name).exists()]
-    return {root / name: _git(root, "cat-file", "blob", f"{commit}:{name}") or b"" for name in gone}
+def _renamed_from(root: Path, name: str, revisions: list[str], variables: Mapping[str, str]) -> str | None:
+    """Ask `git diff REVISIONS` which deleted file became `name`."""
+    listing = _git(root, "diff", "--no-renames", "--diff-filter=D", "--name-only", "-z", *revisions, "--")
+    deleted = [old for old in _split(listing) if Path(old).suffix == Path(name).suffix]
+    diff = ["diff", _FIND_RENAMES, "--diff-filter=R", "--ignore-all-space", "--numstat", "-z", *revisions]
+    rename = _split(_git(root, *diff, "--", name, *deleted, variables=variables))
+    if not rename:
+        return None
+    line_counts, former, _ = rename
+    _, removed = line_counts.split()
+    former_lines = (_read(root, revisions[0], former) or b"").splitlines()
+    # git gives "-" as the count for a binary file.
+    if removed.isdigit() and int(removed) < _REMOVED_SHARE * len(former_lines):
+        return former
+    return None
 
 
-def _git(folder: Path, *arguments: str) -> bytes | None:
-    # A hook sets these for its own repository.
+def _deleted_since(root: Path, commit: str, folder: Path) -> Files:
+    """The Python files in a folder that a commit has and the disk does not. The old version may import them."""
+    names = _split(_git(root, "ls-tree", "-r", "-z", "--name-only", commit, "--", str(folder)))
+    files = {}
+    for name in names:
+        if name.endswith(".py") and ".." not in name.split("/") and not (root / name).exists():
+            files[root / name] = _read(root, commit, name) or b""
+    return files
+
+
+def _read(root: Path, commit: str, *names: str) -> bytes | None:
+    """Return the content of the first of these names that the commit has."""
+    for name in names:
+        content = _git(root, "cat-file", "blob", f"{commit}:{name}")
+        if content is not None:
+            return content
+    return None
+
+
+def _split(output: bytes | None) -> list[str]:
+    """Split the output of a git command that was given -z."""
+    return [field for field in os.fsdecode(output or b"").split("\0") if field]
+
+
+def _git(folder: Path, *arguments: str, variables: Mapping[str, str] | None = None) -> bytes | None:
+    """Return git's output, or None if it failed or is not installed."""
+    # A git hook sets these for its own repository.
     environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
+    environment.update(variables or {})
     command = ["git", "--literal-pathspecs", "-c", "log.showSignature=false", *arguments]
     try:
         done = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True)

@@ -8,14 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from npumigrate.execution import events
+from npumigrate.execution.invocation import Invocation
 from npumigrate.execution.launch import HOROVOD_STAND_IN, NPU_STAND_INS, Launch, as_ranks, launch_all
-from npumigrate.execution.program import Program
-from npumigrate.execution.records import Record
 from npumigrate.execution.runtime import Runtime
 from npumigrate.verify.checks.precision import Rounding
-from npumigrate.verify.checks.staging import JOB_URLS, OUR_BUCKET, job_arguments
-from npumigrate.verify.trace import Trace
-from npumigrate.verify.versions import IMPORT_FIXES, Files, Versions, rewrite_all
+from npumigrate.verify.job_arguments import JOB_URLS, OUR_BUCKET, job_arguments
+from npumigrate.verify.recording import Recording
+from npumigrate.verify.sources import Files
+from npumigrate.verify.versions import IMPORT_FIXES, Versions, rewrite_all
 from npumigrate.verify.workspace import Workspace
 
 Backend = Literal["simulator", "cpu", "npu"]
@@ -24,8 +25,8 @@ OnProgress = Callable[[str, int], None]
 
 
 @dataclass(frozen=True)
-class Request:
-    program: Program
+class VerifyRequest:
+    program: Invocation
     versions: Versions
     runtime: Runtime
     backend: Backend
@@ -37,42 +38,55 @@ class Request:
     static_batch: bool = False
 
 
+# The former name, for cli/.
+Request = VerifyRequest
+
+
 @dataclass(frozen=True)
 class Job:
+    """One run of one version of the program, as one process for each rank."""
+
     title: str
     is_reference: bool
     ranks: int
     rounding: Rounding | None = None
-    # Downloads of the migrated program, to be made for an original that has none.
+    # The downloads of the migrated run, to repeat for an original that downloads nothing itself.
     replay: list[list[str]] = field(default_factory=list)
 
 
 class Runner:
-    def __init__(self, request: Request, scratch: Path, on_progress: OnProgress) -> None:
-        self._request, self._scratch, self._on_progress = request, scratch, on_progress
+    def __init__(self, request: VerifyRequest, scratch: Path, on_progress: OnProgress) -> None:
+        self._request = request
+        self._scratch = scratch
+        self._on_progress = on_progress
         self._numbers = itertools.count()
-        invented = () if request.backend == "npu" else ("train_url",) if request.obs_root else JOB_URLS
-        self.arguments = job_arguments(request.versions, request.program.args, request.program.cwd, invented)
+        program = request.program
+        self.arguments = job_arguments(request.versions, program.args, program.cwd, _urls_to_invent(request))
         # The files of the reference that needed their imports fixed.
         self.import_fixes: Files = {}
 
-    def run(self, *jobs: Job) -> list[list[Trace]]:
-        """Side by side. The result has, for each job, a trace for each rank."""
+    def run(self, *jobs: Job) -> list[list[Recording]]:
+        """Run the jobs at the same time. Return, for each job, a recording for each rank."""
         workspaces = [self._workspace(job) for job in jobs]
-        groups = [self._launches(job, workspace) for job, workspace in zip(jobs, workspaces, strict=True)]
-        titles = [job.title if rank == 0 else None for job in jobs for rank in range(job.ranks)]
-
-        def report(index: int, record: Record) -> None:
-            if record["event"] == "step" and (title := titles[index]):
-                self._on_progress(title, record["step"])
-
-        for job in jobs:
+        launches: list[Launch] = []
+        # Rank 0 shows the progress of its job.
+        titles: dict[int, str] = {}
+        for job, workspace in zip(jobs, workspaces, strict=True):
+            titles[len(launches)] = job.title
+            launches += self._launches(job, workspace)
             self._on_progress(job.title, 0)
-        outcomes = iter(launch_all(self._request.runtime, [one for group in groups for one in group], report))
-        return [
-            [Trace(workspace.in_users_terms(next(outcomes), self._rewritten(job))) for _ in range(job.ranks)]
-            for job, workspace in zip(jobs, workspaces, strict=True)
-        ]
+
+        def report(index: int, record: events.Record) -> None:
+            if events.STEP.matches(record) and index in titles:
+                self._on_progress(titles[index], record["step"])
+
+        outcomes = iter(launch_all(self._request.runtime, launches, report))
+        recordings = []
+        for job, workspace in zip(jobs, workspaces, strict=True):
+            rewritten = self._rewritten(job)
+            ranks = itertools.islice(outcomes, job.ranks)
+            recordings.append([Recording(workspace.with_real_paths(outcome, rewritten)) for outcome in ranks])
+        return recordings
 
     def _rewritten(self, job: Job) -> dict[str, tuple[bytes, bytes]]:
         rewrites = [] if job.is_reference else self._request.versions.rewrites
@@ -85,7 +99,7 @@ class Runner:
         folder = self._scratch / str(next(self._numbers))
         workspace = Workspace(folder, self._request.program, files, original.folder if original else None)
         if job.is_reference:
-            # In the workspace, because only there does an original lie among its own modules.
+            # This is done in the workspace, because only there is the original beside its own modules.
             results = rewrite_all({workspace.view(file): content for file, content in files.items()}, IMPORT_FIXES)
             fixed = zip(files, results, strict=True)
             self.import_fixes = {file: result.migrated for file, result in fixed if result.status == "changed"}
@@ -94,32 +108,61 @@ class Runner:
 
     def _launches(self, job: Job, workspace: Workspace) -> Sequence[Launch]:
         request = self._request
-        real = request.backend == "npu"
-        on_device = real and not job.is_reference
-        assumed = [] if real else [OUR_BUCKET] if request.obs_root else ["obs://", "s3://"]
-        local_urls = () if job.is_reference else self.arguments.local_urls
-        probes: dict[str, dict[str, Any]] = {
-            "seeding": {"on_device": on_device},
-            "tracing": {"on_device": on_device},
-            "transfers": {"real_obs": real, "assumed": assumed, "replay": job.replay, "local_urls": local_urls},
-        }
-        if job.rounding:
-            probes["rounding"] = {"dtype": job.rounding.dtype, "outputs": job.rounding.outputs}
-        elif request.backend == "simulator" and not job.is_reference:
-            probes["constructs"] = {}
+        on_device = request.backend == "npu" and not job.is_reference
+        stand_ins: list[str] = []
+        if request.backend != "npu":
+            stand_ins += NPU_STAND_INS
+        if job.is_reference:
+            stand_ins += HOROVOD_STAND_IN
         base = replace(
             request.program.launch(),
             env=_environment(on_device),
             steps=request.steps,
             obs_root=request.obs_root,
             timeout=request.timeout,
-            probes=probes,
-            stand_ins=(() if real else NPU_STAND_INS) + (HOROVOD_STAND_IN if job.is_reference else ()),
+            probes=self._probes(job, on_device),
+            stand_ins=stand_ins,
         )
         args = self.arguments.reference if job.is_reference else self.arguments.migrated
-        # A device's drivers write logs and caches of their own, wherever they like.
+        # A device's drivers write their own logs and caches, in folders that we do not know.
         one = workspace.launch(base, args, confine=not on_device)
         return as_ranks(one, job.ranks, workspace.folder / "exchange") if job.ranks > 1 else [one]
+
+    def _probes(self, job: Job, on_device: bool) -> dict[str, dict[str, Any]]:
+        request = self._request
+        probes: dict[str, dict[str, Any]] = {
+            "seeding": {"on_device": on_device},
+            "tracing": {"on_device": on_device},
+            "transfers": {
+                "real_obs": request.backend == "npu",
+                "assumed": _assumed_urls(request),
+                "replay": job.replay,
+                "local_urls": () if job.is_reference else self.arguments.local_urls,
+            },
+        }
+        if job.rounding:
+            probes["rounding"] = {"dtype": job.rounding.dtype, "outputs": job.rounding.outputs}
+        elif request.backend == "simulator" and not job.is_reference:
+            probes["constructs"] = {}
+        return probes
+
+
+def _urls_to_invent(request: VerifyRequest) -> list[str]:
+    """The job arguments that may get a made-up URL."""
+    if request.backend == "npu":
+        return []
+    if request.obs_root:
+        return ["train_url"]
+    return list(JOB_URLS)
+
+
+def _assumed_urls(request: VerifyRequest) -> list[str]:
+    """The URL prefixes for which a download copies nothing, and the user's local data is used instead."""
+    if request.backend == "npu":
+        return []
+    if request.obs_root:
+        return [OUR_BUCKET]
+    return ["obs://", "s3://"]
 
 
 def _environment(on_device: bool) -> dict[str, str]:

@@ -8,10 +8,10 @@ from typing import Literal
 
 from npumigrate.execution.findings import RunFinding
 from npumigrate.verify.checks.precision import Rounding
-from npumigrate.verify.checks.staging import Staging
+from npumigrate.verify.checks.staging import StagingReport
 from npumigrate.verify.comparison import Divergence
-from npumigrate.verify.jobs import Request
-from npumigrate.verify.trace import Series, Trace, paired
+from npumigrate.verify.jobs import VerifyRequest
+from npumigrate.verify.recording import Curve, Recording, Series, paired
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Agreement = Literal["identical", "within-tolerance", "different", "not-compared"]
@@ -20,7 +20,7 @@ EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 2}
 
 @dataclass(frozen=True)
 class Metric:
-    """What each run gave at one step, or None where it gave nothing there."""
+    """The value of one metric in each run, at one step. It is None for a run that has no value at that step."""
 
     name: str
     step: int
@@ -28,18 +28,18 @@ class Metric:
     migrated: float
     rounded: float | None
 
-    def loss_of(self, value: float | None) -> float | None:
-        """What a benchmark calls the accuracy loss: the value minus the reference's."""
+    def accuracy_loss(self, value: float | None) -> float | None:
+        """Return the value minus the reference's value."""
         return None if value is None or self.reference is None else value - self.reference
 
 
 @dataclass
-class Result:
-    request: Request
+class VerifyResult:
+    request: VerifyRequest
     # Rank 0 of each run.
-    migrated: Trace
-    reference: Trace | None = None
-    rounded: Trace | None = None
+    migrated: Recording
+    reference: Recording | None = None
+    rounded: Recording | None = None
     rounding: Rounding | None = None
     precision_mode: str | None = None
     agreement: Agreement = "not-compared"
@@ -48,40 +48,58 @@ class Result:
     # The step at which the reference has a short batch that the migrated run lacks.
     dropped_step: int | None = None
     ranks_agree: bool | None = None
-    staging: Staging | None = None
+    staging: StagingReport = field(default_factory=lambda: StagingReport([], [], []))
     import_fixes: list[Path] = field(default_factory=list)
     findings: list[RunFinding] = field(default_factory=list)
 
     @property
     def verdict(self) -> Verdict:
         severities = {finding.severity for finding in self.findings}
-        return "fail" if "error" in severities else "inconclusive" if "inconclusive" in severities else "pass"
+        if "error" in severities:
+            return "fail"
+        if "inconclusive" in severities:
+            return "inconclusive"
+        return "pass"
 
     @property
-    def runs(self) -> dict[str, Trace]:
-        """By their titles, those that trained."""
+    def runs(self) -> dict[str, Recording]:
+        """The runs that made a training step, by title."""
         runs = {"reference": self.reference, "migrated": self.migrated}
-        runs.update({self.rounding.name: self.rounded} if self.rounding else {})
-        return {title: trace for title, trace in runs.items() if trace and trace.steps}
+        if self.rounding:
+            runs[self.rounding.name] = self.rounded
+        return {title: recording for title, recording in runs.items() if recording and recording.steps}
 
-    def counterpart(self, series: Series, trace: Trace | None) -> Series | None:
-        """What a series of the migrated run is in another."""
-        pairs = paired(self.migrated, trace) if trace else []
-        return next((theirs for ours, theirs in pairs if ours is series), None)
+    def curves_in(self, recording: Recording | None) -> dict[Series, Curve]:
+        """For each series of the migrated run, the curve of the same tensor in another run."""
+        if recording is None:
+            return {}
+        return {ours: theirs.curve for ours, theirs in paired(self.migrated, recording)}
 
     @property
     def last_compared_step(self) -> int:
-        """The last that both runs made, and before a dropped batch, after which they see other data."""
-        steps = [len(trace.steps) for trace in (self.migrated, self.reference) if trace and trace.steps]
-        return min(*steps, self.dropped_step - 1) if self.dropped_step else min(steps, default=0)
+        """The last step that both runs made on the same data. After a dropped batch their data differs."""
+        limits = [
+            len(recording.steps) for recording in (self.migrated, self.reference) if recording and recording.steps
+        ]
+        if self.dropped_step:
+            limits.append(self.dropped_step - 1)
+        return min(limits, default=0)
 
     @property
     def metrics(self) -> list[Metric]:
-        return [self._metric(series) for series in self.migrated.series if series.numbers]
+        reference_curves, rounded_curves = self.curves_in(self.reference), self.curves_in(self.rounded)
+        return [
+            self._metric(series, reference_curves.get(series, {}), rounded_curves.get(series, {}))
+            for series in self.migrated.series
+            if series.numbers
+        ]
 
-    def _metric(self, series: Series) -> Metric:
-        counterparts = (self.counterpart(series, trace) for trace in (self.reference, self.rounded))
-        reference, rounded = (found.curve if found else {} for found in counterparts)
-        curve, last = series.curve, self.last_compared_step
-        step = max(curve, key=lambda step: (step in reference, step <= last or not series.training, step))
+    def _metric(self, series: Series, reference: Curve, rounded: Curve) -> Metric:
+        """Use the last step that the reference also has. For a training metric, prefer one before a dropped batch."""
+        curve = series.curve
+        steps = [step for step in curve if step in reference] or list(curve)
+        if series.training:
+            last = self.last_compared_step
+            steps = [step for step in steps if step <= last] or steps
+        step = max(steps)
         return Metric(series.title, step, reference.get(step), curve[step], rounded.get(step))

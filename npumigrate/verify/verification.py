@@ -6,33 +6,32 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from npumigrate.execution import events
 from npumigrate.execution.endings import check_ending
 from npumigrate.execution.findings import RunFinding, Severity, distinct
 from npumigrate.execution.launch import scratch_folder
-from npumigrate.execution.session_checks import check_session
+from npumigrate.execution.session_checks import check_sessions
 from npumigrate.verify.checks.batches import check_evaluation, dropped_step
 from npumigrate.verify.checks.code import left_by_the_rewriter, unchecked_sessions
 from npumigrate.verify.checks.graph import check_graphs
 from npumigrate.verify.checks.precision import check_precision, precision_mode, rounding_for
 from npumigrate.verify.checks.ranks import check_ranks
 from npumigrate.verify.checks.staging import check_staging, downloads_to_replay
-from npumigrate.verify.comparison import Divergence, beyond_tolerance, diverges
-from npumigrate.verify.jobs import Job, OnProgress, Request, Runner
-from npumigrate.verify.result import Result
-from npumigrate.verify.trace import Trace
+from npumigrate.verify.comparison import Difference, Divergence, beyond_tolerance, diverges
+from npumigrate.verify.jobs import Job, OnProgress, Runner, VerifyRequest
+from npumigrate.verify.recording import Recording
+from npumigrate.verify.result import VerifyResult
 from npumigrate.verify.versions import Versions
 
 NPU_TOLERANCE = 0.05
 # For loss scaling and the NPU's own ops, which compute the same thing in another order.
 INEXACT_TOLERANCE = 1e-4
-_DISTRIBUTED = re.compile(rb"^[^#\n]*\b(import|from)\s+(horovod|hccl|npu_bridge)\b", re.M)
-_HOROVOD = re.compile(rb"^[^#\n]*\b(import|from)\s+horovod\b", re.M)
 _SEVERITIES = ("error", "inconclusive", "warning", "note")
 
-Ranks = list[Trace]
+Ranks = list[Recording]
 
 
-def verify(request: Request, on_progress: OnProgress = lambda title, steps: None) -> Result:
+def verify(request: VerifyRequest, on_progress: OnProgress = lambda title, steps: None) -> VerifyResult:
     with scratch_folder() as scratch:
         result = _Verification(request, Runner(request, scratch, on_progress)).run()
     result.findings = sorted(distinct(result.findings), key=lambda found: _SEVERITIES.index(found.severity))
@@ -40,29 +39,27 @@ def verify(request: Request, on_progress: OnProgress = lambda title, steps: None
 
 
 class _Verification:
-    def __init__(self, request: Request, runner: Runner) -> None:
-        self._request, self._runner = request, runner
+    def __init__(self, request: VerifyRequest, runner: Runner) -> None:
+        self._request = request
+        self._runner = runner
         original = request.versions.original
         self._compares = original is not None and not request.versions.are_the_same
-        # An original for one process sees other batches than a job does, so it is compared with one rank.
-        distributed = original is not None and any(map(_DISTRIBUTED.search, original.files.values()))
+        # An original for one process sees other batches than a job of several ranks, so it is compared with one rank.
+        distributed = original is not None and original.imports_any("horovod", "hccl", "npu_bridge")
         ranks = request.ranks if distributed or not self._compares else 1
-        self._migrated_job, self._reference_job = Job("migrated", False, ranks), Job("reference", True, ranks)
-        self._excused: tuple[str, str] | None = None
+        self._migrated_job = Job("migrated", is_reference=False, ranks=ranks)
+        self._reference_job = Job("reference", is_reference=True, ranks=ranks)
+        # The signature of a crash that the step limit causes in both versions. Later runs may crash in that way too.
+        self._accepted_crash: tuple[str, str] | None = None
 
-    def run(self) -> Result:
+    def run(self) -> VerifyResult:
         migrated, reference = self._first_runs()
-        result = Result(self._request, migrated[0], reference[0] if reference else None)
+        result = VerifyResult(self._request, migrated[0], reference[0] if reference else None)
         result.import_fixes = list(self._runner.import_fixes)
         result.findings += left_by_the_rewriter(self._request.versions)
         fault, reference_fault = self._report_faults(result, migrated, reference)
-        result.findings += [
-            found
-            for rank in migrated
-            for session in rank.outcome.sessions
-            if session.ran
-            for found in check_session(session)
-        ]
+        for rank in migrated:
+            result.findings += check_sessions(rank.outcome)
         result.findings += unchecked_sessions(self._request.versions, migrated[0].outcome.sessions)
         if not fault:
             result.findings += _with_one_rank(self._request)
@@ -73,38 +70,43 @@ class _Verification:
         return result
 
     def _first_runs(self) -> tuple[Ranks, Ranks | None]:
+        """Return the migrated run, and the reference run if there is one."""
         request, run = self._request, self._runner.run
         if not self._compares:
             return run(self._migrated_job)[0], None
         if not (request.obs_root or request.backend == "npu" or self._runner.arguments.local_urls):
             reference, migrated = run(self._reference_job, self._migrated_job)
             return migrated, reference
-        # The data may be in OBS alone, and only the migrated script knows where it goes.
+        # The data may be only in OBS, and only the migrated script knows where it goes.
         (migrated,) = run(self._migrated_job)
         replay = downloads_to_replay([rank.outcome for rank in migrated])
         self._reference_job = replace(self._reference_job, replay=replay)
         return migrated, run(self._reference_job)[0]
 
-    def _report_faults(self, result: Result, migrated: Ranks, reference: Ranks | None) -> tuple[bool, bool]:
-        """Says whether the migrated run, and whether the reference, is of no further use."""
-        theirs = self._fault(reference, "The original", "inconclusive") if reference else None
-        ours = self._fault(migrated, "The migrated script", "inconclusive" if theirs else "error")
-        if ours and not reference and ours.rule in ("timeout", "no-training"):
-            ours = replace(ours, severity="inconclusive")
-        if not (ours and theirs and _kind(ours) == _kind(theirs)):
-            result.findings += filter(None, (theirs, ours))
-            return bool(ours), bool(theirs)
-        if ours.rule == "crash" and all(run and run.outcome.events("stop") for run in (result.reference, *migrated)):
-            self._excused = _kind(ours)
-            message = "Both scripts crashed alike once training was cut short. The steps before that are compared."
-            result.findings.append(replace(theirs, rule="crash-after-stop", severity="warning", message=message))
+    def _report_faults(self, result: VerifyResult, migrated: Ranks, reference: Ranks | None) -> tuple[bool, bool]:
+        """Report runs that failed. Return whether the migrated run failed, and whether the reference failed."""
+        reference_fault = self._fault(reference, "The original", "inconclusive") if reference else None
+        fault = self._fault(migrated, "The migrated script", "inconclusive" if reference_fault else "error")
+        if fault and not reference and fault.rule in ("timeout", "no-training"):
+            fault = replace(fault, severity="inconclusive")
+        if not (fault and reference and reference_fault and _signature(fault) == _signature(reference_fault)):
+            result.findings += [finding for finding in (reference_fault, fault) if finding]
+            return fault is not None, reference_fault is not None
+        all_were_stopped = all(rank.outcome.events(events.STOP) for rank in (reference[0], *migrated))
+        if fault.rule == "crash" and all_were_stopped:
+            self._accepted_crash = _signature(fault)
+            message = "Both scripts crashed in the same way after the step limit. The steps before that are compared."
+            warning = replace(reference_fault, rule="crash-after-stop", severity="warning", message=message)
+            result.findings.append(warning)
             return False, False
-        result.findings.append(replace(theirs, message=theirs.message + " So did the migrated script."))
+        result.findings.append(
+            replace(reference_fault, message=f"{reference_fault.message} So did the migrated script.")
+        )
         return True, True
 
     def _fault(self, ranks: Ranks, side: str, severity: Severity) -> RunFinding | None:
         ending = check_ending([rank.outcome for rank in ranks], side, severity, self._request.timeout)
-        if ending and _kind(ending) == self._excused:
+        if ending and _signature(ending) == self._accepted_crash:
             return None
         if ending or all(rank.steps for rank in ranks):
             return ending
@@ -115,13 +117,14 @@ class _Verification:
         )
         return RunFinding("no-training", severity, f"{side} ended without a training step.", remedy)
 
-    def _check_training(self, result: Result, migrated: Ranks) -> None:
+    def _check_training(self, result: VerifyResult, migrated: Ranks) -> None:
         request = self._request
         if broken := migrated[0].first_not_finite():
-            shared = result.reference and result.reference.first_not_finite()
-            message = f"{broken[1]} is NaN or infinite at step {broken[0]}"
-            message += ", and in the original too, so agreement would prove nothing." if shared else "."
-            result.findings.append(RunFinding("nan", "error", message, "Look for log(0), 0/0 or too high a rate."))
+            message = f"{broken.name} is NaN or infinite at step {broken.step}."
+            if result.reference and result.reference.first_not_finite():
+                message += " The original has the same problem, so agreement would prove nothing."
+            remedy = "Look for log(0), 0/0 or a learning rate that is too high."
+            result.findings.append(RunFinding("nan", "error", message, remedy))
         outcomes = [rank.outcome for rank in migrated]
         result.staging = check_staging(outcomes, request.versions, self._runner.arguments.migrated, request.program.cwd)
         result.findings += result.staging.findings
@@ -131,16 +134,16 @@ class _Verification:
             result.findings += check_graphs(migrated[0])
             self._forecast_precision(result)
 
-    def _check_job(self, result: Result, ranks: Ranks) -> None:
+    def _check_job(self, result: VerifyResult, ranks: Ranks) -> None:
         count = self._request.ranks
         if len(ranks) != count:
-            (ranks,) = self._runner.run(Job(f"{count} ranks", False, count))
+            (ranks,) = self._runner.run(Job(f"{count} ranks", is_reference=False, ranks=count))
         fault = self._fault(ranks, "The migrated job", "error")
-        found = [fault] if fault else list(check_ranks(ranks))
+        found = [fault] if fault else check_ranks(ranks)
         result.ranks_agree = not found
         result.findings += found
 
-    def _forecast_precision(self, result: Result) -> None:
+    def _forecast_precision(self, result: VerifyResult) -> None:
         result.precision_mode = precision_mode(result.migrated.outcome)
         rounding = result.rounding = rounding_for(result.precision_mode)
         if rounding:
@@ -148,41 +151,45 @@ class _Verification:
             result.rounded = ranks[0]
             result.findings += check_precision(result.migrated, result.rounded, rounding)
             # Estimator and check_numerics end a run at its first NaN.
-            severity: Severity = "error" if result.rounded.outcome.events("overflow") else "inconclusive"
-            result.findings += filter(None, [self._fault(ranks, f"The {rounding.name} run", severity)])
+            severity: Severity = "error" if result.rounded.outcome.events(events.OVERFLOW) else "inconclusive"
+            if fault := self._fault(ranks, f"The {rounding.name} run", severity):
+                result.findings.append(fault)
 
-    def _compare(self, result: Result, reference: Ranks, migrated: Ranks) -> None:
-        pairs = list(zip(reference, migrated, strict=True))
+    def _compare(self, result: VerifyResult, reference: Ranks, migrated: Ranks) -> None:
         result.divergence = divergence = _divergence(reference, migrated)
         if divergence is None:
             result.agreement = "identical"
             return
-        result.agreement, result.tolerance = "different", self._tolerance(migrated[0])
+        result.agreement = "different"
+        result.tolerance = self._tolerance(migrated[0])
         dropped = dropped_step(reference[0], migrated[0])
-        result.dropped_step = dropped if dropped and dropped <= divergence.first.step else None
+        if dropped and dropped <= divergence.first.step:
+            result.dropped_step = dropped
         result.findings += check_evaluation(reference[0], migrated[0])
         if result.tolerance is None:
             message = _explained(divergence)
-        elif excess := next(filter(None, (beyond_tolerance(*pair, result.tolerance) for pair in pairs)), None):
+        elif excess := _first_excess(reference, migrated, result.tolerance):
             message = f"{excess.message}. First, {_explained(divergence)}"
         else:
             result.agreement = "within-tolerance"
             return
         result.findings.append(self._judge(result.dropped_step, message, reference, migrated))
 
-    def _tolerance(self, migrated: Trace) -> float | None:
+    def _tolerance(self, migrated: Recording) -> float | None:
         if self._request.tolerance is not None:
             return self._request.tolerance or None
         if self._request.backend == "npu":
             return NPU_TOLERANCE
-        return INEXACT_TOLERANCE if migrated.outcome.events("inexact") else None
+        return INEXACT_TOLERANCE if migrated.outcome.events(events.INEXACT) else None
 
     def _judge(self, dropped: int | None, message: str, reference: Ranks, migrated: Ranks) -> RunFinding:
+        """Decide whether a difference is the fault of the migration. This repeats the runs, to see if they vary."""
         if self._request.static_batch and dropped:
             message = f"The runs agree until step {dropped}, the short batch that --static-batch drops as asked."
             return RunFinding("batch-dropped", "warning", message)
         jobs = [(self._reference_job, reference)]
-        jobs += [] if self._request.backend == "npu" else [(self._migrated_job, migrated)]
+        if self._request.backend != "npu":
+            jobs.append((self._migrated_job, migrated))
         repeats = self._runner.run(*(replace(job, title=f"{job.title}, again") for job, _ in jobs))
         for (job, first), second in zip(jobs, repeats, strict=True):
             if unstable := _divergence(first, second):
@@ -194,19 +201,32 @@ class _Verification:
                     "Give --tolerance 0.01, or remove what varies: a seed from the clock, loader threads, or two "
                     "optimizers that race in one run.",
                 )
-        meant = f"It drops the short batch of step {dropped}. If that is meant, verify --static-batch accepts it."
-        message = f"The migrated script computes something else: {message}."
-        return RunFinding("results-differ", "error", message, meant if dropped else "")
+        remedy = ""
+        if dropped:
+            remedy = f"It drops the short batch of step {dropped}. If you want that, verify --static-batch accepts it."
+        return RunFinding("results-differ", "error", f"The migrated script computes something else: {message}.", remedy)
 
 
-def _kind(fault: RunFinding) -> tuple[str, str]:
-    """What two runs that end in the same way have in common. Logs hold times, so only an error's words count."""
-    return fault.rule, re.sub(r"\d+", "", fault.output.rpartition("\n")[2]) if fault.rule != "timeout" else ""
+def _signature(fault: RunFinding) -> tuple[str, str]:
+    """A value that is equal for two runs that fail in the same way. Digits are removed, because logs have times."""
+    if fault.rule == "timeout":
+        return fault.rule, ""
+    last_line = fault.output.rpartition("\n")[2]
+    return fault.rule, re.sub(r"\d+", "", last_line)
 
 
 def _divergence(reference: Ranks, migrated: Ranks) -> Divergence | None:
-    found = filter(None, (diverges(*pair) for pair in zip(reference, migrated, strict=True)))
+    """The earliest divergence on any rank."""
+    by_rank = [diverges(expected, seen) for expected, seen in zip(reference, migrated, strict=True)]
+    found = [divergence for divergence in by_rank if divergence]
     return min(found, key=lambda divergence: divergence.first.step, default=None)
+
+
+def _first_excess(reference: Ranks, migrated: Ranks, tolerance: float) -> Difference | None:
+    for expected, seen in zip(reference, migrated, strict=True):
+        if excess := beyond_tolerance(expected, seen, tolerance):
+            return excess
+    return None
 
 
 def _explained(divergence: Divergence) -> str:
@@ -214,10 +234,10 @@ def _explained(divergence: Divergence) -> str:
     return "; ".join(dict.fromkeys(part.message for part in parts if part))
 
 
-def _with_one_rank(request: Request) -> Iterator[RunFinding]:
+def _with_one_rank(request: VerifyRequest) -> Iterator[RunFinding]:
     original = request.versions.original
-    if request.ranks == 1 and original and any(map(_HOROVOD.search, original.files.values())):
-        message = "The original uses Horovod. With one rank, gradient averaging and the broadcast were not exercised."
+    if request.ranks == 1 and original and original.imports_any("horovod"):
+        message = "The original uses Horovod. With one rank, gradient averaging and the broadcast were not tested."
         yield RunFinding("ranks-not-exercised", "note", message, "Give --ranks 2 to check them.")
 
 
@@ -230,5 +250,5 @@ def _without_a_reference(versions: Versions) -> Iterator[RunFinding]:
         message = "The rewriter changed nothing in this program, so there is no migration to compare it with."
         yield RunFinding("same-script", "inconclusive", message, "Run npumigrate on it to see why.")
     elif versions.are_the_same:
-        message = "The original and the migrated script are the same code, and agreeing with itself proves nothing."
+        message = "The original and the migrated script are the same code, so comparing them proves nothing."
         yield RunFinding("same-script", "inconclusive", message, name_it)

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from npumigrate.engine.files import FileResult, migrate_bytes
 from npumigrate.engine.registry import rules
 from npumigrate.errors import NpumigrateError
+from npumigrate.frameworks.configs import has_npu_code
 from npumigrate.frameworks.names import new_project
+from npumigrate.semantics.module import Module
 from npumigrate.settings import Settings
+from npumigrate.staging.block import Block, find_block
 from npumigrate.verify.history import newest_unmigrated
-
-Files = dict[Path, bytes]
+from npumigrate.verify.sources import Files, parse, parse_all
 
 IMPORT_FIXES = Settings(select=("deprecated-import", "removed-api"))
-_MIGRATED = re.compile(rb"""^[^#\r\n]*(\b(from|import)\s+npu_bridge\b|["']NpuOptimizer["'])""", re.M)
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,17 @@ class Original:
     kind: Literal["script", "file", "git"]
     # The file's name, or the commit's.
     name: str
-    # By the place that each file has in the migrated project.
+    # The keys are the paths that these files have in the migrated project.
     files: Files
-    # The folder of --original, where that is not the script's.
+    # The folder of --original, if that is not the script's folder.
     folder: Path | None = None
+
+    @cached_property
+    def modules(self) -> list[Module]:
+        return list(parse_all(self.files).values())
+
+    def imports_any(self, *packages: str) -> bool:
+        return any(not module.imported_packages.isdisjoint(packages) for module in self.modules)
 
 
 @dataclass(frozen=True)
@@ -43,38 +51,60 @@ class Versions:
     # What the session rules would still do to the user's files, where those run as they are.
     session_work: list[FileResult] = field(default_factory=list)
 
+    @cached_property
+    def migrated_modules(self) -> dict[Path, Module]:
+        return parse_all(self.migrated)
+
+    @property
+    def staging_block(self) -> Block | None:
+        """The OBS block that the rewriter wrote into the migrated script."""
+        module = self.migrated_modules.get(self.script)
+        return find_block(module) if module else None
+
     @property
     def are_the_same(self) -> bool:
-        return self.original is not None and all(
+        """Whether the two versions differ only in blank lines and trailing spaces."""
+        if self.original is None:
+            return False
+        return all(
             _lines(content) == _lines(self.migrated.get(file, content)) for file, content in self.original.files.items()
         )
 
 
-def is_migrated(content: bytes) -> bool:
-    return bool(_MIGRATED.search(content.replace(b"\r", b"\n")))
+def _is_migrated(content: bytes) -> bool:
+    module = parse(content)
+    return module is not None and has_npu_code(module)
+
+
+def _is_unmigrated(content: bytes) -> bool:
+    """A file that cannot be parsed is neither migrated nor unmigrated."""
+    module = parse(content)
+    return module is not None and not has_npu_code(module)
 
 
 def find_versions(script: Path, original: Path | None, settings: Settings, switched: bool) -> Versions:
-    """With `switched`, the user asked for `settings` even on code that is migrated already."""
+    """`switched` means that the command line has a switch, which applies even to code that is already migrated."""
     files = _program_files(script)
     if original is None and _needs_migrating(script, files):
         rewrites = rewrite_all(files, settings)
         return Versions(script, _results(rewrites), Original("script", script.name, files), rewrites)
-    rewrites = rewrite_all(files, settings) if switched else []
     reference = _from_file(original, script) if original else _from_git(script, files)
-    return Versions(
-        script, {**files, **_results(rewrites)}, reference, rewrites, [] if switched else _session_work(files, settings)
-    )
+    if switched:
+        rewrites = rewrite_all(files, settings)
+        return Versions(script, _results(rewrites), reference, rewrites)
+    return Versions(script, files, reference, session_work=_session_work(files, settings))
 
 
 def _session_work(files: Files, settings: Settings) -> list[FileResult]:
     names = tuple(rule.name for rule in rules() if rule.opens_sessions and settings.wants(rule.name))
+    if not names:
+        return []
     project = new_project({str(file) for file in files})
-    return [migrate_bytes(code, file, Settings(select=names), project) for file, code in files.items() if names]
+    return [migrate_bytes(content, file, Settings(select=names), project) for file, content in files.items()]
 
 
 def rewrite_all(files: Files, settings: Settings) -> list[FileResult]:
-    """The first file is the script. A module that cannot be migrated runs as it is, and is judged by that."""
+    """The first file is the script, which must migrate. Any other file that cannot be migrated runs as it is."""
     project = new_project({str(file) for file in files})
     results = [migrate_bytes(content, file, settings, project) for file, content in files.items()]
     if results[0].status == "failed" and settings != IMPORT_FIXES:
@@ -83,13 +113,13 @@ def rewrite_all(files: Files, settings: Settings) -> list[FileResult]:
 
 
 def _needs_migrating(script: Path, files: Files) -> bool:
-    """A script with no trace of a migration may have needed none, if its sessions are in its modules."""
-    if not any(map(is_migrated, files.values())):
+    """A script without NPU code may still be migrated: all of its sessions may be in its modules."""
+    if not any(map(_is_migrated, files.values())):
         return True
-    if is_migrated(files[script]):
+    if _is_migrated(files[script]):
         return False
     (result,) = rewrite_all({script: files[script]}, Settings(no_obs=True))
-    return is_migrated(result.migrated)
+    return _is_migrated(result.migrated)
 
 
 def _results(rewrites: Iterable[FileResult]) -> Files:
@@ -97,16 +127,21 @@ def _results(rewrites: Iterable[FileResult]) -> Files:
 
 
 def _program_files(script: Path) -> Files:
-    return {file: file.read_bytes() for file in (script, *new_project().imported_files(script))}
+    """The script, and then the user's files that it imports."""
+    files = [script]
+    if module := new_project().load(Path(os.path.realpath(script))):
+        files += [other.path for other in module.program.imported if other.path and other.path.suffix == ".py"]
+    return {file: file.read_bytes() for file in files}
 
 
 def _from_file(original: Path, script: Path) -> Original:
     real = Path(os.path.realpath(original))
-    files = {
-        script if file == real else _moved(file, real.parent, script.parent): content
-        for file, content in _program_files(real).items()
-    }
-    return Original("file", str(original), files, real.parent if real.parent != script.parent else None)
+    files = {}
+    for file, content in _program_files(real).items():
+        new_path = script if file == real else _moved(file, real.parent, script.parent)
+        files[new_path] = content
+    other_folder = real.parent if real.parent != script.parent else None
+    return Original("file", str(original), files, other_folder)
 
 
 def _moved(file: Path, old_folder: Path, new_folder: Path) -> Path:
@@ -114,8 +149,8 @@ def _moved(file: Path, old_folder: Path, new_folder: Path) -> Path:
 
 
 def _from_git(script: Path, files: Files) -> Original | None:
-    found = newest_unmigrated(script, [file for file in files if file != script], is_migrated)
-    return Original("git", *found) if found else None
+    commit = newest_unmigrated(script, [file for file in files if file != script], _is_unmigrated)
+    return Original("git", commit.short_name, commit.files) if commit else None
 
 
 def _lines(content: bytes) -> list[bytes]:

@@ -1,4 +1,4 @@
-"""One run's private view of the user's files, and the way back from it to their real names."""
+"""Gives one run a private view of the user's files, and translates its paths back to the real ones."""
 
 from __future__ import annotations
 
@@ -10,24 +10,25 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from npumigrate.execution import events
+from npumigrate.execution.invocation import Invocation
 from npumigrate.execution.launch import Launch
-from npumigrate.execution.program import Program
-from npumigrate.execution.records import Outcome, Record
+from npumigrate.execution.records import Outcome
 from npumigrate.simulator.sandbox.overlay import Overlay, link
-from npumigrate.verify.versions import Files
+from npumigrate.verify.sources import Files
 
 
 class Workspace:
-    def __init__(self, folder: Path, program: Program, files: Files, data_from: Path | None) -> None:
-        """`files` replace the user's. Data that lies only in `data_from` appears beside the script."""
+    def __init__(self, folder: Path, invocation: Invocation, files: Files, data_from: Path | None) -> None:
+        """`files` replace the user's files. Data that exists only in `data_from` appears beside the script."""
         self.folder = folder
-        self._program = program
+        self._invocation = invocation
         self._overlay = Overlay(str(folder))
         (folder / "tmp").mkdir(parents=True)
-        for top in dict.fromkeys((program.script.parent, program.cwd)):
+        for top in dict.fromkeys((invocation.script.parent, invocation.cwd)):
             self._overlay.copy_small_files(str(top))
         if data_from:
-            self._borrow_data(data_from, program.script.parent)
+            self._borrow_data(data_from, invocation.script.parent)
         self.write(files)
 
     def view(self, path: Path) -> Path:
@@ -54,7 +55,10 @@ class Workspace:
 
     def launch(self, base: Launch, args: Iterable[str], confine: bool) -> Launch:
         inside = replace(
-            self._program, script=self.view(self._program.script), cwd=self.view(self._program.cwd), args=tuple(args)
+            self._invocation,
+            script=self.view(self._invocation.script),
+            cwd=self.view(self._invocation.cwd),
+            args=tuple(args),
         )
         environment = {
             **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.folder / "tmp")),
@@ -70,35 +74,49 @@ class Workspace:
             probes={"sandbox": {"folder": str(self.folder), "confine": confine}, **base.probes},
         )
 
-    def in_users_terms(self, outcome: Outcome, rewritten: Mapping[str, tuple[bytes, bytes]]) -> Outcome:
-        """With real paths, and with the lines of a rewritten file as they are in the user's own."""
+    def with_real_paths(self, outcome: Outcome, rewritten: Mapping[str, tuple[bytes, bytes]]) -> Outcome:
+        """Return the outcome with the user's own paths and line numbers.
 
-        def real(value: Any) -> Any:
+        `rewritten` has the original and the migrated content of each file that the rewriter changed.
+        """
+
+        def translate(value: Any) -> Any:
             if isinstance(value, str):
                 return self._overlay.real_names(value)
             if isinstance(value, list):
-                return [real(item) for item in value]
-            return convert(value) if isinstance(value, dict) else value
+                return [translate(item) for item in value]
+            # Records of weights are large, and have no paths.
+            if not isinstance(value, dict) or value.get("event") == events.WEIGHTS:
+                return value
+            translated = {key: translate(item) for key, item in value.items()}
+            if isinstance(translated.get("where"), list):
+                translated["where"] = _original_place(translated["where"], rewritten)
+            return translated
 
-        def convert(record: Record) -> Record:
-            if record.get("event") == "weights":
-                return record
-            converted = {key: real(value) for key, value in record.items()}
-            if isinstance(where := converted.get("where"), list) and where[0] in rewritten:
-                lines = _original_lines(*rewritten[where[0]])
-                converted["where"] = [where[0], lines[min(where[1], len(lines)) - 1]]
-            return converted
+        return replace(
+            outcome,
+            stdout=translate(outcome.stdout),
+            stderr=translate(outcome.stderr),
+            records=translate(outcome.records),
+        )
 
-        return replace(outcome, stdout=real(outcome.stdout), stderr=real(outcome.stderr), records=real(outcome.records))
+
+def _original_place(where: events.Frame, rewritten: Mapping[str, tuple[bytes, bytes]]) -> events.Frame:
+    file, line = where
+    if file not in rewritten:
+        return where
+    lines = _original_lines(*rewritten[file])
+    return [file, lines[min(line, len(lines)) - 1]]
 
 
 @cache
 def _original_lines(original: bytes, migrated: bytes) -> list[int]:
-    """For each migrated line, the line that it came from or was put in front of."""
+    """For each migrated line, the original line that it came from or was inserted before."""
     before, after = original.splitlines(), migrated.splitlines()
+    matcher = difflib.SequenceMatcher(a=before, b=after, autojunk=False)
     lines: list[int] = []
-    for _, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
-        # Set-up goes in front of a statement, so a block that grew is matched from its end.
+    for _, start, end, new_start, new_end in matcher.get_opcodes():
+        # New code goes before a statement, so a block that grew is matched from its end.
         shift = (end - start) - (new_end - new_start)
         lines += [min(start + max(0, index + shift) + 1, len(before)) for index in range(new_end - new_start)]
     return lines or [1]

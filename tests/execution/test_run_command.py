@@ -5,6 +5,8 @@ from running import real_runtime
 
 from npumigrate.cli.main import main
 
+pytestmark = pytest.mark.tensorflow
+
 TRAINING = """\
 import sys
 import moxing as mox

@@ -26,6 +26,7 @@ def processes_with(marker):
     return [process for process in psutil.process_iter(["cmdline"]) if marker in (process.info["cmdline"] or ())]
 
 
+@pytest.mark.tensorflow
 def test_a_crash_of_the_migrated_script_fails_with_its_own_error(project):
     project.add("original.py")
     lines = project.add_migrated(before_training("{}['键']")).read_text().splitlines()
@@ -37,6 +38,7 @@ def test_a_crash_of_the_migrated_script_fails_with_its_own_error(project):
     assert crash["message"] == "The migrated script crashed before its first training step."
 
 
+@pytest.mark.tensorflow
 def test_a_crash_of_the_original_is_inconclusive(project):
     project.add("original.py", None, before_training("raise SystemExit('no licence file')"))
     project.add_migrated()
@@ -48,26 +50,29 @@ def test_a_crash_of_the_original_is_inconclusive(project):
     assert report.finding("crash")["output"].endswith("no licence file")
 
 
+@pytest.mark.tensorflow
 def test_a_missing_package_is_named_with_its_flag(project):
     project.add("original.py", None, ("import os", "import os, cv2"))
 
-    report = project.verify("original.py", "--no-obs")
+    report = project.verify("original.py")
 
     assert (report["verdict"], report.rules()) == ("inconclusive", ["missing-package"])
     assert report.finding("missing-package")["remedy"].endswith("--with opencv-python-headless")
 
 
+@pytest.mark.tensorflow
 def test_zero_steps_is_never_a_pass(project):
     project.add("original.py")
     project.add_migrated(("range(4)", "range(0)"))
     project.add("original.py", "idle.py", ("range(4)", "range(0)"))
 
-    both, one = project.verify("idle.py", "--no-obs"), project.compare()
+    both, one = project.verify("idle.py"), project.compare()
 
     assert (both["verdict"], both["steps"], both.rules()) == ("inconclusive", 0, ["no-training"])
     assert (one["verdict"], one.rules()) == ("fail", ["no-training"])
 
 
+@pytest.mark.tensorflow
 def test_a_script_that_differs_from_itself_is_inconclusive(project):
     project.add("original.py", None, before_training("features += np.frombuffer(os.urandom(8), 'uint8') / 99"))
 
@@ -76,15 +81,17 @@ def test_a_script_that_differs_from_itself_is_inconclusive(project):
     assert (report["verdict"], report.rules()) == ("inconclusive", ["not-reproducible"])
 
 
+@pytest.mark.tensorflow
 def test_a_loop_that_swallows_every_exception_is_still_stopped(project):
     loop = "while True:\n    try:\n        sess.run(train_op, {x: features, y: labels})\n    except:\n        pass"
     project.add("original.py", None, before_training(loop))
 
-    report = project.verify("original.py", "--no-obs", "--backend", "cpu", "--steps", 2)
+    report = project.verify("original.py", "--backend", "cpu", "--steps", 2)
 
     assert (report["verdict"], report["steps"]) == ("pass", 2)
 
 
+@pytest.mark.tensorflow
 def test_a_crash_that_the_early_stop_causes_in_both_runs_only_warns(project):
     loop = "try:\n    while True:\n        sess.run(train_op, {x: features, y: labels})\nfinally:\n    print(epoch)"
     project.add("original.py", None, before_training(loop))
@@ -94,6 +101,7 @@ def test_a_crash_that_the_early_stop_causes_in_both_runs_only_warns(project):
     assert (report["verdict"], report["agreement"], report.rules()) == ("pass", "identical", ["crash-after-stop"])
 
 
+@pytest.mark.tensorflow
 def test_a_hang_ends_at_the_timeout_and_leaves_nothing(project, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
@@ -106,6 +114,7 @@ def test_a_hang_ends_at_the_timeout_and_leaves_nothing(project, tmp_path, monkey
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.tensorflow
 def test_an_interruption_leaves_nothing(project, tmp_path, number):
     (scratch := tmp_path / "scratch").mkdir()
     (project.folder / "hang.py").write_text(HANG.format(marker=str(tmp_path)))

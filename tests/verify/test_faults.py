@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.tensorflow
+
 NAMED = 'entry.name = "NpuOptimizer"'
 REWRITER_CONFIG = "from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig"
 SECOND_ENTRY = 'config.graph_options.rewrite_options.custom_optimizers.add(name="NpuOptimizer")'

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.tensorflow
+
 
 @pytest.mark.parametrize(
     ("script", "metrics", "warning"),

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.tensorflow
+
 STEP = "sess.run(train_op, {"
 
 

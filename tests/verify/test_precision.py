@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.tensorflow
+
 OVERFLOWING = ("1.0, 0.3, 1.0", "255.0, 10.0, 1.0")
 VANISHING = ("1.0, 0.3, 1.0", "1.0, 0.3, 1e-7")
 
@@ -40,7 +42,7 @@ def test_the_same_net_passes_in_a_mode_that_keeps_fp32(project):
 def test_a_net_whose_gradients_vanish_fails(project):
     project.add("original.py", None, VANISHING)
 
-    report = project.verify("original.py", "--no-obs")
+    report = project.verify("original.py")
 
     assert (report.rules("error"), report.rules("warning")) == (["fp16-vanishing"], ["fp16-stall"])
     assert "--loss-scale" in report.finding("fp16-vanishing")["remedy"]
@@ -69,7 +71,7 @@ def test_loss_scaling_rescues_it(project):
 def test_the_loss_scale_switch_rescues_it(project, scale):
     project.add("original.py", None, VANISHING)
 
-    report = project.verify("original.py", "--no-obs", "--loss-scale", scale, "--precision", "allow_mix_precision")
+    report = project.verify("original.py", "--loss-scale", scale, "--precision", "allow_mix_precision")
 
     assert (report["verdict"], report.rules("warning")) == ("pass", [])
     assert report["sessions"][0]["options"] == {"precision_mode": "allow_mix_precision"}

@@ -2,9 +2,12 @@
 
 import math
 
+import pytest
+
 from npumigrate.verify.report.plot import plot
 
 
+@pytest.mark.tensorflow
 def test_a_failure_is_explained_within_80_columns(project):
     project.add("original.py")
     project.add_migrated(("(0.03,", "(0.06,"))

@@ -9,9 +9,11 @@ import pytest
 from running import real_runtime, warm_starts
 
 from npumigrate import simulator
+from npumigrate.execution.invocation import find_invocation
 from npumigrate.execution.launch import launch, scratch_folder
-from npumigrate.execution.program import find_program
 from npumigrate.verify.workspace import Workspace
+
+pytestmark = pytest.mark.tensorflow
 
 SMALL = (
     "log.txt",
@@ -34,7 +36,7 @@ def fill(folder):
 
 
 def run_sandboxed(script, *args, confine):
-    program = find_program([str(script), *map(str, args)], None, None)
+    program = find_invocation([str(script), *map(str, args)], None, None)
     with scratch_folder() as scratch, warm_starts():
         workspace = Workspace(scratch, program, {program.script: script.read_bytes()}, None)
         return launch(real_runtime(), workspace.launch(replace(program.launch(), timeout=120), program.args, confine))
@@ -68,7 +70,7 @@ def test_the_simulator_is_not_taken_for_the_users_code_where_it_lies_in_the_proj
     project.add("original.py", None, ("sess.run(train_op,", "sess.run([train_op, loss][: 1 + start // 20],"))
     around = ("--cwd", Path(simulator.__file__).parent)
 
-    report = project.verify("original.py", "--no-obs", "--steps", 2, *around)
+    report = project.verify("original.py", "--steps", 2, *around)
 
     assert report.finding("varying-fetches")["file"] == "original.py"
 
@@ -79,4 +81,4 @@ def test_a_project_folder_named_in_full_gives_the_migrated_modules(project):
         f"import sys\nsys.path.insert(0, {str(project.folder)!r})\nimport lib.model\n", encoding="utf-8"
     )
 
-    assert project.verify("train.py", "--no-obs", "--backend", "cpu", "--steps", 2)["verdict"] == "pass"
+    assert project.verify("train.py", "--backend", "cpu", "--steps", 2)["verdict"] == "pass"

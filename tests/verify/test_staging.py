@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from running import real_runtime
 
+pytestmark = pytest.mark.tensorflow
+
 UPLOAD = 'atexit.register(mox.file.copy_parallel, "checkpoints", "obs://bucket/output")  # upload\n'
 DOWNLOAD = 'mox.file.copy_parallel("obs://bucket/data", "data")  # download\n'
 LAST_LINE = '        saver.save(sess, "checkpoints/model")\n'
@@ -33,7 +35,7 @@ def test_data_that_is_only_in_obs_reaches_both_runs_and_the_checkpoint_goes_back
     assert project.contents() == before
 
 
-def test_local_data_stands_in_where_no_folder_plays_obs(project, obs):
+def test_local_data_is_used_without_an_obs_root(project, obs):
     (obs / "bucket/data").rename(project.folder / "data")
 
     report = project.compare()

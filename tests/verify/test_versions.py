@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from npumigrate.settings import Settings
 from npumigrate.verify.versions import find_versions
 
@@ -13,6 +15,7 @@ def commit(message):
         subprocess.run(["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments], check=True)
 
 
+@pytest.mark.tensorflow
 def test_lenet_is_migrated_in_a_scratch_copy_and_passes(project, monkeypatch):
     project.copy(project.fixtures.parent / "lenet")
     monkeypatch.chdir(project.folder.parent)
@@ -27,6 +30,7 @@ def test_lenet_is_migrated_in_a_scratch_copy_and_passes(project, monkeypatch):
     assert project.contents() == before
 
 
+@pytest.mark.tensorflow
 def test_the_newest_unmigrated_commit_is_the_reference_with_its_own_modules(project):
     from_module = [("0.03,", "RATE,"), ("import os", "import os\nfrom rate import RATE")]
     for rate in ("0.5", "0.03"):
@@ -62,6 +66,49 @@ def test_the_original_is_followed_through_renames(project):
     assert original_of(second.rename(project.folder / "third.py")) == content
 
 
+def versions_of(script, original=None):
+    return find_versions(script, original, Settings(), switched=False)
+
+
+def test_finding_an_uncommitted_rename_leaves_the_repository_as_it_is(project):
+    project.add("original.py", "first.py")
+    commit("Train")
+    (project.folder / "first.py").unlink()
+    script = project.add_migrated(name="second.py")
+    before = project.contents()
+
+    assert versions_of(script).original.kind == "git"
+    assert project.contents() == before
+
+
+def test_a_deleted_file_that_shares_only_its_imports_is_not_the_original(project):
+    imports = "import os\nimport numpy as np\nimport tensorflow as tf\n"
+    other = project.folder / "other.py"
+    other.write_text(imports + "".join(f"print({number})\n" for number in range(20)))
+    commit("Add another script")
+    other.unlink()
+
+    assert versions_of(project.add_migrated()).original is None
+
+
+def test_a_commit_that_cannot_be_parsed_is_not_the_original(project):
+    content = project.add("original.py", "train.py").read_bytes()
+    commit("Train")
+    project.add_migrated(("import os", "import os\n<<<<<<< HEAD"), name="train.py")
+    commit("Merge badly")
+    script = project.add_migrated(name="train.py")
+
+    assert versions_of(script).original.files[script] == content
+
+
+@pytest.mark.parametrize("text", ['"""Later:\nimport npu_bridge\n"""', 'NAME = "NpuOptimizer"'])
+def test_a_string_does_not_make_a_script_migrated(project, text):
+    script = project.add("original.py", None, ("import os", f"import os\n{text}"))
+
+    assert versions_of(script).original.kind == "script"
+
+
+@pytest.mark.tensorflow
 def test_an_original_in_another_folder_brings_its_modules_and_data(project):
     reading = [("0.03,", "RATE,"), ("import os", "import os\nfrom rate import RATE\nopen('data/rows.txt')")]
     project.add("original.py", "old/train.py", *reading)
@@ -73,6 +120,7 @@ def test_an_original_in_another_folder_brings_its_modules_and_data(project):
     assert project.verify("new/train.py", "--original", "old/train.py", *QUICK).rules() == ["results-differ"]
 
 
+@pytest.mark.tensorflow
 def test_without_an_original_the_other_checks_run_and_it_says_so(project):
     project.add_migrated()
     project.add_migrated(("Session(config=config)", "Session()"), name="faulty.py")
@@ -83,6 +131,7 @@ def test_without_an_original_the_other_checks_run_and_it_says_so(project):
     assert project.verify("faulty.py", *QUICK).rules("error") == ["session-not-configured"]
 
 
+@pytest.mark.tensorflow
 def test_a_script_compared_with_itself_is_inconclusive(project):
     project.add_migrated()
     project.add_migrated(("import os", "\nimport os  "), name="original.py")
@@ -92,6 +141,7 @@ def test_a_script_compared_with_itself_is_inconclusive(project):
     assert (report["verdict"], report["agreement"], report.rules()) == ("inconclusive", "not-compared", ["same-script"])
 
 
+@pytest.mark.tensorflow
 def test_a_settings_file_does_not_get_a_faulty_migration_repaired(project):
     project.add("original.py")
     project.add_migrated(("Session(config=config)", "Session()"))
@@ -102,6 +152,7 @@ def test_a_settings_file_does_not_get_a_faulty_migration_repaired(project):
     assert (report["steps"], report.rules()) == (2, ["session-not-configured"])
 
 
+@pytest.mark.tensorflow
 def test_a_module_runs_with_its_arguments_and_its_sessions_in_other_modules(project):
     project.add("original.py", "package/model.py")
     (project.folder / "package/__init__.py").touch()
@@ -109,7 +160,7 @@ def test_a_module_runs_with_its_arguments_and_its_sessions_in_other_modules(proj
         "import sys\nassert sys.argv[1:] == ['--x', '1']\nfrom . import model\n"
     )
 
-    report = project.verify("-m", "package.train", "--no-obs", *QUICK, "--", "--x", "1")
+    report = project.verify("-m", "package.train", *QUICK, "--", "--x", "1")
 
     assert (report["verdict"], report["agreement"]) == ("pass", "identical")
     assert report["sessions"][0]["file"] == "package/model.py"

@@ -1,4 +1,4 @@
-"""Installs `--with` packages beside a runtime, which is never written to.
+"""Installs `--with` packages beside a runtime, without changing the runtime.
 
 They go in a virtual environment that sees the runtime's packages. pip then installs only what is
 missing, and it never removes anything from outside the environment that it runs in.
@@ -9,11 +9,17 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from npumigrate.execution.runtime import requirements as names
 from npumigrate.execution.runtime.cache import cached_environment
 from npumigrate.execution.runtime.inspection import Interpreter, inspect_interpreter
 from npumigrate.execution.runtime.installer import pip_install
 from npumigrate.execution.runtime.model import Runtime
+from npumigrate.execution.runtime.requirements import (
+    KERAS_VERSION_FOR_TF1,
+    TENSORFLOW_DISTRIBUTIONS,
+    VENDOR_DISTRIBUTIONS,
+    is_local,
+    requirement_name,
+)
 from npumigrate.execution.runtime.steps import StepError, run_step, say
 
 # TensorFlow breaks when another version of one of these hides its own.
@@ -28,16 +34,16 @@ def install_added(runtime: Runtime, requirements: list[str]) -> Path | None:
     if not requirements:
         return None
     constraints = _constraints(base, runtime.kind)
-    changed = [_last_change(Path(item)) for item in requirements if names.is_local(item)]
-    installed = sorted(base.installed.items()) if not runtime.managed else None
+    changed = [_last_change(Path(item)) for item in requirements if is_local(item)]
+    installed = None if runtime.managed else sorted(base.installed.items())
     inputs = (str(runtime.python), requirements, changed, constraints, installed)
     prefix = cached_environment("with", inputs, lambda prefix: _build(runtime, base, requirements, prefix))
     return _site_packages(prefix)
 
 
 def _without_keras(requirements: list[str], base: Interpreter) -> list[str]:
-    """The same settings should work on both runtimes, and TensorFlow 2 runs only with its own Keras."""
-    others = [item for item in requirements if names.requirement_name(item) != "keras"]
+    """TensorFlow 2 runs only with its own Keras. This is not an error, so that one setting works on both runtimes."""
+    others = [item for item in requirements if requirement_name(item) != "keras"]
     if others != requirements:
         say(f"Keras is not added: TensorFlow {base.tensorflow} has its own, which is used instead.")
     return others
@@ -49,11 +55,11 @@ def _held_versions(base: Interpreter) -> list[str]:
 
 def _constraints(base: Interpreter, kind: str) -> list[str]:
     constraints = _held_versions(base)
-    constraints += [f"{name}=={base.tensorflow}" for name in names.TENSORFLOW_DISTRIBUTIONS]
-    # No version is below zero, so not even a dependency brings these in.
-    constraints += [f"{name}<0" for name in names.VENDOR_DISTRIBUTIONS if name not in base.installed]
+    constraints += [f"{name}=={base.tensorflow}" for name in TENSORFLOW_DISTRIBUTIONS]
+    # No version is below zero, so pip cannot install these, even as a dependency.
+    constraints += [f"{name}<0" for name in VENDOR_DISTRIBUTIONS if name not in base.installed]
     if kind == "tf1" and "keras" not in base.installed:
-        constraints.append(names.KERAS_FOR_TF1.replace("==", "<="))
+        constraints.append(f"keras<={KERAS_VERSION_FOR_TF1}")
     return constraints
 
 
@@ -70,14 +76,16 @@ def _build(runtime: Runtime, base: Interpreter, requirements: list[str], prefix:
         pip_install("Installing packages", prefix, ["--constraint", str(constraints), *requirements], environment)
     except StepError as error:
         held = ", ".join(["TensorFlow", *_held_versions(base)])
-        raise error.advising(
+        raise error.with_advice(
             f"Check the names and versions given to --with. They must suit {runtime.description} and its "
             f"Python, and cannot replace {held}. The runtime is unchanged."
         ) from None
 
 
 def _site_packages(prefix: Path) -> Path:
-    return prefix / "Lib" / "site-packages" if os.name == "nt" else next(prefix.glob("lib/*/site-packages"))
+    if os.name == "nt":
+        return prefix / "Lib" / "site-packages"
+    return next(prefix.glob("lib/*/site-packages"))
 
 
 def _last_change(path: Path) -> int:

@@ -1,4 +1,4 @@
-"""Folders in the user's cache that are either complete or never used."""
+"""Builds environments in the user's cache. An environment is used only after its build has finished."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ def cache_folder() -> Path:
 
 
 def cached_environment(label: str, inputs: object, build: Callable[[Path], None]) -> Path:
-    """The Python environment that `build` makes from `inputs`, built once however many processes ask.
+    """Return the environment for `inputs`. It is built once, even if several processes ask at the same time.
 
     An environment cannot be moved, so it is built in place and then named in a `.ready` file. Each
-    attempt has a new folder, which the installer left running by a killed attempt cannot write to.
+    attempt gets a new folder, because a killed attempt may have left an installer that still writes.
     """
     # Short names: TensorFlow's files come close to the path limit of Windows.
     name = f"{label}-{hashlib.sha256(ascii(inputs).encode()).hexdigest()[:10]}"
@@ -53,6 +53,7 @@ def _finished(ready: Path) -> Path | None:
 
 @contextmanager
 def _locked(file: Path) -> Iterator[None]:
+    # It is slow to import, and a run with a warm cache does not need it.
     import filelock
 
     file.parent.mkdir(parents=True, exist_ok=True)

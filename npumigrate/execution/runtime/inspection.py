@@ -9,13 +9,15 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from npumigrate.errors import NpumigrateError
 from npumigrate.execution.runtime.model import child_environment, interpreter_in
-from npumigrate.execution.runtime.requirements import TENSORFLOW_DISTRIBUTIONS, canonical_name
+from npumigrate.execution.runtime.requirements import TENSORFLOW_DISTRIBUTIONS
 
 _MARK = "npumigrate-facts:"
 _TIMEOUT_SECONDS = 120
-# Valid on any Python, so that an old one gets a clear message. Folder names give the versions,
+# This code runs on any Python, so that an old one gets a clear message. It reads versions from folder names,
 # because importing TensorFlow takes seconds.
 _QUESTION = f"""
 import sys
@@ -65,15 +67,21 @@ def inspect_interpreter(python: Path, managed: bool) -> Interpreter:
             f"{python} has no TensorFlow. Install it there, or leave out --python "
             "and npumigrate installs a runtime of its own."
         )
-    installed: dict[str, str] = {}
-    for folder_name in facts["metadata"]:
-        name, _, rest = folder_name.rpartition(".")[0].partition("-")
-        if rest:
-            installed.setdefault(canonical_name(name), rest.partition("-")[0])
+    installed = _installed_versions(facts["metadata"])
     versions = {installed[name] for name in TENSORFLOW_DISTRIBUTIONS if name in installed}
     if len(versions) != 1:
         versions = {_ask(python, managed, _VERSION_QUESTION, "cannot import TensorFlow")}
     return Interpreter(versions.pop(), installed, facts["path"])
+
+
+def _installed_versions(metadata_folders: list[str]) -> dict[str, str]:
+    """Read names such as "numpy-1.18.5.dist-info". The first of a package wins, as on the import path."""
+    installed: dict[str, str] = {}
+    for folder in metadata_folders:
+        name, _, rest = Path(folder).stem.partition("-")
+        if rest:
+            installed.setdefault(canonicalize_name(name), rest.partition("-")[0])
+    return installed
 
 
 def _ask(python: Path, managed: bool, code: str, failure: str) -> str:
@@ -93,4 +101,6 @@ def _ask(python: Path, managed: bool, code: str, failure: str) -> str:
         if line.startswith(_MARK):
             return line.removeprefix(_MARK)
     last_error = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    raise NpumigrateError(f"{python} {failure}" + (f": {last_error}" if last_error else ""))
+    if last_error:
+        failure += f": {last_error}"
+    raise NpumigrateError(f"{python} {failure}")

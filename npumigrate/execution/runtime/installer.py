@@ -36,10 +36,10 @@ _SETTINGS_FILE = "pip.ini" if os.name == "nt" else "pip.conf"
 
 
 def pip_install(title: str, prefix: Path, arguments: Sequence[str], environment: dict[str, str]) -> None:
-    """Raises StepError, unless the cause is the network: then the error says what to do."""
+    """Install into `prefix`. A network failure raises an error with advice, and any other raises StepError."""
     pip = [str(interpreter_in(prefix)), "-I", "-m", "pip"]
     environment = _without_destinations({**environment, "PYTHONPATH": ""})
-    # A flag would not do: pip starts other pips to build packages, and those read the files again.
+    # Settings go in variables, not flags: pip starts other pips to build packages, and those inherit only variables.
     environment = {
         "PIP_CACHE_DIR": str(cache_folder() / "pip"),
         **_without_destinations(_settings_from_files(pip, prefix, environment)),
@@ -50,11 +50,11 @@ def pip_install(title: str, prefix: Path, arguments: Sequence[str], environment:
         run_step(title, [*pip, "install", *_FLAGS, f"--prefix={prefix}", *arguments], environment)
     except StepError as error:
         if error.certificate_failed:
-            raise error.advising(
+            raise error.with_advice(
                 "pip does not trust the index's certificate. Set PIP_CERT to your network's CA bundle."
             ) from None
         if error.network_failed:
-            raise error.advising(
+            raise error.with_advice(
                 "The package index could not be reached. Check the network, set HTTPS_PROXY, or name a "
                 "mirror with PIP_INDEX_URL or `pip config set global.index-url URL`. With no network, "
                 "give --python a Python that has TensorFlow and the script's packages."
@@ -63,11 +63,13 @@ def pip_install(title: str, prefix: Path, arguments: Sequence[str], environment:
 
 
 def _without_destinations(variables: dict[str, str]) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in variables.items()
-        if not _NOT_FOR_US.fullmatch(name.upper()) and (value or not name.startswith("PIP_"))
-    }
+    """Remove the pip variables that say where or what to install, and the empty ones."""
+    kept = {}
+    for name, value in variables.items():
+        is_empty_pip_setting = name.startswith("PIP_") and not value
+        if not is_empty_pip_setting and not _NOT_FOR_US.fullmatch(name.upper()):
+            kept[name] = value
+    return kept
 
 
 def _settings_from_files(pip: list[str], prefix: Path, environment: dict[str, str]) -> dict[str, str]:
@@ -88,9 +90,9 @@ def _settings_from_files(pip: list[str], prefix: Path, environment: dict[str, st
         borrowed_settings.unlink(missing_ok=True)
     if listing.returncode:
         raise StepError("Reading pip's configuration", listing.stdout + listing.stderr)
-    # Sorted, [install] comes after [global] and wins.
-    return {
-        "PIP_" + key.upper().replace("-", "_"): value
-        for _, key, literal in sorted(_SETTING.findall(listing.stdout))
-        if (value := ast.literal_eval(literal))
-    }
+    variables = {}
+    # After sorting, [install] comes after [global] and overrides it.
+    for _section, key, literal in sorted(_SETTING.findall(listing.stdout)):
+        if value := ast.literal_eval(literal):
+            variables["PIP_" + key.upper().replace("-", "_")] = value
+    return variables

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,7 @@ class Runtime:
     python: Path
     kind: str
     description: str
+    # True if npumigrate installed it, and False for the user's own --python.
     managed: bool = True
     added_packages: Path | None = None
 
@@ -60,7 +62,13 @@ def interpreter_in(prefix: Path) -> Path:
     """The interpreter of a conda or virtual environment."""
     if os.name != "nt":
         return prefix / "bin" / "python"
-    return prefix / "python.exe" if (prefix / "conda-meta").is_dir() else prefix / "Scripts" / "python.exe"
+    if (prefix / "conda-meta").is_dir():
+        return prefix / "python.exe"
+    return prefix / "Scripts" / "python.exe"
+
+
+def is_x86_64() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
 
 
 def _program_folders(python: Path) -> list[Path]:

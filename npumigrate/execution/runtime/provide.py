@@ -10,7 +10,7 @@ from npumigrate.errors import NpumigrateError
 from npumigrate.execution.runtime.added import install_added
 from npumigrate.execution.runtime.base import RECIPES, install_base
 from npumigrate.execution.runtime.inspection import find_interpreter, inspect_interpreter
-from npumigrate.execution.runtime.model import Runtime, RuntimeRequest
+from npumigrate.execution.runtime.model import Runtime, RuntimeRequest, is_x86_64
 from npumigrate.execution.runtime.requirements import checked_requirement
 
 
@@ -26,8 +26,7 @@ def get_runtime(request: RuntimeRequest) -> Runtime:
 
 
 def has_tf1_build() -> bool:
-    on_intel = platform.machine().lower() in ("x86_64", "amd64")
-    return on_intel and sys.platform in ("linux", "win32", "darwin")
+    return is_x86_64() and sys.platform in ("linux", "win32", "darwin")
 
 
 def _our_runtime(request: RuntimeRequest) -> Runtime:
@@ -48,6 +47,7 @@ def _our_runtime(request: RuntimeRequest) -> Runtime:
 def _users_runtime(name: str, wanted_kind: str | None) -> Runtime:
     python = find_interpreter(name)
     version = inspect_interpreter(python, managed=False).tensorflow
+    # Vendors' builds have versions such as "1.15.5-custom", which `packaging` refuses.
     kind = "tf1" if version.startswith(("0.", "1.")) else "tf2"
     if wanted_kind not in (None, kind):
         raise NpumigrateError(
@@ -57,4 +57,6 @@ def _users_runtime(name: str, wanted_kind: str | None) -> Runtime:
 
 
 def _describe(version: str, kind: str) -> str:
-    return f"TensorFlow {version}" + (" behind a TensorFlow 1 shim" if kind == "tf2" else "")
+    if kind == "tf2":
+        return f"TensorFlow {version} behind a TensorFlow 1 shim"
+    return f"TensorFlow {version}"

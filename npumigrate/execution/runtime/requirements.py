@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 import re
 
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
 from npumigrate.errors import NpumigrateError
 
 TENSORFLOW_DISTRIBUTIONS = (
@@ -16,11 +19,12 @@ TENSORFLOW_DISTRIBUTIONS = (
     "tensorflow-macos",
     "tf-nightly",
 )
-# Huawei ships these with ModelArts and CANN. A package of the same name on a public index is a stranger's.
+# Huawei ships these with ModelArts and CANN. A package of the same name on a public index is not Huawei's.
 VENDOR_DISTRIBUTIONS = ("hccl", "moxing", "moxing-framework", "moxing-tensorflow", "npu-bridge", "npu-device")
 # The last Keras that has its own TensorFlow 1 backend.
-KERAS_FOR_TF1 = "keras==2.3.1"
+KERAS_VERSION_FOR_TF1 = "2.3.1"
 
+_URL = re.compile(r"[a-z][a-z+]*://")
 _PACKAGE_OF_MODULE = {
     "Bio": "biopython",
     "Crypto": "pycryptodome",
@@ -36,7 +40,7 @@ _PACKAGE_OF_MODULE = {
     "gflags": "python-gflags",
     "gin": "gin-config",
     "git": "GitPython",
-    "keras": KERAS_FOR_TF1,
+    "keras": f"keras=={KERAS_VERSION_FOR_TF1}",
     "mpl_toolkits": "matplotlib",
     "past": "future",
     "pkg_resources": "setuptools<81",
@@ -64,30 +68,31 @@ def package_for_module(name: str) -> str:
     return _PACKAGE_OF_MODULE.get(top_level, top_level.replace("_", "-"))
 
 
-def canonical_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
 def is_local(requirement: str) -> bool:
-    """A file or folder to install. A bare name is a package even when a folder has that name."""
+    """Whether this is a file or folder to install. A bare name is a package, even if a folder has that name."""
     looks_like_path = re.search(r"[/\\]|^\.|\.(whl|zip|tar\.gz)$", requirement)
     return bool(looks_like_path) and os.path.exists(requirement)
 
 
-def requirement_name(requirement: str) -> str:
-    if is_local(requirement):
-        requirement = re.sub(r"-\d.*", "", os.path.basename(requirement))
-    match = re.match(r"[\w.-]+", requirement)
-    return canonical_name(match.group()) if match else ""
+def requirement_name(requirement: str) -> str | None:
+    """Return the canonical package name of a requirement, a file or a URL. Return None for anything else."""
+    if is_local(requirement) or _URL.match(requirement):
+        # Wheels, archives and unpacked folders are named NAME-VERSION.
+        return canonicalize_name(re.sub(r"-\d.*", "", os.path.basename(requirement)))
+    try:
+        return canonicalize_name(Requirement(requirement).name)
+    except InvalidRequirement:
+        return None
 
 
 def checked_requirement(text: str) -> str:
+    """Return a value of `--with` in the form to give to pip, or refuse it."""
     requirement = text.strip()
     if is_local(requirement):
         requirement = os.path.abspath(requirement)
-    elif not re.match(r"[A-Za-z0-9]", requirement):
-        raise NpumigrateError(f"--with {text!r} is neither a package, such as scipy==1.5.4, nor an existing file")
     name = requirement_name(requirement)
+    if name is None:
+        raise NpumigrateError(f"--with {text!r} is neither a package, such as scipy==1.5.4, nor an existing file")
     if name in VENDOR_DISTRIBUTIONS:
         raise NpumigrateError(
             f"--with {text}: a package of that name on a public index is not Huawei's, so it is never "

@@ -8,10 +8,14 @@ import sys
 import textwrap
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
 from npumigrate.errors import NpumigrateError
+from npumigrate.execution.processes import ProcessTree
 from npumigrate.terminal import console, printable
 
 _NETWORK_TROUBLE = re.compile(
@@ -20,6 +24,9 @@ _NETWORK_TROUBLE = re.compile(
     re.IGNORECASE,
 )
 _CERTIFICATE_TROUBLE = re.compile(r"CERTIFICATE_VERIFY_FAILED|UnknownIssuer|invalid peer certificate")
+# How much of a failed installer's output an error quotes.
+_QUOTED_LINES = 8
+_LINE_LENGTH = 300
 _PASSWORD = re.compile(r"(?<=://)[^/@\s]+(?=@)")
 
 
@@ -39,7 +46,7 @@ class StepError(NpumigrateError):
     def certificate_failed(self) -> bool:
         return bool(_CERTIFICATE_TROUBLE.search(self.output))
 
-    def advising(self, advice: str) -> NpumigrateError:
+    def with_advice(self, advice: str) -> NpumigrateError:
         return NpumigrateError(f"{self}\n{textwrap.fill(advice, 79, break_on_hyphens=False)}")
 
 
@@ -47,8 +54,8 @@ def say(message: str) -> None:
     print(printable(_without_passwords(message)), file=sys.stderr, flush=True)
 
 
-def run_step(title: str, command: Sequence[str | Path], environment: Mapping[str, str]) -> str:
-    """Return the command's output, or raise StepError. An interruption ends its children too."""
+def run_step(title: str, command: Sequence[str | Path], environment: Mapping[str, str]) -> None:
+    """Run an installer, and raise StepError if it fails. An interruption also ends the installer's children."""
     lines = []
     started = time.monotonic()
     with (
@@ -62,24 +69,22 @@ def run_step(title: str, command: Sequence[str | Path], environment: Mapping[str
             errors="replace",
         ) as process,
     ):
+        assert process.stdout is not None
         try:
-            for line in process.stdout or ():
+            for line in process.stdout:
                 lines.append(_without_passwords(line))
                 show(printable(lines[-1].strip()))
         except BaseException:
-            _kill_tree(process.pid)
+            ProcessTree(process).kill()
             raise
     if process.returncode:
         raise StepError(title, "".join(lines) or f"exit status {process.returncode}")
     say(f"  {title}: done in {time.monotonic() - started:.0f} s")
-    return "".join(lines)
 
 
 @contextmanager
 def _progress(title: str) -> Iterator[Callable[[str], None]]:
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-    from rich.table import Column
-
+    """Show a spinner, and yield a function that shows the installer's latest line beside it."""
     terminal = console(stderr=True)
     if not terminal.is_terminal:
         say(f"  {title} ...")
@@ -97,20 +102,10 @@ def _progress(title: str) -> Iterator[Callable[[str], None]]:
         yield lambda line: progress.update(task, line=line)
 
 
-def _kill_tree(pid: int) -> None:
-    import psutil
-
-    with suppress(psutil.Error):
-        root = psutil.Process(pid)
-        for process in [root, *root.children(recursive=True)]:
-            with suppress(psutil.Error):
-                process.kill()
-
-
 def _without_passwords(text: str) -> str:
     return _PASSWORD.sub("****", text)
 
 
 def _last_lines(output: str) -> str:
     lines = [line.strip() for line in output.splitlines() if line.strip()]
-    return "\n".join("  " + textwrap.shorten(line, 300, placeholder=" ...") for line in lines[-8:])
+    return "\n".join("  " + textwrap.shorten(line, _LINE_LENGTH, placeholder=" ...") for line in lines[-_QUOTED_LINES:])

@@ -1,1 +1,1 @@
-"""Each module judges one side of a run, and returns findings."""
+"""Each module checks one aspect of a run, and returns findings."""

@@ -2,46 +2,64 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+from npumigrate.execution.events import InputTensor, SessionRun
 from npumigrate.execution.findings import RunFinding
-from npumigrate.execution.records import Record, location
-from npumigrate.verify.trace import Trace
+from npumigrate.execution.records import location
+from npumigrate.verify.recording import Recording
 
-KEEP_EVALUATION_WHOLE = "Drop the last batch of training input only. Pad that of evaluation, and ignore the padding."
+KEEP_EVALUATION_WHOLE = "Drop the last batch only in training. In evaluation, pad it and ignore the padding."
+
+Shapes = list[list[int]]
 
 
-def dropped_step(reference: Trace, migrated: Trace) -> int | None:
-    """The first step whose shapes differ between the runs, if the reference has a short batch there."""
-    full, others = _shapes(reference.steps[0]), [_shapes(step) for step in migrated.steps]
-    for index, shapes in enumerate(map(_shapes, reference.steps)):
-        if [shapes] != others[index : index + 1]:
-            sizes = (pair for two in zip(shapes, full, strict=False) for pair in zip(*two, strict=False))
-            return index + 1 if any(size < usual for size, usual in sizes) else None
+def dropped_step(reference: Recording, migrated: Recording) -> int | None:
+    """Return the first step whose shapes differ between the runs, if the reference has a short batch there."""
+    full_shapes = _shapes(reference.steps[0])
+    for index, step in enumerate(reference.steps):
+        shapes = _shapes(step)
+        if index >= len(migrated.steps) or shapes != _shapes(migrated.steps[index]):
+            return index + 1 if _is_smaller(shapes, full_shapes) else None
     return None
 
 
-def _shapes(step: Record) -> list[list[int]]:
-    return [item["shape"] for item in step["inputs"] if item["shape"]]
+def _shapes(step: SessionRun) -> Shapes:
+    return [tensor["shape"] for tensor in step["inputs"] if tensor["shape"]]
 
 
-def check_evaluation(reference: Trace, migrated: Trace) -> Iterator[RunFinding]:
-    """Once a training batch is dropped the metrics differ anyway, so the samples are counted."""
-    others = _passes(migrated)
-    for name, passes in _passes(reference).items():
-        for ours, theirs in zip(passes, others.get(name, ()), strict=False):
-            sizes, kept = ([item["shape"][0] for item in batches] for batches in (ours, theirs))
+def _is_smaller(shapes: Shapes, full_shapes: Shapes) -> bool:
+    for shape, full_shape in zip(shapes, full_shapes, strict=False):
+        if any(size < full_size for size, full_size in zip(shape, full_shape, strict=False)):
+            return True
+    return False
+
+
+def check_evaluation(reference: Recording, migrated: Recording) -> Iterator[RunFinding]:
+    """Count the samples of each evaluation. The metrics say nothing once a training batch has been dropped."""
+    migrated_passes = _evaluation_passes(migrated)
+    for name, reference_passes in _evaluation_passes(reference).items():
+        for expected, seen in zip(reference_passes, migrated_passes.get(name, ()), strict=False):
+            sizes, kept = _batch_sizes(expected), _batch_sizes(seen)
             if sizes[-1] < sizes[0] and kept == sizes[:-1]:
                 message = f"Evaluation or prediction sees {sum(kept)} samples, and {sum(sizes)} in the reference."
-                yield RunFinding("evaluation-dropped", "error", message, KEEP_EVALUATION_WHOLE, location(theirs[0]))
+                yield RunFinding("evaluation-dropped", "error", message, KEEP_EVALUATION_WHOLE, location(seen[0]))
                 return
 
 
-def _passes(trace: Trace) -> dict[str, list[list[Record]]]:
-    """For each input, the batches that one graph got between two training steps."""
-    found: dict[str, dict[tuple[int, int], list[Record]]] = {}
-    for run in trace.runs:
-        for item in run["inputs"]:
-            if item["shape"] and not run["training"]:
-                found.setdefault(item["name"], {}).setdefault((run["step"], run["graph"]), []).append(item)
-    return {name: list(passes.values()) for name, passes in found.items()}
+def _batch_sizes(batches: list[InputTensor]) -> list[int]:
+    return [batch["shape"][0] for batch in batches]
+
+
+def _evaluation_passes(recording: Recording) -> dict[str, list[list[InputTensor]]]:
+    """The passes of each input. A pass is the batches that one graph got between two training steps."""
+    batches: dict[tuple[str, int, int], list[InputTensor]] = defaultdict(list)
+    for run in recording.runs:
+        for tensor in run["inputs"]:
+            if tensor["shape"] and not run["training"]:
+                batches[tensor["name"], run["step"], run["graph"]].append(tensor)
+    passes = defaultdict(list)
+    for (name, _step, _graph), one_pass in batches.items():
+        passes[name].append(one_pass)
+    return passes

@@ -1,4 +1,4 @@
-"""What the code shows and a short run may not: work that the rewriter left, or would still do."""
+"""Reports migration work that is visible in the code, and that a short run may not reach."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from npumigrate.engine.finding import Code
 from npumigrate.execution.findings import RunFinding
-from npumigrate.execution.records import Location, Session
+from npumigrate.execution.records import Location, RecordedSession
+from npumigrate.semantics.module import Module
 from npumigrate.verify.checks.batches import KEEP_EVALUATION_WHOLE
 from npumigrate.verify.versions import Versions
 
@@ -25,24 +26,21 @@ def left_by_the_rewriter(versions: Versions) -> Iterator[RunFinding]:
                 yield RunFinding(note.rule, "warning", message, KEEP_EVALUATION_WHOLE, where)
 
 
-def unchecked_sessions(versions: Versions, sessions: list[Session]) -> Iterator[RunFinding]:
-    """A session that ran has been judged by its real config, which is better evidence."""
+def unchecked_sessions(versions: Versions, sessions: list[RecordedSession]) -> Iterator[RunFinding]:
+    """Report sessions that look unmigrated and did not run. One that ran is checked by its real config."""
+    places_that_ran = {session.where for session in sessions if session.ran}
     for file in versions.session_work:
-        ran = [
-            found.where.line for found in sessions if found.ran and found.where and found.where.file == str(file.path)
-        ]
         for note in file.findings:
-            if note.rule == "npu-import" or any(line in _lines_of_call(file.original, note.line) for line in ran):
+            lines = _lines_of_call(versions.migrated_modules[file.path], note.line)
+            has_run = any(Location(str(file.path), line) in places_that_ran for line in lines)
+            if has_run or note.rule == "npu-import":
                 continue
             message = "The code shows no NPU config for a session here, so it may stay on the host."
             remedy = f"Run npumigrate on this file: {note.message}" if note.fix == "applied" else note.message
             yield RunFinding("session-not-migrated", "warning", message, remedy, Location(str(file.path), note.line))
 
 
-def _lines_of_call(code: bytes, line: int) -> range:
-    """Python 3.7 places a call on the line of its last argument."""
-    try:
-        calls = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Call) and node.lineno == line]
-    except (SyntaxError, ValueError, RecursionError):
-        calls = []
-    return range(line, max((call.end_lineno or line for call in calls), default=line) + 1)
+def _lines_of_call(module: Module, line: int) -> range:
+    """All lines of the calls that start on a line. Python 3.7 reports a call at the line of its last argument."""
+    ends = [call.end_lineno or line for call in module.nodes(ast.Call) if call.lineno == line]
+    return range(line, max(ends, default=line) + 1)

@@ -1,15 +1,19 @@
-"""What the real graph and feeds of a run hold that would make an NPU fail or crawl."""
+"""Finds ops and inputs in a run's real graph that would fail or be slow on an NPU."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
 
+from npumigrate.execution import events
+from npumigrate.execution.events import Graph, InputTensor, SessionRun
 from npumigrate.execution.findings import RunFinding
-from npumigrate.execution.records import Record, location
-from npumigrate.verify.trace import Trace
+from npumigrate.execution.records import location
+from npumigrate.terminal import plural
+from npumigrate.verify.recording import Recording
+from npumigrate.verify.wording import first_few
 
-_MOST_OF_A_KIND = 3
+_FINDINGS_OF_EACH_KIND = 3
 _CONSTRUCTS = {
     "py-func": (
         "The training step calls Python through {op}, which an NPU cannot run.",
@@ -42,31 +46,34 @@ _CONSTRUCTS = {
 }
 
 
-def check_graphs(trace: Trace) -> Iterator[RunFinding]:
-    yield from _changing_shapes(trace)
-    yield from _varying_fetches(trace)
+def check_graphs(recording: Recording) -> Iterator[RunFinding]:
+    yield from _first_changing_shape(recording.steps)
+    yield from _first_changing_shape([run for run in recording.runs if not run["training"]])
+    yield from _varying_fetches(recording)
     for kind, (message, remedy) in _CONSTRUCTS.items():
-        found = [record for record in trace.outcome.events("construct") if record["kind"] == kind]
-        for index, record in enumerate(found[:_MOST_OF_A_KIND], 1):
-            more = len(found) - index if index == _MOST_OF_A_KIND else 0
-            text = message.format(op=record["op"]) + (f" So do {more} more lines." if more else "")
+        found = [record for record in recording.outcome.events(events.CONSTRUCT) if record["kind"] == kind]
+        shown = found[:_FINDINGS_OF_EACH_KIND]
+        for record in shown:
+            text = message.format(op=record["op"])
+            if record is shown[-1] and len(found) > len(shown):
+                text += f" This also applies to {plural(len(found) - len(shown), 'more line')}."
             yield RunFinding(kind, "warning", text, remedy, location(record))
 
 
-def _changing_shapes(trace: Trace) -> Iterator[RunFinding]:
-    """One finding for training and one for evaluation: a batch's tensors change together."""
-    for training in (True, False):
-        first: dict[tuple[int, str], Record] = {}
-        for run in (run for run in trace.runs if run["training"] == training):
-            # Hooks vary the fetches of a training step, and it is the same input still.
-            graph = -1 if training else run["graph"]
-            changed = [i for i in run["inputs"] if first.setdefault((graph, i["name"]), i)["shape"] != i["shape"]]
-            if changed:
-                yield _shape_finding(run, first[graph, changed[0]["name"]], changed[0])
-                break
+def _first_changing_shape(runs: list[SessionRun]) -> Iterator[RunFinding]:
+    """Report only the first change, because the tensors of a batch change together."""
+    first_seen: dict[tuple[int | None, str], InputTensor] = {}
+    for run in runs:
+        # Hooks change the fetches of a training step, and so its graph, but its input is the same.
+        graph = None if run["training"] else run["graph"]
+        for tensor in run["inputs"]:
+            before = first_seen.setdefault((graph, tensor["name"]), tensor)
+            if before["shape"] != tensor["shape"]:
+                yield _shape_finding(run, before, tensor)
+                return
 
 
-def _shape_finding(run: Record, before: Record, after: Record) -> RunFinding:
+def _shape_finding(run: SessionRun, before: InputTensor, after: InputTensor) -> RunFinding:
     when = f"at step {run['step']}" if run["training"] else "between evaluation runs"
     message = (
         f"The shape of {after['name']} changes from {before['shape']} to {after['shape']} {when}. "
@@ -79,25 +86,24 @@ def _shape_finding(run: Record, before: Record, after: Record) -> RunFinding:
     elif after["fed"]:
         remedy = "Feed full batches only: drop or pad the last one."
     else:
-        remedy = "Batch with drop_remainder=True; --static-batch writes that in."
+        remedy = "Batch with drop_remainder=True. --static-batch adds that for you."
     return RunFinding("changing-shape", "warning", message, remedy, location(after))
 
 
-def _varying_fetches(trace: Trace) -> Iterator[RunFinding]:
-    """The optimizers of a GAN are different steps, not one step that varies."""
-    by_update: dict[int, list[Record]] = defaultdict(list)
-    for graph in trace.outcome.events("graph"):
+def _varying_fetches(recording: Recording) -> Iterator[RunFinding]:
+    """Compare only graphs that update the same weights. The two optimizers of a GAN are two different steps."""
+    by_update: dict[int, list[Graph]] = defaultdict(list)
+    for graph in recording.outcome.events(events.GRAPH):
         if graph["training"]:
             by_update[graph["updates"]].append(graph)
     for graphs in by_update.values():
         fetches = [set(graph["fetches"]) for graph in graphs]
         if varying := sorted(set.union(*fetches) - set.intersection(*fetches)):
-            names = ", ".join(varying[:3]) + (" and more" if len(varying) > 3 else "")
             yield RunFinding(
                 "varying-fetches",
                 "warning",
                 f"The training step runs with {len(graphs)} different sets of fetches, and an NPU compiles "
-                f"a graph for each. Only some steps fetch {names}.",
+                f"a graph for each. Only some steps fetch {first_few(varying)}.",
                 "Fetch the same tensors at every step, or make summaries and logging rare.",
                 location(graphs[1]),
             )

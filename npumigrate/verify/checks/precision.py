@@ -1,4 +1,4 @@
-"""What a precision mode asks for, and what rounding through it did to a run."""
+"""Chooses the rounding for a precision mode, and checks what that rounding did to a run."""
 
 from __future__ import annotations
 
@@ -6,17 +6,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
+from npumigrate.execution import events
+from npumigrate.execution.events import Overflow, RoundedTensor
 from npumigrate.execution.findings import RunFinding
-from npumigrate.execution.records import Outcome, Record, location
-from npumigrate.verify.trace import Series, Trace, paired
+from npumigrate.execution.records import Outcome, location
+from npumigrate.verify.recording import Recording, Series, paired
+from npumigrate.verify.wording import first_few
 
 # What a first-generation Ascend 910 does when the script sets no mode.
 DEFAULT_MODE = "allow_fp32_to_fp16"
 _FULL_PRECISION = ("force_fp32", "must_keep_origin_dtype", "origin")
 # Shares of a tensor's magnitude. Counting values instead raises false alarms.
-_NEARLY_ALL, _MUCH = 0.9, 0.25
-_MOST_TENSORS = 3
+_NEARLY_ALL = 0.9
+_MUCH = 0.25
 _STEPS_TO_JUDGE_A_STALL = 10
+_CLEAR_FALL_OF_LOSS = 0.05
 _SCALE_THE_LOSS = "Scale the loss: --loss-scale dynamic, or a fixed --loss-scale 32768."
 _KEEP_VALUES_SMALL = "Normalise the input, start with smaller weights, or use --precision force_fp32."
 
@@ -25,6 +29,7 @@ _KEEP_VALUES_SMALL = "Normalise the input, start with smaller weights, or use --
 class Rounding:
     mode: str
     dtype: str
+    # Whether the results of matrix ops are rounded, as well as their inputs.
     outputs: bool
 
     @property
@@ -33,11 +38,13 @@ class Rounding:
 
 
 def precision_mode(outcome: Outcome) -> str:
-    """That of the first session that sets one: a device reads it once for the process."""
-    modes = (
-        session.options.get(key) for session in outcome.sessions for key in ("precision_mode", "precision_mode_v2")
-    )
-    return next((mode for mode in modes if mode and isinstance(mode, str)), DEFAULT_MODE)
+    """Return the mode of the first session that sets one. A device reads it once for each process."""
+    for session in outcome.sessions:
+        for key in ("precision_mode", "precision_mode_v2"):
+            mode = session.options.get(key)
+            if mode and isinstance(mode, str):
+                return mode
+    return DEFAULT_MODE
 
 
 def rounding_for(mode: str) -> Rounding | None:
@@ -47,81 +54,93 @@ def rounding_for(mode: str) -> Rounding | None:
     return Rounding(mode, dtype, outputs=mode != "cube_fp16in_fp32out")
 
 
-def check_precision(exact: Trace, rounded: Trace, rounding: Rounding) -> Iterator[RunFinding]:
-    overflows = rounded.outcome.events("overflow")
-    if (broken := rounded.first_not_finite()) and not exact.first_not_finite():
-        message = f"In {rounding.name}, {broken[1]} becomes NaN or infinite at step {broken[0]}. In fp32 it does not."
-        yield RunFinding(
-            "fp16-nan", "error", message, _KEEP_VALUES_SMALL, location(overflows[0]) if overflows else None
-        )
+def check_precision(exact: Recording, rounded: Recording, rounding: Rounding) -> Iterator[RunFinding]:
+    overflows = rounded.outcome.events(events.OVERFLOW)
+    broken = rounded.first_not_finite()
+    if broken and not exact.first_not_finite():
+        message = f"In {rounding.name}, {broken.name} becomes NaN or infinite at step {broken.step}."
+        where = location(overflows[0]) if overflows else None
+        yield RunFinding("fp16-nan", "error", f"{message} In fp32 it does not.", _KEEP_VALUES_SMALL, where)
     if overflows:
         yield _overflow(overflows)
-    skipped = len(rounded.outcome.events("skipped-step"))
+    skipped = len(rounded.outcome.events(events.SKIPPED_STEP))
     if skipped:
         yield _skipping(skipped, rounded)
-    sites = [site for record in rounded.outcome.events("rounding") for site in record["sites"]]
+    sites = [site for record in rounded.outcome.events(events.ROUNDING) for site in record["sites"]]
     yield from _underflows(sites)
     if not (skipped or broken):
         yield from _stalls(exact, rounded, rounding)
 
 
-def _overflow(overflows: list[Record]) -> RunFinding:
+def _overflow(overflows: list[Overflow]) -> RunFinding:
     tensors = {record["tensor"]: record["largest"] for record in overflows}
     named = [f"{tensor} ({largest:.3g})" for tensor, largest in tensors.items()]
-    message = f"From step {overflows[0]['step']}, values exceed fp16's largest, 65504, in {_some(named)}."
+    message = f"From step {overflows[0]['step']}, values exceed 65504, the largest in fp16, in {first_few(named)}."
     remedy = "Use a smaller loss scale, or --loss-scale dynamic." if overflows[0]["gradient"] else _KEEP_VALUES_SMALL
     return RunFinding("fp16-overflow", "warning", message, remedy, location(overflows[0]))
 
 
-def _skipping(skipped: int, rounded: Trace) -> RunFinding:
+def _skipping(skipped: int, rounded: Recording) -> RunFinding:
     steps = len(rounded.steps)
     message = f"Loss scaling skipped {skipped} of {steps} updates, because their gradients overflowed."
-    if rounded.outcome.events("dynamic-loss-scale"):
-        message += " A dynamic scale starts too high on purpose, and falls until they fit."
-        remedy = "No update was made in fp16 yet. Give more --steps to see it train." if skipped >= steps else ""
-        return RunFinding("loss-scale-skips", "warning" if remedy else "note", message, remedy)
-    remedy = "Use a smaller scale, or --loss-scale dynamic."
-    return RunFinding("loss-scale-skips", "error" if skipped >= steps else "warning", message, remedy)
+    skipped_all = skipped >= steps
+    if not rounded.outcome.events(events.DYNAMIC_LOSS_SCALE):
+        remedy = "Use a smaller scale, or --loss-scale dynamic."
+        return RunFinding("loss-scale-skips", "error" if skipped_all else "warning", message, remedy)
+    message += " A dynamic scale starts too high on purpose, and falls until they fit."
+    if skipped_all:
+        remedy = "No update was made in fp16 yet. Give more --steps to see it train."
+        return RunFinding("loss-scale-skips", "warning", message, remedy)
+    return RunFinding("loss-scale-skips", "note", message)
 
 
-def _underflows(sites: list[Record]) -> Iterator[RunFinding]:
-    def share(site: Record) -> float:
-        return float(site["lost"] / site["total"]) if site["total"] else 0.0
-
-    def listed(found: list[Record]) -> str:
-        worst = {site["tensor"]: share(site) for site in sorted(found, key=share, reverse=True)}
-        return _some([f"{tensor} ({lost:.0%})" for tensor, lost in worst.items()])
-
-    flushed = [site for site in sites if site["gradient"] and share(site) >= _NEARLY_ALL]
-    # What is lost on one path to an earlier layer is harmless where another, such as a skip connection, gets there.
-    starved = [site for site in sites if site["trains"] and (site in flushed or (site["ran"] and not site["total"]))]
-    if flushed and starved:
-        weights = _some(list(dict.fromkeys(site["trains"] for site in starved)))
-        message = f"fp16 flushes nearly all of the gradient of {weights} to zero. It is lost in {listed(flushed)}."
-        yield RunFinding("fp16-vanishing", "error", message, _SCALE_THE_LOSS, location(max(starved, key=share)))
-    elif harmed := [site for site in sites if share(site) >= _MUCH]:
-        worst = max(harmed, key=share)
+def _underflows(tensors: list[RoundedTensor]) -> Iterator[RunFinding]:
+    vanished = [tensor for tensor in tensors if _is_vanished_gradient(tensor)]
+    # A lost gradient is harmless if another path, such as a skip connection, still reaches the weight.
+    untrained = [tensor for tensor in tensors if _leaves_weight_untrained(tensor)]
+    harmed = [tensor for tensor in tensors if _lost_share(tensor) >= _MUCH]
+    if vanished and untrained:
+        weights = first_few(list(dict.fromkeys(str(tensor["trains"]) for tensor in untrained)))
+        message = f"fp16 rounds nearly all of the gradient of {weights} to zero. It is lost in {_worst(vanished)}."
+        yield RunFinding("fp16-vanishing", "error", message, _SCALE_THE_LOSS, location(max(untrained, key=_lost_share)))
+    elif harmed:
+        worst = max(harmed, key=_lost_share)
         remedy = _SCALE_THE_LOSS if worst["gradient"] else "Scale these values up, or use --precision force_fp32."
-        message = f"Every weight still gets a gradient, but fp16 flushes much of these to zero: {listed(harmed)}."
+        message = f"Every weight still gets a gradient, but fp16 rounds much of these to zero: {_worst(harmed)}."
         yield RunFinding("fp16-underflow", "warning", message, remedy, location(worst))
 
 
-def _some(items: list[str]) -> str:
-    more = len(items) - _MOST_TENSORS
-    return ", ".join(items[:_MOST_TENSORS]) + (f" and {more} more" if more > 0 else "")
+def _lost_share(tensor: RoundedTensor) -> float:
+    return tensor["lost"] / tensor["total"] if tensor["total"] else 0.0
 
 
-def _stalls(exact: Trace, rounded: Trace, rounding: Rounding) -> Iterator[RunFinding]:
-    """Only against fp32, because a healthy net's loss may barely move at first."""
+def _is_vanished_gradient(tensor: RoundedTensor) -> bool:
+    return tensor["gradient"] and _lost_share(tensor) >= _NEARLY_ALL
+
+
+def _leaves_weight_untrained(tensor: RoundedTensor) -> bool:
+    was_already_zero = tensor["ran"] and not tensor["total"]
+    return bool(tensor["trains"]) and (was_already_zero or _is_vanished_gradient(tensor))
+
+
+def _worst(tensors: list[RoundedTensor]) -> str:
+    shares = {tensor["tensor"]: _lost_share(tensor) for tensor in sorted(tensors, key=_lost_share, reverse=True)}
+    return first_few([f"{name} ({share:.0%})" for name, share in shares.items()])
+
+
+def _stalls(exact: Recording, rounded: Recording, rounding: Rounding) -> Iterator[RunFinding]:
+    """Compare with the fp32 run, because the loss of a correct model may also fall slowly at first."""
     for ours, theirs in paired(exact, rounded):
         if ours.is_loss and min(len(ours.numbers), len(theirs.numbers)) >= _STEPS_TO_JUDGE_A_STALL:
             expected, seen = _fall(ours), _fall(theirs)
-            if expected > 0.05 and seen < expected / 4:
+            if expected > _CLEAR_FALL_OF_LOSS and seen < expected / 4:
                 message = f"{ours.label} falls by {expected:.0%} in fp32, but by {seen:.0%} in {rounding.name}."
                 yield RunFinding("fp16-stall", "warning", message, _SCALE_THE_LOSS)
 
 
 def _fall(series: Series) -> float:
+    """The share by which the mean falls from the first third of the steps to the last third."""
     numbers = list(series.curve.values())
-    start, end = fmean(numbers[: len(numbers) // 3]), fmean(numbers[-(len(numbers) // 3) :])
+    third = len(numbers) // 3
+    start, end = fmean(numbers[:third]), fmean(numbers[-third:])
     return (start - end) / abs(start) if start else 0.0

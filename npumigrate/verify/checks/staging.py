@@ -1,177 +1,151 @@
-"""The OBS side of a run: the job arguments that it gets, and whether its copies did their work."""
+"""Checks that a run's data came from OBS, and that its checkpoints reached OBS."""
 
 from __future__ import annotations
 
-import itertools
-import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from npumigrate.execution import events
+from npumigrate.execution.events import Download, Upload
 from npumigrate.execution.findings import RunFinding
-from npumigrate.execution.records import Outcome, Record, location
+from npumigrate.execution.records import Outcome, location
 from npumigrate.simulator.sandbox.overlay import is_inside
-from npumigrate.verify.versions import Files, Versions
+from npumigrate.verify.job_arguments import JOB_URLS, argument_value
+from npumigrate.verify.sources import names_in
+from npumigrate.verify.versions import Versions
 
-OUR_BUCKET = "obs://npumigrate-verify/"
-JOB_URLS = {"data_url": OUR_BUCKET + "data/", "train_url": OUR_BUCKET + "output/"}
-_OUR_BLOCK = re.compile(rb"npumigrate: begin OBS staging.*npumigrate: end OBS staging", re.S)
-_MAY_UPLOAD = re.compile(rb"^[^#\n]*(mox|upload|copy_parallel|_obs|obs_)", re.I | re.M)
-
-
-@dataclass(frozen=True)
-class Arguments:
-    reference: tuple[str, ...]
-    migrated: tuple[str, ...]
-    # The job's URLs, where the user gave local folders that only the migrated script knows of.
-    local_urls: tuple[str, ...]
-
-
-def job_arguments(versions: Versions, args: Sequence[str], cwd: Path, invented: Collection[str]) -> Arguments:
-    """An original never gets an argument that only its migration knows. That gets ours, of those `invented`."""
-    reference, migrated, local_urls = list(args), list(args), []
-    for name, url in JOB_URLS.items():
-        if not _added_by_migration(versions, name):
-            continue
-        reference, given = _without(reference, name), _value(args, name)
-        if given and "://" not in given:
-            local_urls.append(os.path.normpath(cwd / given))
-        is_used = _mentions(versions.migrated, rf"(?<![-\w]){name}\b")
-        written_in = _mentions(versions.migrated, rf"{name}.*(obs|s3)://\w")
-        if given is None and name in invented and is_used and not written_in:
-            migrated.append(f"--{name}={url}")
-    return Arguments(tuple(reference), tuple(migrated), tuple(local_urls))
-
-
-def _added_by_migration(versions: Versions, name: str) -> bool:
-    if versions.original is None:
-        return bool(_block_assigns(versions, name))
-    return _mentions(versions.migrated, name) and not _mentions(versions.original.files, name)
-
-
-def _block_assigns(versions: Versions, names: str) -> bool | None:
-    """None if the rewriter wrote no staging block. rules/_obs_block.py fixes these names for every release."""
-    block = _OUR_BLOCK.search(versions.migrated[versions.script])
-    return bool(re.search(rf"(?m)^\s+({names}) = ".encode(), block[0])) if block else None
-
-
-def _value(args: Sequence[str], name: str) -> str | None:
-    words = [part for arg in args for part in arg.split("=", 1)]
-    return dict(itertools.pairwise(words)).get(f"--{name}")
-
-
-def _mentions(files: Files, pattern: str) -> bool:
-    return any(re.search(pattern.encode(), content) for content in files.values())
-
-
-def _without(args: list[str], name: str) -> list[str]:
-    flag = f"--{name}"
-    values = {index + 1 for index, arg in enumerate(args) if arg == flag}
-    return [arg for index, arg in enumerate(args) if index not in values and arg.partition("=")[0] != flag]
-
-
-def downloads_to_replay(outcomes: Sequence[Outcome]) -> list[list[str]]:
-    records = [record for outcome in outcomes for record in outcome.events("download")]
-    local = [["local", r["url"], r["local"]] for outcome in outcomes for r in outcome.events("local-download")]
-    return local + [[r["function"], r["url"], r["local"]] for r in records if r["filled"] and not r["assumed"]]
+_UPLOAD_NAME = re.compile("mox|upload|copy_parallel|_obs|obs_", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Staging:
-    """What was seen to work."""
-
-    data: list[Record]
-    uploads: list[Record]
+class StagingReport:
+    # The downloads that the script then read.
+    downloads: list[Download]
+    # The uploads that held a checkpoint.
+    uploads: list[Upload]
     findings: list[RunFinding]
 
 
-def check_staging(outcomes: Sequence[Outcome], versions: Versions, args: Sequence[str], cwd: Path) -> Staging:
+def downloads_to_replay(outcomes: Sequence[Outcome]) -> list[list[str]]:
+    """Return [function, URL, local path] for each download that copied files."""
+    replay = []
+    for outcome in outcomes:
+        replay += [["local", copy["url"], copy["local"]] for copy in outcome.events(events.LOCAL_DOWNLOAD)]
+    for download in _downloads(outcomes):
+        if download["filled"] and not download["assumed"]:
+            replay.append([download["function"], download["url"], download["local"]])
+    return replay
+
+
+def check_staging(outcomes: Sequence[Outcome], versions: Versions, args: Sequence[str], cwd: Path) -> StagingReport:
     """Any rank may download, and rank 0 uploads."""
-    root = outcomes[0]
-    read = {record["target"] for outcome in outcomes for record in outcome.events("download-read")}
-    outputs = {record["url"].rstrip("/") for record in root.events("upload")} | {JOB_URLS["train_url"][:-1]}
-    downloads = [record for outcome in outcomes for record in outcome.events("download")]
-    data = [record for record in downloads if record["url"].rstrip("/") not in outputs]
-    used = [record for record in data if record["local"] in read and (record["filled"] or record["assumed"])]
-    findings = [] if used else list(_unused_downloads(data))
-    uploads = _uploads_of_last_save(root)
-    train_url = _value(args, "train_url") or ""
-    stages = bool(downloads or root.events("upload")) or "://" in train_url
-    # The platform itself uploads a local --train_url.
-    saves_there = any(train_url and is_inside(save["path"], str(cwd / train_url)) for save in root.events("save"))
-    if not (uploads or saves_there) and (stages or _mentions(versions.migrated, "import moxing")):
-        findings += filter(None, [_missing_upload(root, versions, stages)])
-    return Staging(used, uploads, findings)
+    rank_0 = outcomes[0]
+    findings = []
+    data = _data_downloads(outcomes)
+    read = {record["target"] for outcome in outcomes for record in outcome.events(events.DOWNLOAD_READ)}
+    used = [download for download in data if download["local"] in read and _has_data(download)]
+    if data and not used:
+        findings.append(_unused_download(data[0]))
+
+    uploads = _uploads_of_last_save(rank_0)
+    train_url = argument_value(args, "train_url") or ""
+    saves = rank_0.events(events.SAVE)
+    # ModelArts itself uploads what is saved in a local --train_url.
+    saves_in_train_url = train_url and any(is_inside(save["path"], str(cwd / train_url)) for save in saves)
+    if uploads or saves_in_train_url:
+        return StagingReport(used, uploads, findings)
+    if _downloads(outcomes) or rank_0.events(events.UPLOAD) or "://" in train_url:
+        findings.append(_missing_upload(rank_0, versions))
+    elif saves and any("moxing" in module.imported_packages for module in versions.migrated_modules.values()):
+        message = "The script can use moxing, but this run gave it no OBS URL, so its copies were not tested."
+        findings.append(RunFinding("upload-not-exercised", "note", message, "Pass the job's arguments after --."))
+    return StagingReport(used, uploads, findings)
 
 
-def _unused_downloads(data: list[Record]) -> Iterator[RunFinding]:
-    for record in data[:1]:
-        url, folder, where = record["url"], Path(record["local"]).name, location(record)
-        if record["after_reading"]:
-            message = f"The script reads {folder} before it downloads {url} into it, and not afterwards."
-            yield RunFinding("download-too-late", "error", message, "Download before the first read.", where)
-        elif not (record["filled"] or record["assumed"]):
-            message = f"{url} holds no files, so the script's data did not come from OBS."
-            yield RunFinding("download-empty", "error", message, "Check the URL and --obs-root.", where)
-        else:
-            message = f"The script downloads its data into {folder}, but was not seen to read anything there."
-            remedy = "If its data lies elsewhere, name that folder: --obs-data LOCAL=URL."
-            yield RunFinding("download-unused", "warning", message, remedy, where)
+def _downloads(outcomes: Sequence[Outcome]) -> list[Download]:
+    return [download for outcome in outcomes for download in outcome.events(events.DOWNLOAD)]
 
 
-def _uploads_of_last_save(outcome: Outcome) -> list[Record]:
-    saves = [index for index, record in enumerate(outcome.records) if record["event"] == "save"]
-    if not saves:
-        return []
-    # A script may also save where nothing is meant to be kept, so any one folder's last save will do.
-    last = {Path(outcome.records[index]["path"]).parent: index for index in saves}
-    return [
-        record
-        for index in last.values()
-        for record in outcome.records[index:]
-        if record["event"] == "upload" and record["filled"] and _covers(record, outcome.records[index]["path"])
-    ]
+def _data_downloads(outcomes: Sequence[Outcome]) -> list[Download]:
+    """Leave out downloads from an output URL: those fetch a checkpoint to resume from."""
+    upload_urls = [upload["url"] for upload in outcomes[0].events(events.UPLOAD)]
+    output_urls = {url.rstrip("/") for url in (*upload_urls, JOB_URLS["train_url"])}
+    return [download for download in _downloads(outcomes) if download["url"].rstrip("/") not in output_urls]
 
 
-def _covers(upload: Record, saved: str) -> bool:
+def _has_data(download: Download) -> bool:
+    return download["filled"] or download["assumed"]
+
+
+def _unused_download(download: Download) -> RunFinding:
+    url, folder, where = download["url"], Path(download["local"]).name, location(download)
+    if download["after_reading"]:
+        message = f"The script reads {folder} before it downloads {url} into it, and not afterwards."
+        return RunFinding("download-too-late", "error", message, "Download before the first read.", where)
+    if not _has_data(download):
+        message = f"{url} holds no files, so the script's data did not come from OBS."
+        return RunFinding("download-empty", "error", message, "Check the URL and --obs-root.", where)
+    message = f"The script downloads its data into {folder}, but was not seen to read anything there."
+    remedy = "If its data is in another folder, name that folder: --obs-data LOCAL=URL."
+    return RunFinding("download-unused", "warning", message, remedy, where)
+
+
+def _uploads_of_last_save(outcome: Outcome) -> list[Upload]:
+    """Return the uploads that hold the last save of some folder. A script may also save files that it does not keep."""
+    last_saves: dict[Path, tuple[int, str]] = {}
+    for position, record in enumerate(outcome.records):
+        if events.SAVE.matches(record):
+            last_saves[Path(record["path"]).parent] = position, record["path"]
+    uploads = []
+    for position, saved in last_saves.values():
+        for record in outcome.records[position:]:
+            if events.UPLOAD.matches(record) and record["filled"] and _holds(record, saved):
+                uploads.append(record)
+    return uploads
+
+
+def _holds(upload: Upload, saved: str) -> bool:
+    """A checkpoint's path is a prefix: saving "model" writes "model.index" and other files."""
     return is_inside(saved, upload["local"]) or upload["local"].startswith(saved)
 
 
-def _missing_upload(outcome: Outcome, versions: Versions, stages: bool) -> RunFinding | None:
-    saves = outcome.events("save")
-    if not stages and not saves:
-        return None
-    if not stages:
-        message = "The script can use moxing, but this run gave it no OBS URL, so its copies were not exercised."
-        return RunFinding("upload-not-exercised", "note", message, "Pass the job's arguments after --.")
-    # The rewriter stages only the data where it cannot tell the output folder, and says so.
-    data_only = _block_assigns(versions, "train_url|outputs") is False
+def _missing_upload(outcome: Outcome, versions: Versions) -> RunFinding:
+    saves = outcome.events(events.SAVE)
+    data_only = _stages_only_data(versions)
     if not saves and data_only:
         message = "The staging block uploads no output, and the run saved no checkpoint."
         remedy = "If the script writes results that a job must keep, name their folder: --obs-output LOCAL=URL."
         return RunFinding("upload-not-exercised", "note", message, remedy)
     if not saves:
-        message = "The run never reached a save, so the upload of checkpoints was not exercised."
+        message = "The run saved no checkpoint, so the upload of checkpoints was not tested."
         remedy = "Give more --steps, or arguments that make the script save sooner."
         return RunFinding("upload-not-exercised", "note", message, remedy)
-    if _may_upload_later(outcome, versions.migrated):
-        return RunFinding(
-            "upload-not-exercised",
-            "warning",
-            "The run was stopped before the script's upload. A job that crashes would lose its checkpoints too.",
-            "Upload in a finally block or an atexit handler.",
-            location(saves[-1]),
-        )
-    message = f"The checkpoint {Path(saves[-1]['path']).name} never reached OBS, and a job's disk is wiped at its end."
-    remedy = "Upload its folder after training; --obs-output LOCAL=URL writes that in."
-    if saves[-1]["temporary"]:
+    save = saves[-1]
+    if _may_upload_later(outcome, versions):
+        message = "The run was stopped before the script's upload. A job that crashes would lose its checkpoints too."
+        remedy = "Upload in a finally block or an atexit handler."
+        return RunFinding("upload-not-exercised", "warning", message, remedy, location(save))
+    message = f"The checkpoint {Path(save['path']).name} never reached OBS, and a job's disk is erased when it ends."
+    if save["temporary"]:
         remedy = "It is in a temporary folder. Give the script an output folder, such as an Estimator's model_dir."
-    return RunFinding("missing-upload", "warning" if data_only else "error", message, remedy, location(saves[-1]))
+    else:
+        remedy = "Upload its folder after training. --obs-output LOCAL=URL adds the code for that."
+    return RunFinding("missing-upload", "warning" if data_only else "error", message, remedy, location(save))
 
 
-def _may_upload_later(outcome: Outcome, files: Files) -> bool:
-    """Whether our own stop cut off code that looks like an upload."""
-    stack = [frame for stop in outcome.events("stop") if stop["exits"] for frame in stop["stack"]]
-    rests = (b"\n".join(files.get(Path(file), b"").splitlines()[line:]) for file, line in stack)
-    return any(_MAY_UPLOAD.search(rest) for rest in rests)
+def _stages_only_data(versions: Versions) -> bool:
+    """The rewriter writes such a block when it cannot find the output folder, and reports that itself."""
+    block = versions.staging_block
+    return block is not None and not block.is_edited and block.names.isdisjoint(("train_url", "outputs"))
+
+
+def _may_upload_later(outcome: Outcome, versions: Versions) -> bool:
+    """Whether the step limit ended the script above code such as `mox.file.copy(...)` or `upload_results()`."""
+    frames = [frame for stop in outcome.events(events.STOP) if stop["exits"] for frame in stop["stack"]]
+    for file, stopped_at in frames:
+        module = versions.migrated_modules.get(Path(file))
+        if module and any(line > stopped_at and _UPLOAD_NAME.search(name) for name, line in names_in(module.tree)):
+            return True
+    return False

@@ -15,7 +15,12 @@ from npumigrate.verify.jobs import OnProgress
 def progress(steps: int) -> Iterator[OnProgress]:
     out = console(stderr=True)
     if not out.is_terminal:
-        yield lambda title, done: None if done else out.print(f"Running: {title}")
+
+        def announce(title: str, done: int) -> None:
+            if done == 0:
+                out.print(f"Running: {title}")
+
+        yield announce
         return
     columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), "steps", TimeElapsedColumn())
     with Progress(*columns, console=out, transient=True, refresh_per_second=5) as bars:

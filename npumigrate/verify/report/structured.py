@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
+from dataclasses import asdict
 from typing import Any
 
+from npumigrate.execution.events import Transfer
 from npumigrate.execution.findings import RunFinding
-from npumigrate.execution.records import Location, Record, Session
+from npumigrate.execution.records import Location, RecordedSession
 from npumigrate.execution.report_parts import short_path
 from npumigrate.verify.comparison import Difference
+from npumigrate.verify.recording import Recording
 from npumigrate.verify.report.summary import limits
-from npumigrate.verify.result import Metric, Result
+from npumigrate.verify.result import Metric, VerifyResult
+
+Json = dict[str, Any]
 
 
-def as_json(result: Result) -> Any:
-    request, original, divergence = result.request, result.request.versions.original, result.divergence
+def as_json(result: VerifyResult) -> Any:
+    request, divergence = result.request, result.divergence
     runs = {"reference": result.reference, "migrated": result.migrated, "rounded": result.rounded}
-    fixes = [short_path(file) for file in result.import_fixes]
     report = {
         "verdict": result.verdict,
         "steps": len(result.migrated.steps),
@@ -25,53 +29,81 @@ def as_json(result: Result) -> Any:
         "backend": request.backend,
         "runtime": request.runtime.description,
         "ranks": request.ranks,
-        "original": original and {"kind": original.kind, "name": original.name, "import_fixes": fixes},
+        "original": _original(result),
         "agreement": result.agreement,
         "tolerance": result.tolerance,
         "first_difference": _difference(divergence.first if divergence else None),
         "first_variable": _difference(divergence.first_variable if divergence else None),
         "precision_mode": result.precision_mode,
         "metrics": [_metric(metric) for metric in result.metrics],
-        "step_seconds": {side: trace and trace.step_seconds for side, trace in runs.items() if side != "rounded"},
-        "losses": {
-            side: trace and {loss.label: list(loss.curve.values()) for loss in trace.losses}
-            for side, trace in runs.items()
+        "step_seconds": {
+            "reference": result.reference.step_seconds if result.reference else None,
+            "migrated": result.migrated.step_seconds,
         },
+        "losses": {side: _losses(recording) for side, recording in runs.items()},
         "sessions": [_session(session) for session in result.migrated.outcome.sessions],
-        "downloads": [
-            {**_transfer(record), "assumed": record["assumed"]}
-            for record in (result.staging.data if result.staging else ())
-        ],
-        "uploads": [_transfer(record) for record in (result.staging.uploads if result.staging else ())],
+        "downloads": [{**_transfer(record), "assumed": record["assumed"]} for record in result.staging.downloads],
+        "uploads": [_transfer(record) for record in result.staging.uploads],
         "limits": list(limits(result)),
     }
     return _without_nan(report)
 
 
-def _place(where: Location | None) -> Record:
-    return {"file": where and short_path(where.file), "line": where and where.line}
+def _original(result: VerifyResult) -> Json | None:
+    original = result.request.versions.original
+    if original is None:
+        return None
+    import_fixes = [short_path(file) for file in result.import_fixes]
+    return {"kind": original.kind, "name": original.name, "import_fixes": import_fixes}
 
 
-def _finding(finding: RunFinding) -> Record:
-    texts = {name: getattr(finding, name) for name in ("rule", "severity", "message", "remedy", "output")}
-    return {**texts, **_place(finding.where)}
+def _losses(recording: Recording | None) -> Json | None:
+    if recording is None:
+        return None
+    return {loss.label: list(loss.curve.values()) for loss in recording.losses}
 
 
-def _difference(difference: Difference | None) -> Record | None:
+def _place(where: Location | None) -> Json:
+    if where is None:
+        return {"file": None, "line": None}
+    return {"file": short_path(where.file), "line": where.line}
+
+
+def _finding(finding: RunFinding) -> Json:
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "message": finding.message,
+        "remedy": finding.remedy,
+        "output": finding.output,
+        **_place(finding.where),
+    }
+
+
+def _difference(difference: Difference | None) -> Json | None:
     return {"step": difference.step, "name": difference.name} if difference else None
 
 
-def _metric(metric: Metric) -> Record:
-    losses = {"accuracy_loss": metric.migrated, "rounded_accuracy_loss": metric.rounded}
-    return {**vars(metric), **{key: metric.loss_of(value) for key, value in losses.items()}}
+def _metric(metric: Metric) -> Json:
+    return {
+        **asdict(metric),
+        "accuracy_loss": metric.accuracy_loss(metric.migrated),
+        "rounded_accuracy_loss": metric.accuracy_loss(metric.rounded),
+    }
 
 
-def _session(session: Session) -> Record:
-    names = ("ran", "optimizers", "remapping", "memory_optimization", "options")
-    return {**_place(session.where), **{name: getattr(session, name) for name in names}}
+def _session(session: RecordedSession) -> Json:
+    return {
+        **_place(session.where),
+        "ran": session.ran,
+        "optimizers": session.optimizers,
+        "remapping": session.remapping,
+        "memory_optimization": session.memory_optimization,
+        "options": session.options,
+    }
 
 
-def _transfer(record: Record) -> Record:
+def _transfer(record: Transfer) -> Json:
     return {"url": record["url"], "local": short_path(record["local"])}
 
 

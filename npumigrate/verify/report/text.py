@@ -10,16 +10,18 @@ from rich.text import Text
 
 from npumigrate.execution.report_parts import print_finding, print_hanging, short_path
 from npumigrate.terminal import console, printable
-from npumigrate.verify.report.plot import Curve, plot
-from npumigrate.verify.report.summary import checks_that_held, conclusion, limits, set_up
-from npumigrate.verify.result import Result
-from npumigrate.verify.trace import Series, Trace
+from npumigrate.verify.recording import Curve, Recording, Series
+from npumigrate.verify.report.plot import plot
+from npumigrate.verify.report.summary import conclusion, limits, passed_checks, set_up
+from npumigrate.verify.result import VerifyResult
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
-_MOST_METRICS, _MOST_PLOTS = 12, 2
+# The JSON report has all of them.
+_METRICS_SHOWN = 12
+_LOSSES_PLOTTED = 2
 
 
-def print_result(result: Result) -> None:
+def print_result(result: VerifyResult) -> None:
     out = console()
     program = result.request.program
     out.print(Text(printable(f"verify {program.module or short_path(program.script)}"), "bold"))
@@ -28,11 +30,12 @@ def print_result(result: Result) -> None:
     if result.migrated.steps:
         out.print()
         _print_table(out, _metrics_table(result))
-        for loss in result.migrated.losses[:_MOST_PLOTS]:
+        for loss in result.migrated.losses[:_LOSSES_PLOTTED]:
             _print_plot(out, result, loss)
-    for index, line in enumerate(checks_that_held(result)):
-        if not index:
-            out.print()
+    passed = list(passed_checks(result))
+    if passed:
+        out.print()
+    for line in passed:
         print_hanging(out, Text("ok " if out.options.ascii_only else "✓ ", "green"), line)
     for finding in result.findings:
         out.print()
@@ -51,7 +54,7 @@ def _print_table(out: Console, table: Table) -> None:
         out.print(line, soft_wrap=True)
 
 
-def _metrics_table(result: Result) -> Table:
+def _metrics_table(result: VerifyResult) -> Table:
     runs = result.runs
     compared = "reference" in runs
     table = Table(box=None, pad_edge=False, header_style="bold", padding=(0, 1))
@@ -60,41 +63,57 @@ def _metrics_table(result: Result) -> Table:
         table.add_column(title.capitalize() if title.isalpha() else title, justify="right", no_wrap=True)
         if compared and title != "reference":
             table.add_column("Accuracy\nloss", justify="right", no_wrap=True)
-    for metric in result.metrics[:_MOST_METRICS]:
+    metrics = result.metrics
+    for metric in metrics[:_METRICS_SHOWN]:
         values = {"reference": metric.reference, "migrated": metric.migrated}
         cells = []
         for title in runs:
             value = values.get(title, metric.rounded)
             cells.append(_number(value, ".5g"))
             if compared and title != "reference":
-                cells.append(_number(metric.loss_of(value), "+.2g"))
+                cells.append(_number(metric.accuracy_loss(value), "+.2g"))
         when = "" if metric.step == result.last_compared_step else f", step {metric.step}"
         table.add_row(Text(printable(metric.name + when)), *cells)
+    if len(metrics) > _METRICS_SHOWN:
+        table.add_row(f"{len(metrics) - _METRICS_SHOWN} more in --format json")
     table.add_row("mean step time", *_times(runs))
     return table
 
 
-def _times(runs: dict[str, Trace]) -> Iterator[str]:
-    for title, trace in runs.items():
+def _times(runs: dict[str, Recording]) -> Iterator[str]:
+    for title, recording in runs.items():
         # Emulating fp16 takes time that says nothing about the script.
-        seconds = trace.step_seconds if title in ("reference", "migrated") else None
-        yield "-" if seconds is None else f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.2f} s"
+        seconds = recording.step_seconds if title in ("reference", "migrated") else None
+        yield _duration(seconds)
         if "reference" in runs and title != "reference":
             yield ""
 
 
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    # From here on, three digits of milliseconds would print as 1e+03.
+    if seconds >= 0.9995:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1000:.3g} ms"
+
+
 def _number(value: float | None, layout: str) -> str:
-    return "-" if value is None else format(value, layout) if value else "0"
+    if value is None:
+        return "-"
+    return format(value, layout) if value else "0"
 
 
-def _print_plot(out: Console, result: Result, loss: Series) -> None:
+def _print_plot(out: Console, result: VerifyResult, loss: Series) -> None:
     curves: dict[str, Curve] = {}
-    for title, trace in result.runs.items():
-        series = result.counterpart(loss, trace)
-        if series and title == "migrated" and series.curve == curves.get("reference"):
-            curves = {"reference = migrated": series.curve}
-        elif series:
-            curves[title] = series.curve
+    for title, recording in result.runs.items():
+        curve = result.curves_in(recording).get(loss)
+        if curve is None:
+            continue
+        if title == "migrated" and curve == curves.get("reference"):
+            curves = {"reference = migrated": curve}
+        else:
+            curves[title] = curve
     if lines := plot(printable(loss.label), curves, out.width, out.options.ascii_only):
         out.print()
         out.print(Text("\n").join(lines), no_wrap=True, overflow="crop")

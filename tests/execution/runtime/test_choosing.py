@@ -25,6 +25,7 @@ def test_arm_cannot_have_tensorflow_1(on_arm):
         get_runtime(RuntimeRequest(kind="tf1"))
 
 
+@pytest.mark.tensorflow
 def test_a_users_python_is_used_as_it_is(cache, users_python):
     for name in (users_python, users_python.parents[1]):
         runtime = get_runtime(RuntimeRequest(python=str(name)))
@@ -32,6 +33,7 @@ def test_a_users_python_is_used_as_it_is(cache, users_python):
     assert not cache.exists()
 
 
+@pytest.mark.tensorflow
 def test_a_users_python_must_be_of_the_kind_asked_for(users_python):
     with pytest.raises(NpumigrateError, match=r"has TensorFlow 1\.15\.5, but --runtime asks for tf2"):
         get_runtime(RuntimeRequest(python=str(users_python), kind="tf2"))
@@ -58,6 +60,8 @@ def test_a_python_that_will_not_do_is_named_with_the_cause(python, cause):
         ("tensorflow-gpu==1.14", "the runtime has TensorFlow"),
         ("--upgrade", "neither a package"),
         ("", "neither a package"),
+        ("scipy=1.5", "neither a package"),
+        ("npu.bridge[all] ; python_version > '3'", "not Huawei's"),
     ],
 )
 def test_some_packages_are_refused_before_anything_is_installed(cache, package, cause):
@@ -66,6 +70,7 @@ def test_some_packages_are_refused_before_anything_is_installed(cache, package, 
     assert not cache.exists()
 
 
+@pytest.mark.tensorflow
 def test_our_runtime_keeps_the_projects_import_path_but_no_other_pythons_packages(monkeypatch, runtime):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(["/project/src", "/other/lib/site-packages"]))
     monkeypatch.setenv("PYTHONHOME", "/other")

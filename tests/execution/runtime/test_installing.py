@@ -1,3 +1,5 @@
+import contextlib
+import os
 import subprocess
 import sys
 import tarfile
@@ -5,10 +7,14 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import psutil
 import pytest
 
 from npumigrate.errors import NpumigrateError
-from npumigrate.execution.runtime import RuntimeRequest, base, get_runtime
+from npumigrate.execution.runtime import RuntimeRequest, base, get_runtime, steps
+from npumigrate.execution.runtime.steps import StepError
+
+pytestmark = pytest.mark.tensorflow
 
 FIXTURES = Path(__file__).parents[3] / "fixtures" / "runtime"
 
@@ -120,6 +126,37 @@ def test_the_channel_is_asked_through_the_proxy(monkeypatch, cache, refusing_ser
     assert seen
     assert all(path.startswith(f"http://{closed_address}/forge/") for path in seen)
     assert [path.suffix for path in cache.iterdir()] in ([], [".lock"])
+
+
+@pytest.mark.usefixtures("python_must_be_downloaded")
+@pytest.mark.parametrize(("version", "advice"), [("0.30.0", "Set SSL_CERT_FILE"), ("0.2.1", "Python 3.10 or 3.11")])
+def test_advice_on_an_untrusted_channel_suits_the_installed_rattler(monkeypatch, cache, version, advice):
+    def refuse(title, command, environment):
+        raise StepError(title, "invalid peer certificate: UnknownIssuer")
+
+    monkeypatch.setattr(base, "run_step", refuse)
+    monkeypatch.setattr("importlib.metadata.version", lambda name: version)
+    with pytest.raises(NpumigrateError) as caught:
+        get_runtime(RuntimeRequest(kind="tf2"))
+    assert advice in " ".join(str(caught.value).split())
+
+
+def test_an_interrupted_step_ends_the_installers_children(monkeypatch):
+    children = []
+
+    def interrupt(text):
+        if text.isdigit():
+            children.append(psutil.Process(int(text)))
+            raise KeyboardInterrupt
+        return text
+
+    monkeypatch.setattr(steps, "printable", interrupt)
+    installer = "import subprocess as s; child = s.Popen(['sleep', '600']); print(child.pid, flush=True); child.wait()"
+    with pytest.raises(KeyboardInterrupt):
+        steps.run_step("Installing", [sys.executable, "-c", installer], os.environ)
+    (child,) = children
+    with contextlib.suppress(psutil.NoSuchProcess):
+        assert child.status() == psutil.STATUS_ZOMBIE
 
 
 def test_a_cache_that_cannot_be_made_is_named(cache, users_python):

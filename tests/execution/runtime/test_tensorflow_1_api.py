@@ -9,6 +9,8 @@ import pytest
 
 import npumigrate
 
+pytestmark = pytest.mark.tensorflow
+
 FIXTURES = Path(__file__).parents[3] / "fixtures"
 EXPECTED = {
     "imports": {},

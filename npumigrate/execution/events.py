@@ -1,0 +1,303 @@
+"""The records that the simulator writes while a script runs, with one type for each event.
+
+They are read from JSON, so a pair is a list. The simulator cannot import these types, because it runs on Python 3.7.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Generic, TypedDict, TypeGuard, TypeVar
+
+# A line of the user's code: [file, line].
+Frame = list[Any]
+# The value of a variable: [checksum, mean magnitude].
+VariableState = list[float]
+
+
+class Record(TypedDict):
+    event: str
+    pid: int
+
+
+class Located(TypedDict):
+    # None if no line of the user's code is responsible.
+    where: Frame | None
+
+
+RecordType = TypeVar("RecordType", bound=Record)
+
+
+class Event(str, Generic[RecordType]):
+    """The name of an event, together with the type of its records. Pass one to `Outcome.events`."""
+
+    def matches(self, record: Record) -> TypeGuard[RecordType]:
+        return record["event"] == self
+
+
+# Every run
+
+
+class OptimizerEntry(TypedDict):
+    name: str
+    # For each key of the parameter_map, the fields of a `Setting`.
+    options: dict[str, dict[str, Any]]
+
+
+class SessionOpened(Record, Located):
+    session: int
+    by_keras: bool
+    optimizers: list[OptimizerEntry]
+    remapping: str
+    memory_optimization: str
+    passes: list[str]
+    jit: str
+    soft_placement: bool
+    text: str
+
+
+class SessionFirstRun(Record):
+    session: int
+    has_bridge: bool
+
+
+class TrainingStep(Record):
+    step: int
+    session: int
+    seconds: float
+
+
+class Stop(Record):
+    """The simulator stopped the training at the step limit."""
+
+    # True if it ended the script, and False if it let the training loop finish normally.
+    exits: bool
+    stack: list[Frame]
+
+
+class UncaughtError(Record, Located):
+    type: str
+    message: str
+    missing_module: str | None
+
+
+class Hang(Record, Located):
+    reason: str
+
+
+class MoxingCopy(Record):
+    source: str
+    target: str
+    files: int
+
+
+class InexactFeature(Record):
+    """The script uses a feature that computes in another order than the original, such as loss scaling."""
+
+    feature: str
+
+
+SESSION = Event[SessionOpened]("session")
+SESSION_RAN = Event[SessionFirstRun]("session-ran")
+STEP = Event[TrainingStep]("step")
+STOP = Event[Stop]("stop")
+FINISH = Event[Record]("finish")
+ERROR = Event[UncaughtError]("error")
+HANG = Event[Hang]("hang")
+COPY = Event[MoxingCopy]("copy")
+INEXACT = Event[InexactFeature]("inexact")
+DYNAMIC_LOSS_SCALE = Event[Record]("dynamic-loss-scale")
+
+
+# The probe "tracing"
+
+
+class InputTensor(Located):
+    name: str
+    shape: list[int]
+    digest: int
+    # False for a batch from tf.data or a queue.
+    fed: bool
+
+
+class FetchedValue(TypedDict):
+    name: str
+    label: str
+    loss: bool
+    # None unless the value is a loss or one floating-point number.
+    number: float | None
+    digest: int
+    races: bool
+
+
+class SessionRun(Record):
+    step: int
+    training: bool
+    graph: int
+    seconds: float
+    inputs: list[InputTensor]
+    values: list[FetchedValue]
+
+
+class Weights(Record):
+    # Step 0 is before the first update.
+    step: int
+    weights: dict[str, VariableState]
+    # The variables that no optimizer trains, such as moving averages.
+    state: dict[str, VariableState]
+
+
+class Graph(Record, Located):
+    """The first run of one set of fetches and feeds. A device compiles a graph for each set."""
+
+    graph: int
+    step: int
+    training: bool
+    fetches: list[str]
+    # A checksum of the names of the ops that update weights.
+    updates: int
+    collective: bool
+
+
+RUN = Event[SessionRun]("run")
+WEIGHTS = Event[Weights]("weights")
+GRAPH = Event[Graph]("graph")
+
+
+# The probe "constructs"
+
+
+class Construct(Record, Located):
+    """An op that an NPU cannot run, or runs slowly."""
+
+    kind: str
+    op: str
+    type: str
+
+
+CONSTRUCT = Event[Construct]("construct")
+
+
+# The probe "rounding"
+
+
+class RoundedTensor(Located):
+    tensor: str
+    gradient: bool
+    # The weight that this gradient is for, if any.
+    trains: str | None
+    ran: bool
+    step: int
+    largest: float
+    # Sums of magnitudes: of all values, and of the values that were rounded to zero.
+    total: float
+    lost: float
+
+
+class Overflow(Record, RoundedTensor):
+    pass
+
+
+class RoundingTotals(Record):
+    sites: list[RoundedTensor]
+
+
+OVERFLOW = Event[Overflow]("overflow")
+ROUNDING = Event[RoundingTotals]("rounding")
+SKIPPED_STEP = Event[Record]("skipped-step")
+
+
+# The probe "transfers"
+
+
+class Transfer(Record):
+    url: str
+    local: str
+
+
+class Upload(Transfer):
+    # Whether the local folder had files in it.
+    filled: bool
+
+
+class Download(Transfer, Located):
+    # The moxing function that was called.
+    function: str
+    # Whether the local folder had files in it afterwards.
+    filled: bool
+    # True if nothing was copied, and the user's local data was used instead.
+    assumed: bool
+    # True if the script had already read from the local folder.
+    after_reading: bool
+
+
+class DownloadRead(Record):
+    target: str
+
+
+class Save(Record, Located):
+    path: str
+    temporary: bool
+
+
+UPLOAD = Event[Upload]("upload")
+DOWNLOAD = Event[Download]("download")
+LOCAL_DOWNLOAD = Event[Transfer]("local-download")
+DOWNLOAD_READ = Event[DownloadRead]("download-read")
+SAVE = Event[Save]("save")
+
+
+# The probe "host_profile"
+
+
+class HasStack(TypedDict):
+    # The user's lines, outermost first.
+    stack: list[Frame]
+
+
+class StackSample(HasStack):
+    kind: str
+    seconds: float
+
+
+class FileReads(HasStack):
+    reader: str
+    background: bool
+    count: int
+    # How many of these files an earlier step also read.
+    again: int
+    example: str
+
+
+class HostStep(Record, HasStack):
+    warmup: bool
+    # Whether cProfile was on during this step.
+    profiled: bool
+    # By part: "training", "preparation", "other" and "python". A part that took no time is absent.
+    seconds: dict[str, float]
+    elapsed: float
+    graph: int
+    fed: bool
+    no_prefetch: list[Frame | None]
+    samples: list[StackSample]
+    input: float
+    reads: list[FileReads]
+    shapes: dict[str, list[int]]
+    batch: int | None
+    # The share of the samples that an earlier step also had.
+    repeated: float
+
+
+class FunctionTime(TypedDict):
+    where: Frame
+    name: str
+    calls: int
+    seconds: float
+
+
+class HostFunctions(Record):
+    # The file with cProfile's statistics.
+    file: str
+    functions: list[FunctionTime]
+
+
+HOST_STEP = Event[HostStep]("host-step")
+HOST_FUNCTIONS = Event[HostFunctions]("host-functions")
