@@ -185,7 +185,7 @@ class EventSequence:
         if is_isolated(self._module, event, self._within):
             self.use = before._replace(prepares=before.prepares or found.prepares)
             return
-        needs = found.needs and not before.sets and not self._is_set_before(event.node)
+        needs = found.needs and not self.is_set_before(event.node)
         sets = False
         if found.sets:
             sets = not is_conditional_within(self._module, self._add_setter(event), self._within)
@@ -206,7 +206,10 @@ class EventSequence:
             self._sides_that_set.add(side)
         return setter
 
-    def _is_set_before(self, node: ast.AST) -> bool:
+    def is_set_before(self, node: ast.AST) -> bool:
+        """Returns whether the events so far are sure to have set a session when a later node runs."""
+        if self.use.sets:
+            return True
         # A setter in a block that has ended is of no use to later events either.
         while self._setters and not always_precedes(self._module, self._setters[-1], node):
             self._setters.pop()

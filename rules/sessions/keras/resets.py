@@ -9,13 +9,14 @@ from npumigrate.frameworks.keras.calls import Effect
 from npumigrate.frameworks.keras.context import is_isolated, outermost_loop, setting_node
 from npumigrate.frameworks.keras.events import Event, all_events, events_after, events_inside, uses_by_function
 from npumigrate.frameworks.keras.flow import EventSequence, Flow
+from npumigrate.rule_api import Module
 from npumigrate.semantics.bindings import in_other_branch
 from npumigrate.semantics.call_graph import scope_of
 from npumigrate.semantics.entry import is_main_guard
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.program import Answer
 from npumigrate.semantics.reachability import Reachability
-from npumigrate.semantics.scopes import FUNCTIONS, Function, end_of
+from npumigrate.semantics.scopes import FUNCTIONS, Function, end_of, start_of
 
 # A node of the file, and whether it resets with `clear_session`, which only a program that uses Keras would call.
 _Reset = tuple[ast.AST, bool]
@@ -45,27 +46,48 @@ def _resets(flow: Flow) -> Iterator[Event]:
 
 
 def _need_after(flow: Flow, node: ast.AST, is_clear: bool) -> tuple[list[bool], list[_Reset]]:
-    """Returns whether the session is needed after a node, and the calls of its function where the search goes on."""
+    """Returns whether the session is seen to be needed after a node, and the nodes after which the search goes on."""
     module = flow.module
     scope = scope_of(module, node)
     sequence = EventSequence(flow, module, scope)
-    setter = None
+    setter: ast.AST | None = None
+    passed: ast.stmt | None = None
+    statement: ast.stmt | None = None
     for event in events_after(module, node):
         if in_other_branch(module, node, event.node):
             continue
+        if statement and end_of(event.node) > end_of(statement) and not sequence.is_set_before(event.node):
+            # Going on from the end of a statement lets all the resets above it share the rest of the search.
+            passed = statement
+            break
+        statement = _outermost_statement(module, event.node, after=node)
         sequence.add(event)
         if sequence.use.needs:
             return [True], []
         if _surely_sets(flow, event, after=node):
             setter = event.node
             break
-    loop = outermost_loop(module, node)
-    is_set_in_loop = loop and setter and end_of(setter) <= end_of(loop)
-    if loop and not is_set_in_loop and flow.of_events(module, events_inside(module, loop), loop).needs:
+    if _next_round_needs(flow, node, stop=setter or passed):
         return [True], []
+    if passed:
+        return [], [(passed, is_clear)]
     if setter or not isinstance(scope, FUNCTIONS):
         return [], []
     return _need_after_return(flow, scope, is_clear)
+
+
+def _outermost_statement(module: Module, node: ast.AST, after: ast.AST) -> ast.stmt | None:
+    """Returns the outermost statement that holds a node and starts below `after`."""
+    statements = [outer for outer in module.ancestors(node) if isinstance(outer, ast.stmt)]
+    return next((statement for statement in reversed(statements) if start_of(statement) >= end_of(after)), None)
+
+
+def _next_round_needs(flow: Flow, node: ast.AST, stop: ast.AST | None) -> bool:
+    """Returns whether a loop around a node needs the session when it starts again, unless the search stopped in it."""
+    loop = outermost_loop(flow.module, node)
+    if loop is None or (stop and end_of(stop) <= end_of(loop)):
+        return False
+    return flow.of_events(flow.module, events_inside(flow.module, loop), loop).needs
 
 
 def _surely_sets(flow: Flow, event: Event, after: ast.AST) -> bool:

@@ -25,6 +25,11 @@ SHAPES = {
     "routes that split and join": (SOURCE, "def f{j}():\n    return f{i}() if a else f{i}()\n", "model.train(f{j})\n"),
     "callbacks in a pipeline": ("", "def f{i}(x):\n    return tf.py_func(g, [f{j}(x)], t)\n", "data.map(f0)\n"),
     "Keras resets": ("", "if a:\n    tf.keras.backend.clear_session()\n    tf.keras.Sequential().fit(x)\n", ""),
+    "Keras resets before one use": (
+        "",
+        "if a:\n    tf.keras.backend.clear_session()\n",
+        "tf.keras.Sequential().fit(x)\n",
+    ),
     "methods of one name": (
         "tf.keras.Sequential()\n",
         "class C{i}:\n    def build(self):\n        self.inner.build()\n",
