@@ -10,7 +10,7 @@ import click
 
 from npumigrate.cli.configured import ConfiguredCommand
 from npumigrate.cli.parameters import is_on_command_line
-from npumigrate.cli.run_options import launch_from, program_from, run_options
+from npumigrate.cli.run_options import invocation_from, launch_from, run_options
 from npumigrate.cli.runtime_options import runtime_options, runtime_request
 from npumigrate.errors import NpumigrateError
 from npumigrate.execution.report import print_start
@@ -93,11 +93,11 @@ def _profile_script(params: dict[str, Any]) -> int:
         raise click.UsageError(f"--steps must be more than the warm-up, which is {warmup}.")
     if save:
         _check_save(save)
-    program = program_from(params)
+    invocation = invocation_from(params)
     runtime = get_runtime(runtime_request(params))
-    print_start(program, runtime)
+    print_start(invocation, runtime)
     with step_progress(steps) as on_record:
-        result = profile_script(runtime, launch_from(program, params), warmup, save, on_record)
+        result = profile_script(runtime, launch_from(invocation, params), warmup, save, on_record)
     if params["output_format"] == "json":
         click.echo(script_json(result, params["top"]))
     else:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from npumigrate.cli.configured import ConfiguredCommand
-from npumigrate.cli.run_options import launch_from, program_from, run_options
+from npumigrate.cli.run_options import invocation_from, launch_from, run_options
 from npumigrate.cli.runtime_options import runtime_options, runtime_request
 from npumigrate.execution.launch import launch
 from npumigrate.execution.report import print_run_summary, print_start
@@ -24,10 +24,10 @@ def command(**params: Any) -> int:
     It gets npumigrate's stand-ins for npu_bridge, hccl and moxing. The script reads and writes your
     files as it would under python, and its exit status is this command's.
     """
-    program = program_from(params)
+    invocation = invocation_from(params)
     runtime = get_runtime(runtime_request(params))
-    print_start(program, runtime)
-    outcome = launch(runtime, replace(launch_from(program, params), echo=True))
+    print_start(invocation, runtime)
+    outcome = launch(runtime, replace(launch_from(invocation, params), echo=True))
     print_run_summary(outcome, params["timeout"])
     if outcome.timed_out:
         return 2

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from npumigrate.cli.parameters import Decorator, parameter_group
+from npumigrate.execution.invocation import Invocation, find_invocation
 from npumigrate.execution.launch import Launch
-from npumigrate.execution.program import Program, find_program
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -50,9 +50,9 @@ def run_options(steps: int | None = None, timeout: float | None = None) -> Decor
     )
 
 
-def program_from(params: Mapping[str, Any]) -> Program:
-    return find_program(params["words"], params["module"], params["cwd"])
+def invocation_from(params: Mapping[str, Any]) -> Invocation:
+    return find_invocation(params["words"], params["module"], params["cwd"])
 
 
-def launch_from(program: Program, params: Mapping[str, Any]) -> Launch:
-    return replace(program.launch(), steps=params["steps"], obs_root=params["obs_root"], timeout=params["timeout"])
+def launch_from(invocation: Invocation, params: Mapping[str, Any]) -> Launch:
+    return replace(invocation.launch(), steps=params["steps"], obs_root=params["obs_root"], timeout=params["timeout"])

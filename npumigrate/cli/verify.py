@@ -14,13 +14,13 @@ import click
 from npumigrate.cli.configured import ConfiguredCommand
 from npumigrate.cli.parameters import is_on_command_line
 from npumigrate.cli.rewrite_options import rewrite_options, settings_from
-from npumigrate.cli.run_options import program_from, run_options
+from npumigrate.cli.run_options import invocation_from, run_options
 from npumigrate.cli.runtime_options import runtime_options, runtime_request
 from npumigrate.errors import NpumigrateError
-from npumigrate.execution.program import Program, find_program
+from npumigrate.execution.invocation import Invocation, find_invocation
 from npumigrate.execution.runtime import get_runtime
 from npumigrate.settings import Settings
-from npumigrate.verify.jobs import Request
+from npumigrate.verify.jobs import VerifyRequest
 from npumigrate.verify.report.progress import progress
 from npumigrate.verify.report.structured import as_json
 from npumigrate.verify.report.text import print_result
@@ -68,10 +68,10 @@ def command(context: click.Context, /, **params: Any) -> int:
     """
     _refuse_misuse(params)
     settings = settings_from(params)
-    program = _program(params)
-    request = Request(
-        program,
-        find_versions(program.script, params["original"], settings, _has_switches(context)),
+    invocation = _invocation(params)
+    request = VerifyRequest(
+        invocation,
+        find_versions(invocation.script, params["original"], settings, _has_switches(context)),
         get_runtime(runtime_request(params)),
         **{name: params[name] for name in ("backend", "steps", "ranks", "tolerance", "obs_root", "timeout")},
         static_batch=settings.static_batch,
@@ -94,15 +94,15 @@ def _refuse_misuse(params: dict[str, Any]) -> None:
         raise NpumigrateError("--backend npu uses the real OBS, so it takes no --obs-root")
 
 
-def _program(params: dict[str, Any]) -> Program:
-    program = program_from(params)
-    script = Path(os.path.realpath(program.script))
-    if params["original"] and not (params["cwd"] or program.module):
+def _invocation(params: dict[str, Any]) -> Invocation:
+    invocation = invocation_from(params)
+    script = Path(os.path.realpath(invocation.script))
+    if params["original"] and not (params["cwd"] or invocation.module):
         # A folder made by --output may hold no data, so the original script decides which folder to run in.
-        original = find_program([str(params["original"]), *program.args], None, None)
+        original = find_invocation([str(params["original"]), *invocation.args], None, None)
         if original.cwd == original.script.parent != Path.cwd():
-            program = replace(program, cwd=script.parent)
-    return replace(program, script=script)
+            invocation = replace(invocation, cwd=script.parent)
+    return replace(invocation, script=script)
 
 
 def _has_switches(context: click.Context) -> bool:

@@ -66,3 +66,11 @@ def test_a_pipe_with_no_reader_gives_no_message(shell, arguments):
 def test_stdin_that_cannot_be_read_is_not_an_empty_script(shell, redirection):
     done = shell(f"- {redirection}")
     assert (done.returncode, "stdin cannot be read" in done.stderr) == (2, True)
+
+
+@pytest.mark.tensorflow
+def test_a_script_runs_with_every_stream_closed(shell, tmp_path, runtime):
+    script = "import os\nwith open('out', 'w') as f:\n    os.write(2, b'log')\n    f.write('data')\n"
+    (tmp_path / "s.py").write_text(script)
+    assert shell(f"run s.py --runtime {runtime.kind} <&- >&- 2>&-").returncode == 0
+    assert (tmp_path / "out").read_text() == "data"

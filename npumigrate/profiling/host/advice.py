@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from statistics import fmean, median
 
-from npumigrate.execution.records import Location, Record
+from npumigrate.execution.events import FileReads
+from npumigrate.execution.records import Location
 from npumigrate.profiling.advice import Advice, duration
 from npumigrate.profiling.host import costs
 from npumigrate.profiling.host.costs import Cost
@@ -34,7 +35,7 @@ def advise(profile: HostProfile) -> list[Advice]:
 
 
 def _reads(steps: list[TimedStep]) -> Iterator[Advice]:
-    sites: dict[tuple[Location, str], list[Record]] = defaultdict(list)
+    sites: dict[tuple[Location, str], list[FileReads]] = defaultdict(list)
     for step in steps:
         for read in step.record["reads"]:
             sites[stack_of(read)[-1], read["reader"]].append(read)

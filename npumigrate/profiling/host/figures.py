@@ -9,7 +9,8 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import NamedTuple
 
-from npumigrate.execution.records import Location, Outcome, Record
+from npumigrate.execution.events import HOST_FUNCTIONS, HOST_STEP, HasStack, HostFunctions, HostStep
+from npumigrate.execution.records import Location, Outcome
 from npumigrate.profiling.host.sources import statement_at
 
 Stack = tuple[Location, ...]
@@ -41,7 +42,7 @@ class TimedStep:
     # Where the training run was called from.
     stack: Stack
     samples: list[Sample]
-    record: Record
+    record: HostStep
 
     @property
     def seconds(self) -> float:
@@ -112,20 +113,20 @@ class HostProfile:
         return sorted((LineCost(*key, time) for key, time in seconds.items()), key=lambda line: -line.seconds)
 
 
-def stack_of(record: Record) -> Stack:
+def stack_of(record: HasStack) -> Stack:
     return tuple(statement_at(*frame) for frame in record["stack"])
 
 
 def host_profile(outcome: Outcome) -> HostProfile | None:
     """The profile of the process that trained longest. None if no step came after the warm-up."""
-    pids = Counter(record["pid"] for record in outcome.events("host-step") if not record["warmup"])
+    pids = Counter(record["pid"] for record in outcome.events(HOST_STEP) if not record["warmup"])
     if not pids:
         return None
     pid = pids.most_common(1)[0][0]
-    records = [record for record in outcome.events("host-step") if record["pid"] == pid]
+    records = [record for record in outcome.events(HOST_STEP) if record["pid"] == pid]
     measured = [record for record in records if not record["warmup"]]
     overhead = _profiler_overhead(measured)
-    ending = next((record for record in outcome.events("host-functions") if record["pid"] == pid), None)
+    ending = next((record for record in outcome.events(HOST_FUNCTIONS) if record["pid"] == pid), None)
     return HostProfile(
         warmup=[_step(record, {}) for record in records if record["warmup"]],
         steps=[_step(record, overhead if record["profiled"] else {}) for record in measured],
@@ -134,23 +135,23 @@ def host_profile(outcome: Outcome) -> HostProfile | None:
     )
 
 
-def _profiler_overhead(records: list[Record]) -> dict[str, float]:
+def _profiler_overhead(records: list[HostStep]) -> dict[str, float]:
     """The seconds that cProfile adds to each part of a usual step. It is off during the training run."""
     watched = [record for record in records if record["profiled"]]
     plain = [record for record in records if not record["profiled"]]
     if not watched:
         return {}
 
-    def usual(half: list[Record], part: str) -> float:
+    def usual(half: list[HostStep], part: str) -> float:
         return float(median(record["seconds"].get(part, 0.0) for record in half))
 
     parts = ("preparation", "other", "python")
     return {part: max(0.0, usual(watched, part) - usual(plain, part)) for part in parts}
 
 
-def _step(record: Record, overhead: dict[str, float]) -> TimedStep:
+def _step(record: HostStep, overhead: dict[str, float]) -> TimedStep:
     def seconds(part: str) -> float:
-        measured: float = record["seconds"].get(part, 0.0)
+        measured = record["seconds"].get(part, 0.0)
         return measured - min(overhead.get(part, 0.0), measured * _LARGEST_OVERHEAD_SHARE)
 
     host = seconds("python")
@@ -171,7 +172,7 @@ def _scaled(samples: list[Sample], factor: float) -> list[Sample]:
     return [sample._replace(seconds=sample.seconds * factor) for sample in samples]
 
 
-def _functions(record: Record, steps: int) -> list[FunctionCost]:
+def _functions(record: HostFunctions, steps: int) -> list[FunctionCost]:
     functions = (
         FunctionCost(Location(*item["where"]), item["name"], item["calls"] / steps, item["seconds"] / steps)
         for item in record["functions"]

@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from npumigrate.execution.records import Location, Record
+from npumigrate.execution.events import STEP, Record
+from npumigrate.execution.records import Location
 from npumigrate.execution.report_parts import indented, place
 from npumigrate.profiling.advice import duration
 from npumigrate.profiling.host.advice import advise
@@ -39,7 +40,7 @@ def step_progress(steps: int) -> Iterator[Callable[[Record], None]]:
         task = progress.add_task("", total=steps)
 
         def on_record(record: Record) -> None:
-            if record["event"] == "step":
+            if STEP.matches(record):
                 progress.advance(task)
 
         yield on_record

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.execution.endings import describe_status, missing_package_remedy
+from npumigrate.execution.events import Record
 from npumigrate.execution.launch import Launch, launch, scratch_folder
-from npumigrate.execution.records import Outcome, Record
+from npumigrate.execution.records import Outcome
 from npumigrate.execution.runtime import Runtime
 from npumigrate.profiling.host.figures import HostProfile, host_profile
 from npumigrate.terminal import plural
