@@ -1,19 +1,26 @@
-"""Which bindings of a name can be the one that a use of it sees."""
+"""Which bindings of a name a use of it can see."""
 
 from __future__ import annotations
 
 import ast
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from npumigrate.semantics.caching import per_module
 from npumigrate.semantics.scopes import FUNCTIONS, Binding, Scope, end_of, start_of
+from npumigrate.semantics.signatures import dotted
+from npumigrate.semantics.star_imports import star_names
 
 if TYPE_CHECKING:
     from npumigrate.semantics.module import Module
 
-# Bounds the work on a name that is bound over and over; the nearest bindings tell what it is.
-_MOST_BINDINGS = 24
+# A use that may see more bindings than this is taken to see all of them. That loses none, and lets all such uses
+# share one answer, so time grows in step with the file.
+MANY = 32
+
 _END = (2**31, 0)
+_position = attrgetter("position")
 
 
 def reaching(module: Module, name: str, use: ast.AST) -> list[Binding]:
@@ -23,14 +30,15 @@ def reaching(module: Module, name: str, use: ast.AST) -> list[Binding]:
     innermost = scope
     runs_later = False  # the use is in a function, which may be called after anything in the outer scope
     while scope is not None:
-        is_class = isinstance(scope.node, ast.ClassDef)
         if name in scope.redirected and scope.parent:
             runs_later = True
             scope = index.top if scope.redirected[name] else scope.parent
             continue
+        is_class = type(scope.node) is ast.ClassDef
         bindings = top_level(module, name) if scope is index.top else scope.bindings.get(name)
         if bindings and (scope is innermost or not is_class):
             found = bindings if len(bindings) == 1 else _in_force(module, scope, bindings, use, runs_later)
+            # A class body reads the outer name until it has bound its own.
             if not is_class or any(binding.position <= start_of(use) for binding in found):
                 return found
         runs_later = runs_later or isinstance(scope.node, (*FUNCTIONS, ast.Lambda))
@@ -41,84 +49,117 @@ def reaching(module: Module, name: str, use: ast.AST) -> list[Binding]:
 def at_end(module: Module, scope: Scope, name: str) -> list[Binding]:
     """The bindings that may hold once a module or class body has run."""
     bindings = top_level(module, name) if scope is module.index.top else scope.bindings.get(name, [])
+    if len(bindings) <= 1:
+        return bindings
     return _latest(module, scope, bindings, _END, scope.node)
 
 
 def top_level(module: Module, name: str) -> list[Binding]:
     """Every module-level binding of a name, those of star imports included."""
-    own = module.index.top.bindings.get(name, [])
+    if module.index.star_imports:
+        return _with_starred(module, name)
+    return module.index.top.bindings.get(name, [])
+
+
+@per_module
+def _with_starred(module: Module, name: str) -> list[Binding]:
     starred = [
         Binding(name, star, end_of(module.parent(star)))
         for star in module.index.star_imports
-        if name in module.names_from_star(star)
+        if name in star_names(module, star)
     ]
-    return sorted([*own, *starred], key=lambda binding: binding.position) if starred else own
-
-
-def star_names(module: Module, star: ast.alias) -> frozenset[str]:
-    """The names that a star import is known to bind."""
-    names: set[str] = set()
-    pending, seen = [(module, star)], {module.path}
-    while pending:
-        importer, alias = pending.pop()
-        names.update(module.project.libraries.star_names.get(importer.import_target(alias).removesuffix(".*"), ()))
-        source = importer.star_source(alias)
-        if source is None or source.path in seen:
-            continue
-        seen.add(source.path)
-        listed = _listed_in_all(source)
-        if listed is not None:
-            names.update(listed)
-        else:
-            names.update(name for name in source.index.top.bindings if not name.startswith("_"))
-            pending += [(source, inner) for inner in source.index.star_imports]
-    return frozenset(names)
-
-
-def _listed_in_all(module: Module) -> list[str] | None:
-    values = [module.assigned_value(binding.node) for binding in module.index.top.bindings.get("__all__", [])]
-    if len(values) != 1 or not isinstance(values[0], ast.List | ast.Tuple):
-        return None
-    return [str(item.value) for item in values[0].elts if isinstance(item, ast.Constant)]
+    return sorted([*module.index.top.bindings.get(name, []), *starred], key=_position)
 
 
 def _in_force(module: Module, scope: Scope, bindings: list[Binding], use: ast.AST, runs_later: bool) -> list[Binding]:
     position = start_of(use)
-    found = _latest(module, scope, bindings, position, use)
-    first_later = bisect_right(bindings, position, key=lambda binding: binding.position)
-    later = bindings[first_later : first_later + _MOST_BINDINGS]
+    earlier = _latest(module, scope, bindings, position, use)
+    if earlier is bindings:
+        return bindings
+    first_later = bisect_right(bindings, position, key=_position)
     if runs_later:
-        return found + later
+        end = len(bindings)
+    else:
+        loop = _repeating_loop(module, earlier, use)
+        end = bisect_right(bindings, end_of(loop), key=_position) if loop else first_later
+    from_inside = _bound_from_inside(module, scope, bindings[0].name)
+    if max(end - first_later, len(from_inside)) > MANY:
+        return bindings
+    found = earlier + bindings[first_later:end]
+    found += [binding for binding in from_inside if binding.position > position and binding not in found]
+    return bindings if len(found) > MANY else found
+
+
+def _repeating_loop(module: Module, earlier: list[Binding], use: ast.AST) -> ast.AST | None:
+    """The outermost loop that can bring a later binding back to a use, because it does not always rebind first."""
     loops = [node for node in module.ancestors(use) if isinstance(node, ast.For | ast.While)]
-    settled = bool(found) and always_precedes(module, found[0].node, use)
-    for binding in later:
-        comes_round = any(
-            binding.position <= end_of(loop) and not (settled and found[0].position >= start_of(loop)) for loop in loops
-        )
-        if comes_round or module.index.scope_of(binding.node) is not scope:
-            found.append(binding)
-    return found
+    if not loops:
+        return None
+    is_settled = bool(earlier) and always_precedes(module, earlier[0].node, use)
+    for loop in reversed(loops):
+        if not is_settled or earlier[0].position < start_of(loop):
+            return loop
+    return None
+
+
+@per_module
+def _bound_from_inside(module: Module, scope: Scope, name: str) -> list[Binding]:
+    """The bindings that functions make through `global` or `nonlocal`. They can run at any time."""
+    if not module.nodes(ast.Global) and not module.nodes(ast.Nonlocal):
+        return []
+    return [binding for binding in scope.bindings.get(name, []) if module.index.scope_of(binding.node) is not scope]
 
 
 def _latest(
     module: Module, scope: Scope, bindings: list[Binding], position: tuple[int, int], use: ast.AST
 ) -> list[Binding]:
     """The bindings before a position, back to the first one that is sure to have run."""
-    last = bisect_right(bindings, position, key=lambda binding: binding.position)
+    last = bisect_right(bindings, position, key=_position)
+    around_use = {use, *module.ancestors(use)}
     found = []
-    for binding in reversed(bindings[max(last - _MOST_BINDINGS, 0) : last]):
-        if not in_other_branch(module, binding.node, use):
-            found.append(binding)
-            if module.index.scope_of(binding.node) is scope and always_precedes(module, binding.node, use):
-                break
+    for number in reversed(range(last)):
+        if last - number > MANY:
+            return bindings
+        binding = bindings[number]
+        if in_other_branch(module, binding.node, use):
+            continue
+        found.append(binding)
+        if module.index.scope_of(binding.node) is scope and _always_precedes(module, binding.node, around_use):
+            break
     return found[::-1]
+
+
+def stores_reaching(module: Module, use: ast.Attribute) -> list[ast.Attribute]:
+    """The stores to `owner.name` above a use of `owner.name` in the same scope.
+
+    That is only the last one if it always runs. If there are more than `MANY`, it is every store in the scope.
+    """
+    by_owner = module.attribute_stores.get(use.attr)
+    if by_owner is None:
+        return []
+    owner = dotted(use.value)
+    stores = by_owner.get((module.index.scope_of(use).node, owner)) if owner else None
+    if not stores:
+        return []
+
+    def takes_effect(store: ast.Attribute) -> tuple[int, int]:
+        parent = module.parent(store)
+        return end_of(parent if isinstance(parent, ast.stmt) else store)
+
+    count = bisect_left(stores, start_of(use), key=takes_effect)
+    if count and always_precedes(module, stores[count - 1], use):
+        return [stores[count - 1]]
+    return stores if count > MANY else stores[:count]
 
 
 def always_precedes(module: Module, earlier: ast.AST, use: ast.AST) -> bool:
     """Whether code that stands before `use` has run whenever `use` is reached."""
+    return _always_precedes(module, earlier, {use, *module.ancestors(use)})
+
+
+def _always_precedes(module: Module, earlier: ast.AST, around_use: set[ast.AST]) -> bool:
     if isinstance(earlier, ast.arg):
         return True
-    around_use = {use, *module.ancestors(use)}
     statement = module.statement(earlier)
     if statement in around_use:
         return True
@@ -129,9 +170,14 @@ def always_precedes(module: Module, earlier: ast.AST, use: ast.AST) -> bool:
         statement, owner = owner, module.parent(owner)
     if owner not in around_use:
         return False
-    if isinstance(owner, ast.If | ast.Try | ast.For | ast.While):
-        return any(sibling in around_use for sibling in module.block_of(statement))
-    return True
+    if not isinstance(owner, ast.If | ast.Try | ast.For | ast.While):
+        return True
+    block = module.block_of(statement)
+    parents = module.index.parents
+    return any(
+        parents.get(node) is owner and isinstance(node, ast.stmt) and module.block_of(node) is block
+        for node in around_use
+    )
 
 
 def in_other_branch(module: Module, first: ast.AST, second: ast.AST) -> bool:

@@ -16,6 +16,7 @@ _NOT_WORK = (*FUNCTIONS, ast.ClassDef, ast.Import, ast.ImportFrom)
 
 
 def is_main_guard(statement: ast.AST) -> bool:
+    """Whether a statement is `if __name__ == "__main__":`."""
     if not (isinstance(statement, ast.If) and isinstance(statement.test, ast.Compare)):
         return False
     sides = (statement.test.left, *statement.test.comparators)
@@ -25,21 +26,23 @@ def is_main_guard(statement: ast.AST) -> bool:
 
 
 def ends_the_run(statement: ast.stmt) -> bool:
+    """Whether a statement is a `raise`, or a call such as `sys.exit()`."""
     call = statement.value if isinstance(statement, ast.Expr) else None
     return isinstance(statement, ast.Raise) or (isinstance(call, ast.Call) and last_name(call.func) == "exit")
 
 
 def is_imported(module: Module) -> bool:
-    """Whether other files are seen to import this one."""
-    return bool(module.path and module.path.name == "__init__.py") or bool(module.project.importers(module))
+    """Whether other files may import this one."""
+    return module.program.may_be_imported
 
 
 @per_module
 def is_entry_script(module: Module) -> bool:
-    """Whether people run this file: it has a main guard, or it does work when loaded and nothing imports it."""
+    """Whether people run this file: it has a main guard, or it does work when loaded and has no known importer."""
     if module.source.is_notebook or any(map(is_main_guard, module.tree.body)):
         return True
-    work = (
-        node for statement in module.tree.body if not isinstance(statement, _NOT_WORK) for node in ast.walk(statement)
-    )
-    return any(isinstance(node, ast.Call) for node in work) and not is_imported(module)
+    work = [statement for statement in module.tree.body if not isinstance(statement, _NOT_WORK)]
+    if not any(isinstance(node, ast.Call) for statement in work for node in ast.walk(statement)):
+        return False
+    # An importer that might exist does not count. A script would lose its staging and its Keras session for it.
+    return not module.program.is_surely_imported

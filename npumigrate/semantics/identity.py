@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # `a.b().c()` holds two calls that start at the same character. Only their last characters tell them apart.
 _KNOWN_BY_THEIR_END = (ast.Call, ast.Attribute, ast.Subscript)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def original_node(module: Module, node: ast.AST) -> ast.AST:
@@ -40,7 +41,25 @@ def original_node(module: Module, node: ast.AST) -> ast.AST:
         return same_end[0]
     if len(same_start) == 1 and not _starts_with_its_own_kind(node):
         return same_start[0]
+    if isinstance(node, _DEFINITIONS):
+        # An edit may have written the whole `def` line again.
+        namesakes = _definitions_by_name(module.original).get(_qualified_name(module, node), [])
+        if len(namesakes) == 1:
+            return namesakes[0]
     return node
+
+
+def _qualified_name(module: Module, definition: ast.AST) -> tuple[str, ...]:
+    return tuple(node.name for node in (definition, *module.ancestors(definition)) if isinstance(node, _DEFINITIONS))
+
+
+@per_module
+def _definitions_by_name(module: Module) -> dict[tuple[str, ...], list[ast.AST]]:
+    definitions: dict[tuple[str, ...], list[ast.AST]] = {}
+    for kind in _DEFINITIONS:
+        for node in module.nodes(kind):
+            definitions.setdefault(_qualified_name(module, node), []).append(node)
+    return definitions
 
 
 def _starts_with_its_own_kind(node: ast.AST) -> bool:

@@ -1,4 +1,4 @@
-"""Where a file mentions a library name, called or not, and which files run in one program with it."""
+"""Where a file mentions a name, whether it calls it or not."""
 
 from __future__ import annotations
 
@@ -6,79 +6,73 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 
+from npumigrate.semantics.bindings import MANY
 from npumigrate.semantics.entry import is_main_guard
 from npumigrate.semantics.module import Module, per_module
-from npumigrate.semantics.scopes import start_of
+from npumigrate.semantics.scopes import Binding, start_of
 
-_MOST_IMPORTERS = 64
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 
 
 def mentions(module: Module, names: Collection[str]) -> list[tuple[ast.expr, str]]:
     """The expressions that are sure to be one of these canonical names, in the order of the file."""
-    spelt = _by_last_word(module)
-    nodes = [node for word in {name.rpartition(".")[2] for name in names} for node in spelt.get(word, ())]
+    words = {name.rpartition(".")[2] for name in names}
+    nodes = [node for word in sorted(words & module.reads_by_word.keys()) for node in reads_of(module, word)]
     found = [(node, name) for node in nodes if (name := module.resolve(node)) and name in names]
     return sorted(found, key=lambda item: start_of(item[0]))
 
 
 def reads_of(module: Module, word: str) -> list[ast.expr]:
     """The names and attributes that are read under this word, or under a name that it was imported as."""
-    return _by_last_word(module).get(word, [])
+    return module.reads_by_word.get(word, [])
 
 
 def readers(module: Module, name: str, binding: ast.AST) -> list[ast.expr]:
     """The places that may read what one assignment, parameter or def gives a name."""
-    key = (readers, name)
-    if key not in module.memo:
-        found: dict[ast.AST, list[ast.expr]] = {}
-        for read in reads_of(module, name):
-            if isinstance(read, ast.Name) and read.id == name:
-                for source in module.bindings(name, read):
-                    found.setdefault(source.node, []).append(read)
-        module.memo[key] = found
-    reads: list[ast.expr] = module.memo[key].get(binding, [])
+    by_binding, of_every_binding = _readers_by_binding(module, name)
+    reads = by_binding.get(binding, [])
+    for nodes, shared_reads in of_every_binding:
+        if binding in nodes:
+            reads = sorted([*reads, *shared_reads], key=start_of)
     return reads
+
+
+@per_module
+def _readers_by_binding(
+    module: Module, name: str
+) -> tuple[dict[ast.AST, list[ast.expr]], list[tuple[set[ast.AST], list[ast.expr]]]]:
+    """The reads that may see very many bindings are listed once for all of those, which keeps this linear."""
+    by_binding: dict[ast.AST, list[ast.expr]] = {}
+    shared: dict[Binding, tuple[set[ast.AST], list[ast.expr]]] = {}
+    for read in reads_of(module, name):
+        if not isinstance(read, ast.Name) or read.id != name:
+            continue
+        found = module.bindings(name, read)
+        if len(found) <= MANY:
+            for binding in found:
+                by_binding.setdefault(binding.node, []).append(read)
+            continue
+        if found[0] not in shared:
+            shared[found[0]] = ({binding.node for binding in found}, [])
+        shared[found[0]][1].append(read)
+    return by_binding, list(shared.values())
 
 
 def imported_by_name(module: Module, name: str) -> Iterator[tuple[Module, ast.expr]]:
     """The places in the importers of a file that read this word, as an attribute or as an imported name."""
-    for other in module.project.importers(module):
+    for other in module.program.direct_importers:
         for read in reads_of(other, name):
             bindings = other.bindings(read.id, read) if isinstance(read, ast.Name) else ()
             if not bindings or any(isinstance(binding.node, ast.alias) for binding in bindings):
                 yield other, read
 
 
-@per_module
-def _by_last_word(module: Module) -> dict[str, list[ast.expr]]:
-    renamed = {alias.asname: alias.name.rpartition(".")[2] for alias in module.nodes(ast.alias) if alias.asname}
-    spelt: dict[str, list[ast.expr]] = {}
-    for attribute in module.nodes(ast.Attribute):
-        if type(attribute.ctx) is ast.Load:
-            spelt.setdefault(attribute.attr, []).append(attribute)
-    for name in module.nodes(ast.Name):
-        if type(name.ctx) is ast.Load:
-            for word in {name.id, renamed.get(name.id, name.id)}:
-                spelt.setdefault(word, []).append(name)
-    return spelt
-
-
 def all_importers(module: Module) -> Iterator[Module]:
-    """The files that import a module directly or not, nearest first."""
-    modules = [module]
-    for current in modules:
-        for importer in module.project.importers(current):
-            if len(modules) <= _MOST_IMPORTERS and all(importer.path != seen.path for seen in modules):
-                modules.append(importer)
-                yield importer
+    return iter(module.program.importers)
 
 
 def relatives(module: Module) -> Iterator[Module]:
-    """A file, then what it imports, then what imports it."""
-    yield module
-    yield from (imported for _, imported in module.project.reachable(module))
-    yield from all_importers(module)
+    return iter(module.program.related)
 
 
 def is_conditional(module: Module, node: ast.AST) -> bool:
@@ -87,5 +81,5 @@ def is_conditional(module: Module, node: ast.AST) -> bool:
 
 
 def words_in(text: str) -> set[str]:
-    """`evalData_set` has eval, data and set."""
+    """The lower-case words of a name. `evalData_set` gives eval, data and set."""
     return {word.lower() for word in _WORD.findall(text)}

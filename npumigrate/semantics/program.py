@@ -8,7 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
+from npumigrate.semantics.dynamic_imports import imports_by_name, places_imported
 from npumigrate.semantics.entry import is_entry_script
+from npumigrate.semantics.importers import Importers
 
 if TYPE_CHECKING:
     from npumigrate.semantics.module import Module
@@ -45,12 +47,22 @@ class Program:
     @cached_property
     def direct_imports(self) -> list[tuple[ast.alias, Module]]:
         """Each import of one of the user's files, with that file. A file that is imported twice is listed twice."""
-        return self._module.project.imports(self._module)
+        project = self._module.project
+        loaded = [(alias, project.load(path)) for alias, path in project.imported_paths(self._module)]
+        return [(alias, other) for alias, other in loaded if other]
 
     @cached_property
     def imported_through(self) -> list[tuple[ast.alias, Module]]:
         """The files that the module imports, directly or not, each with the module's own import that leads to it."""
-        return self._module.project.reachable(self._module)
+        found: list[tuple[ast.alias, Module]] = []
+        seen = {self._module.path}
+        pending = list(self.direct_imports)
+        for alias, other in pending:
+            if other.path not in seen:
+                seen.add(other.path)
+                found.append((alias, other))
+                pending += [(alias, inner) for _, inner in other.program.direct_imports]
+        return found
 
     @cached_property
     def imported(self) -> list[Module]:
@@ -62,7 +74,15 @@ class Program:
     @cached_property
     def direct_importers(self) -> list[Module]:
         """The files that have an import of the module."""
-        return self._module.project.importers(self._module)
+        modules = map(self._module.project.load, self._search.paths)
+        return [other for other in modules if other]
+
+    @cached_property
+    def _search(self) -> Importers:
+        module = self._module
+        if module.path is None or module.source.is_notebook:
+            return Importers([], is_complete=True)
+        return module.project.importer_search.importers_of(module.path)
 
     @cached_property
     def importers(self) -> list[Module]:
@@ -85,9 +105,14 @@ class Program:
     def is_imported(self) -> Answer:
         """Whether another file imports the module. UNKNOWN if none was found, but the search could have missed one."""
         path = self._module.path
-        if (path and path.name == "__init__.py") or self.direct_importers:
+        if (path and path.name == "__init__.py") or self._search.paths:
             return Answer.YES
-        return Answer.NO
+        return Answer.NO if self._search.is_complete else Answer.UNKNOWN
+
+    @property
+    def is_surely_imported(self) -> bool:
+        """Ask this before leaving out an edit that a script needs."""
+        return self.is_imported is Answer.YES
 
     @property
     def may_be_imported(self) -> bool:
@@ -116,7 +141,17 @@ class Program:
     @cached_property
     def is_complete(self) -> bool:
         """False if `files` may lack a file, so that finding nothing in them does not prove that there is nothing."""
-        return True
+        if not all(other.program._search.is_complete for other in (self._module, *self.importers)):
+            return False
+        return all(other.program._has_readable_imports for other in self.files)
+
+    @cached_property
+    def _has_readable_imports(self) -> bool:
+        """False if the module imports a file that cannot be parsed, or may import one of the user's by name."""
+        module = self._module
+        if len(self.direct_imports) < len(module.project.imported_paths(module)):
+            return False
+        return not any(places_imported(module, imported) for imported in imports_by_name(module))
 
     def is_left_out(self, other: Module) -> bool:
         """Whether a file is one that this run does not write, because it was not named on the command line."""
