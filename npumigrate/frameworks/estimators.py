@@ -7,6 +7,7 @@ import ast
 from npumigrate.frameworks.configs.sites import ConfigSite, Family, Receiver
 from npumigrate.semantics.arguments import Slot
 from npumigrate.semantics.caching import per_module
+from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.module import Module
 from npumigrate.semantics.scopes import start_of
 from npumigrate.semantics.values import Value
@@ -69,9 +70,20 @@ def estimator_sites(module: Module) -> list[ConfigSite]:
 
     They include `super().__init__` in a subclass, and calls of subclasses that leave `__init__` to TensorFlow.
     """
-    calls = {call for name, found in module.library_calls.items() if estimator_named(name) for call in found}
-    calls.update(module.class_calls)
+    names = {name for file in (module, *module.program.imported) for name in _estimators_named_in(file)}
+    if not names:
+        return []
+    calls = {*module.possible_calls_to(names), *module.calls_named("__init__"), *module.class_calls}
     return [site for call in sorted(calls, key=start_of) if (site := _site(module, call))]
+
+
+@per_module
+def _estimators_named_in(module: Module) -> set[str]:
+    """Returns the canonical names of the Estimators that a file reads, imports or looks up with `getattr`."""
+    nodes: list[ast.AST] = [read for title in ESTIMATOR_TITLES for read in reads_of(module, title)]
+    nodes += [alias for alias in module.nodes(ast.alias) if alias.name in ESTIMATOR_TITLES]
+    nodes += module.calls_named("getattr")
+    return {name for node in nodes for name in module.names(node) if estimator_named(name)}
 
 
 def _site(module: Module, call: ast.Call) -> ConfigSite | None:

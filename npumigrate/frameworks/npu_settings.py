@@ -1,9 +1,5 @@
-"""Old names of `configs.options`, until their users have moved."""
+"""To be deleted: import these from `configs.options`."""
 
-from npumigrate.frameworks.configs.options import *  # noqa: F403
-from npumigrate.frameworks.configs.options import OptionGroup, OptionStore
-from npumigrate.frameworks.npu_names import NPU_RUN_CONFIG
+from npumigrate.frameworks.configs.options import constant, profiling_folders
 
-Group = OptionGroup
-Stored = OptionStore
-RUN_CONFIG = NPU_RUN_CONFIG
+__all__ = ["constant", "profiling_folders"]

@@ -11,7 +11,6 @@ from npumigrate.frameworks.configs.state import ConfigState, config_state
 from npumigrate.frameworks.configs.usage import configs_of_sessions
 from npumigrate.frameworks.sessions import SESSION_RECEIVERS, session_sites
 from npumigrate.rule_api import Finding, Fix, Module, per_module, through, wrap_argument
-from npumigrate.semantics.arguments import Slot
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import argument, last_name
 
@@ -109,8 +108,3 @@ def is_passed_as_value(module: Module, node: ast.AST) -> bool:
     if isinstance(outer, ast.Assign | ast.Subscript):
         return node is outer.value and isinstance(node, ast.Tuple | ast.List | ast.Dict)
     return False
-
-
-def slot_of(site: ConfigSite) -> Slot:
-    """To be deleted: use `site.slot`."""
-    return site.slot

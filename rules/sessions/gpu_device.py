@@ -52,7 +52,8 @@ def _needs_soft_placement(module: Module) -> bool:
         # A config that was there before this run is changed only for a scope that is sure to be entered.
         scripts_without_session = [script for script in program.scripts if not session_sites(script)]
         return any(map(_always_enters_gpu_scope, (module, *scripts_without_session)))
-    return not program.is_complete or any(_scopes(file) or _imports_by_name(file) for file in program.files)
+    # A file that we cannot see may have a scope too.
+    return not program.is_complete or any(map(_scopes, program.files))
 
 
 def _always_enters_gpu_scope(module: Module) -> bool:
@@ -61,11 +62,6 @@ def _always_enters_gpu_scope(module: Module) -> bool:
 
 def _scopes(module: Module) -> list[DeviceScope]:
     return [scope for scope in device_scopes(module) if not is_for_another_device(module, scope.call)]
-
-
-def _imports_by_name(module: Module) -> bool:
-    """Returns whether a file may load other files that we cannot see."""
-    return bool(module.calls_named("import_module") or module.calls_named("__import__"))
 
 
 def _allow_soft_placement(module: Module, entry: OptimizerEntry) -> Finding:

@@ -169,3 +169,17 @@ def test_what_happens_to_a_config(code, is_used, is_soft, is_helped, load):
 def test_a_branch_for_another_device(test, other_side, expected, load):
     module = load(f"if {test}:\n    {other_side}\nelse:\n    tf.Session()\n")
     assert is_for_another_device(module, module.nodes(ast.If)[0].orelse[0]) == expected
+
+
+@pytest.mark.parametrize(
+    "lib",
+    [
+        "Model = tf.estimator.Estimator\n",
+        "from tensorflow.estimator import Estimator as Model\n",
+        "Model = getattr(tf.estimator, 'Estimator')\n",
+        "class Model(tf.estimator.Estimator):\n    pass\n",
+    ],
+)
+def test_an_estimator_is_found_under_a_name_from_another_file(lib, load):
+    module = load("from lib import Model\nModel(model_fn)\n", lib=lib)
+    assert [site.title for site in estimator_sites(module)] == ["Estimator"]

@@ -15,25 +15,5 @@
 `frameworks.sessions` and `frameworks.estimators` find the sites, and `frameworks.npu_names` lists the helpers.
 """
 
-# Old names, until their users import from the modules above.
-from npumigrate.frameworks.configs.entries import OPTIMIZER_NAME, entry_names, npu_entries, optimizer_adds
-from npumigrate.frameworks.configs.entries import OptimizerEntry as Entry
-from npumigrate.frameworks.configs.origins import config_id as identity
-from npumigrate.frameworks.configs.origins import config_origins
-from npumigrate.frameworks.configs.state import ConfigState as State
-from npumigrate.frameworks.configs.state import config_state, has_npu_code
-from npumigrate.frameworks.npu_names import CONFIG_HELPER
-
-__all__ = [
-    "CONFIG_HELPER",
-    "OPTIMIZER_NAME",
-    "Entry",
-    "State",
-    "config_origins",
-    "config_state",
-    "entry_names",
-    "has_npu_code",
-    "identity",
-    "npu_entries",
-    "optimizer_adds",
-]
+# To be deleted: import it from `state`.
+from npumigrate.frameworks.configs.state import has_npu_code as has_npu_code

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from npumigrate.semantics.arguments import Slot, hidden_arguments, visible_argument
 from npumigrate.semantics.module import Module
@@ -73,16 +72,3 @@ class ConfigSite(NamedTuple):
     def takes_session_creator(self) -> bool:
         """True for MonitoredSession, whose slot is not for a config but for the object that holds one."""
         return self.slot.keyword == "session_creator"
-
-    # Old spellings, until their users have moved.
-
-    @property
-    def opener(self) -> Slot:
-        return self.slot
-
-    def __iter__(self) -> Iterator[Any]:
-        from types import SimpleNamespace
-
-        family = {Family.NPU_ESTIMATOR: "npu", Family.TPU_ESTIMATOR: "tpu", Family.LEARN_ESTIMATOR: "learn"}
-        kind = SimpleNamespace(family=family.get(self.family, "core"), title=self.title, **self.slot._asdict())
-        return iter((self.call, kind, self.is_sure))
