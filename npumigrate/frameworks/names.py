@@ -1,4 +1,4 @@
-"""One spelling for each library name, and what `npu_bridge`'s star import binds."""
+"""One spelling for each library name, what `npu_bridge`'s star import binds, and a project that knows both."""
 
 from __future__ import annotations
 
@@ -64,16 +64,17 @@ _NPU_PATH = re.compile(r"(?:npu_bridge|hccl)(?:\.\w+)+")
 
 @lru_cache(maxsize=8192)
 def canonical(name: str) -> str:
-    """`tensorflow.compat.v1.Session` is `tensorflow.Session`.
+    """The one spelling of a library name: `tensorflow.compat.v1.Session` becomes `tensorflow.Session`.
 
-    Whatever the star import binds is `npu_bridge.NAME` from any of its homes, such as `npu_bridge.npu_ops.dropout`.
+    A name that the star import binds becomes `npu_bridge.NAME`, whichever module it is imported from.
     """
     while synonym := _SYNONYM.match(name):
         name = _SYNONYMS[synonym.group()] + name[synonym.end() :]
     if path := _NPU_PATH.match(name):
         parts = path.group().split(".")
-        last = max((index for index, part in enumerate(parts) if part in NPU_INIT_NAMES), default=0)
-        if last:
+        starred = [index for index, part in enumerate(parts) if part in NPU_INIT_NAMES]
+        if starred:
+            last = starred[-1]
             head = PASSED_ON.get(parts[last], f"npu_bridge.{parts[last]}")
             name = ".".join([head, *parts[last + 1 :]]) + name[path.end() :]
     return name

@@ -12,20 +12,28 @@ from npumigrate.semantics.signatures import argument, dotted, last_name
 
 
 class Slot(NamedTuple):
+    """One parameter of a library function."""
+
     keyword: str
     position: int | None = None
     is_last: bool = False  # no parameter follows it
 
 
 def visible_argument(call: ast.Call, slot: Slot) -> ast.expr | None:
-    """Also one in `**dict(...)` or `**{...}` written in the call."""
-    inline = (_dict_item(item.value, slot.keyword) for item in call.keywords if item.arg is None)
-    return argument(call, slot.keyword, slot.position) or next(filter(None, inline), None)
+    """The argument that is written in a call, also inside `**dict(...)` or `**{...}`."""
+    given = argument(call, slot.keyword, slot.position)
+    for mapping in _mappings(call):
+        given = given or _dict_item(mapping, slot.keyword)
+    return given
 
 
 def hidden_arguments(module: Module, call: ast.Call, slot: Slot) -> Iterator[tuple[Module, ast.expr]]:
-    """What the dictionaries behind `**kwargs` are seen to hold for a slot."""
-    for mapping in (item.value for item in call.keywords if item.arg is None):
+    """What the dictionaries behind `**kwargs` are seen to hold for a slot, each with its file.
+
+    options = {"config": config}    or    options["config"] = config
+    tf.Session(**options)
+    """
+    for mapping in _mappings(call):
         stores = [
             node
             for node in module.nodes(ast.Subscript)
@@ -35,17 +43,27 @@ def hidden_arguments(module: Module, call: ast.Call, slot: Slot) -> Iterator[tup
             and module.function(node) is module.function(call)
             and start_of(node) < start_of(call)
         ]
-        yield from ((module, value) for store in stores if (value := module.assigned_value(store)))
-        for origin in () if stores else module.values(mapping):
-            if item := _dict_item(origin.node, slot.keyword):
-                yield origin.module, item
+        for store in stores:
+            if value := module.assigned_value(store):
+                yield module, value
+        if not stores:
+            for origin in module.values(mapping):
+                if item := _dict_item(origin.node, slot.keyword):
+                    yield origin.module, item
+
+
+def _mappings(call: ast.Call) -> list[ast.expr]:
+    """What follows each `**` in a call."""
+    return [item.value for item in call.keywords if item.arg is None]
 
 
 def _dict_item(node: ast.AST, key: str) -> ast.expr | None:
     if isinstance(node, ast.Dict):
-        for name, value in reversed(list(zip(node.keys, node.values, strict=True))):
-            if name is None or _is_text(name, key):
-                return value if name else None
+        for name, value in zip(reversed(node.keys), reversed(node.values), strict=True):
+            if name is None:
+                return None  # `**more` may replace any item before it
+            if _is_text(name, key):
+                return value
     elif isinstance(node, ast.Call) and isinstance(node.func, ast.Lambda):
         return _dict_item(node.func.body, key)
     elif isinstance(node, ast.Call) and last_name(node.func) == "dict":

@@ -113,20 +113,38 @@ def _bound_from_inside(module: Module, scope: Scope, name: str) -> list[Binding]
 def _latest(
     module: Module, scope: Scope, bindings: list[Binding], position: tuple[int, int], use: ast.AST
 ) -> list[Binding]:
-    """The bindings before a position, back to the first one that is sure to have run."""
+    """The bindings before a position, back to the point where one of them is sure to have run."""
     last = bisect_right(bindings, position, key=_position)
     around_use = {use, *module.ancestors(use)}
-    found = []
+    bound_sides: dict[ast.If, set[bool]] = {}
+    first = 0
     for number in reversed(range(last)):
         if last - number > MANY:
             return bindings
-        binding = bindings[number]
-        if in_other_branch(module, binding.node, use):
+        node = bindings[number].node
+        if module.index.scope_of(node) is not scope:
             continue
-        found.append(binding)
-        if module.index.scope_of(binding.node) is scope and _always_precedes(module, binding.node, around_use):
+        if isinstance(module.parent(node), ast.NamedExpr) and in_other_branch(module, node, use):
+            continue
+        if _always_precedes(module, _widened(module, node, bound_sides, around_use), around_use):
+            first = number
             break
-    return found[::-1]
+    return [binding for binding in bindings[first:last] if not in_other_branch(module, binding.node, use)]
+
+
+def _widened(module: Module, node: ast.AST, bound_sides: dict[ast.If, set[bool]], around_use: set[ast.AST]) -> ast.AST:
+    """The binding, or the `if` around it once the name is known to be bound on both of its sides."""
+    while isinstance(node, ast.stmt | ast.alias) or isinstance(module.parent(node), ast.Assign | ast.Tuple):
+        statement = module.statement(node)
+        owner = module.parent(statement)
+        if not isinstance(owner, ast.If) or owner in around_use or isinstance(statement, ast.For):
+            break
+        sides = bound_sides.setdefault(owner, set())
+        sides.add(module.block_of(statement) is owner.body)
+        if len(sides) < 2:
+            break
+        node = owner
+    return node
 
 
 def stores_reaching(module: Module, use: ast.Attribute) -> list[ast.Attribute]:

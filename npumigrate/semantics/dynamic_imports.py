@@ -45,7 +45,7 @@ def added_to_sys_path(module: Module) -> list[Path]:
 @per_module
 def imports_by_name(module: Module) -> list[ImportByName]:
     """What a file passes to `importlib.import_module` and `__import__`."""
-    found = []
+    found: list[ImportByName] = []
     for function in IMPORT_FUNCTIONS:
         for call in module.calls_named(function):
             given = argument(call, "name", 0)

@@ -33,7 +33,7 @@ def readers(module: Module, name: str, binding: ast.AST) -> list[ast.expr]:
     reads = by_binding.get(binding, [])
     for nodes, shared_reads in of_every_binding:
         if binding in nodes:
-            reads = sorted([*reads, *shared_reads], key=start_of)
+            reads = sorted([*reads, *shared_reads], key=start_of) if reads else shared_reads
     return reads
 
 

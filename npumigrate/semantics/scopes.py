@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from bisect import bisect_left
 from collections import defaultdict
+from functools import cache
 from typing import Any, NamedTuple
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -12,14 +13,10 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _NOT_CHILDREN = frozenset(
     ("ctx", "op", "ops", "id", "attr", "arg", "name", "asname", "module", "level", "kind", "type_comment",
-     "is_async", "conversion", "simple", "type_ignores", "kwd_attrs", "rest")
+     "is_async", "conversion", "simple", "type_ignores", "kwd_attrs", "rest", "str")
 )  # fmt: skip
-_CHILD_FIELDS: dict[type, tuple[str, ...]] = {
-    ast.Constant: (),
-    ast.Name: (),
-    ast.Global: (),
-    ast.Nonlocal: (),
-}
+_LEAVES = (ast.Global, ast.Nonlocal, ast.MatchSingleton)
+_OPENS_A_SCOPE = frozenset((*FUNCTIONS, ast.ClassDef, ast.Lambda, *_COMPREHENSIONS))
 
 
 class Binding(NamedTuple):
@@ -31,6 +28,8 @@ class Binding(NamedTuple):
 
 
 class Scope:
+    """The names of one module, class, function, lambda or comprehension."""
+
     def __init__(self, node: ast.AST, parent: Scope | None) -> None:
         self.node = node
         self.parent = parent
@@ -39,6 +38,8 @@ class Scope:
 
 
 class Index:
+    """The parent of each node, the nodes of each class, and the scopes."""
+
     def __init__(self, tree: ast.Module) -> None:
         self.parents: dict[ast.AST, ast.AST] = {}
         self.by_type: defaultdict[type, list[Any]] = defaultdict(list)
@@ -55,18 +56,16 @@ class Index:
             node = pending.pop()
             kind = type(node)
             by_type[kind].append(node)
-            fields = _CHILD_FIELDS.get(kind)
-            if fields is None:
-                fields = tuple(field for field in reversed(kind._fields) if field not in _NOT_CHILDREN)
-                _CHILD_FIELDS[kind] = fields
-            for field in fields:
+            if kind is ast.Name or kind is ast.Constant:
+                continue
+            for field in _child_fields(kind):
                 value = getattr(node, field)
                 if type(value) is list:
                     for child in reversed(value):
-                        if child is not None:
+                        if child is not None:  # the key of `**more` in a dictionary
                             parents[child] = node
                             pending.append(child)
-                elif isinstance(value, ast.AST):
+                elif value is not None:
                     parents[value] = node
                     pending.append(value)
 
@@ -89,6 +88,7 @@ class Index:
         return self.top
 
     def scope_inside(self, node: ast.AST) -> Scope:
+        """The scope that a function, class, lambda or comprehension opens."""
         if node not in self.scopes:
             self.scopes[node] = Scope(node, self.scope_of(node))
         return self.scopes[node]
@@ -118,6 +118,7 @@ class Index:
                     bindings.sort(key=lambda binding: binding.position)
 
     def _assigned_at(self, target: ast.AST) -> tuple[int, int]:
+        """The position from which a stored name holds. In `x = f(x)` that is after the call."""
         owner = self.parents[target]
         while isinstance(owner, ast.Tuple | ast.List | ast.Starred):
             owner = self.parents[owner]
@@ -134,7 +135,12 @@ class Index:
         scope.bindings.setdefault(name, []).append(Binding(name, node, position))
 
 
-_OPENS_A_SCOPE = frozenset((*FUNCTIONS, ast.ClassDef, ast.Lambda, *_COMPREHENSIONS))
+@cache
+def _child_fields(kind: type[ast.AST]) -> tuple[str, ...]:
+    """The fields of a node class that hold other nodes, last first."""
+    if kind in _LEAVES:
+        return ()
+    return tuple(field for field in reversed(kind._fields) if field not in _NOT_CHILDREN)
 
 
 def start_of(node: Any) -> tuple[int, int]:
@@ -146,4 +152,5 @@ def end_of(node: Any) -> tuple[int, int]:
 
 
 def index_in(block: list[ast.stmt], statement: ast.stmt) -> int:
+    """The place of a statement in its block."""
     return bisect_left(block, start_of(statement), key=start_of)
