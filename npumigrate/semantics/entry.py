@@ -31,11 +31,6 @@ def ends_the_run(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Raise) or (isinstance(call, ast.Call) and last_name(call.func) == "exit")
 
 
-def is_imported(module: Module) -> bool:
-    """Whether other files may import this one."""
-    return module.program.may_be_imported
-
-
 @per_module
 def is_entry_script(module: Module) -> bool:
     """Whether people run this file: it has a main guard, or it does work when loaded and has no known importer."""

@@ -7,7 +7,6 @@ import re
 from collections.abc import Collection, Iterator
 
 from npumigrate.semantics.bindings import MANY
-from npumigrate.semantics.entry import is_main_guard
 from npumigrate.semantics.module import Module, per_module
 from npumigrate.semantics.scopes import Binding, start_of
 
@@ -65,19 +64,6 @@ def imported_by_name(module: Module, name: str) -> Iterator[tuple[Module, ast.ex
             bindings = other.bindings(read.id, read) if isinstance(read, ast.Name) else ()
             if not bindings or any(isinstance(binding.node, ast.alias) for binding in bindings):
                 yield other, read
-
-
-def all_importers(module: Module) -> Iterator[Module]:
-    return iter(module.program.importers)
-
-
-def relatives(module: Module) -> Iterator[Module]:
-    return iter(module.program.related)
-
-
-def is_conditional(module: Module, node: ast.AST) -> bool:
-    """Whether a condition other than the main guard stands around a node."""
-    return not all(is_main_guard(branch) for branch, _ in module.branches(node))
 
 
 def words_in(text: str) -> set[str]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from npumigrate.semantics import bindings, call_search, star_imports
 from npumigrate.semantics.caching import per_module
 from npumigrate.semantics.program import Program
-from npumigrate.semantics.scopes import Binding, Function
+from npumigrate.semantics.scopes import Binding
 from npumigrate.semantics.signatures import package_of
 from npumigrate.semantics.tracer import Tracer, with_importers_arguments
 from npumigrate.semantics.tree import FileTree
@@ -97,7 +97,7 @@ class Module(FileTree):
         """With star imports of both `keras.layers` and `keras.models`, `Model` is also guessed to be a layer."""
         return value.is_guess and package_of(value.name or "") in self.project.libraries.packages
 
-    # Classes and functions
+    # Classes
 
     def library_bases(self, cls: Value) -> list[str]:
         """The library classes that a class is or inherits from."""
@@ -106,10 +106,6 @@ class Module(FileTree):
     def member(self, owner: Value, name: str) -> list[Value]:
         """An attribute of one of the user's modules, classes or instances, inherited ones included."""
         return Tracer().member(owner, name)
-
-    def callers(self, function: Function, caller: Module | None = None) -> list[tuple[ast.Call, int]]:
-        """The calls of one of this file's functions, each with the number of parameters (self) that it leaves out."""
-        return Tracer().calls_of(self, function, caller or self)
 
     # Calls
 
@@ -125,12 +121,3 @@ class Module(FileTree):
     def class_calls(self) -> list[ast.Call]:
         """The calls that may make an instance of one of the user's own subclasses."""
         return call_search.subclass_calls(self)
-
-    @cached_property
-    def library_calls(self) -> dict[str, list[ast.Call]]:
-        """All calls, by each canonical name that they may be of. This is slow, so prefer `calls_to`."""
-        calls: dict[str, list[ast.Call]] = {}
-        for call in self.nodes(ast.Call):
-            for name in self.names(call.func):
-                calls.setdefault(name, []).append(call)
-        return calls

@@ -95,22 +95,6 @@ class Project:
         """The user's files that the imports of a module run, each with its import. They are not parsed for this."""
         return _imported_paths(importer)
 
-    def imported_files(self, path: Path) -> list[Path]:
-        """The user's files that a script imports, directly or not."""
-        script = self.load(Path(os.path.realpath(path)))
-        if script is None:
-            return []
-        return [module.path for module in script.program.imported if module.path]
-
-    def imports(self, importer: Module) -> list[tuple[ast.alias, Module]]:
-        return importer.program.direct_imports
-
-    def reachable(self, importer: Module) -> list[tuple[ast.alias, Module]]:
-        return importer.program.imported_through
-
-    def importers(self, module: Module) -> list[Module]:
-        return module.program.direct_importers
-
 
 @per_module
 def _find(importer: Module, name: str) -> Module | None:

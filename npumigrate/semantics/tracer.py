@@ -329,7 +329,7 @@ class Tracer:
             return []
         position, default = position_of(function, parameter), default_of(function, parameter)
         found: list[Value] = []
-        for call, skipped in self.calls_of(module, function, caller):
+        for call, skipped in self._calls_of(module, function, caller):
             at = None if position is None else position - skipped
             given = argument(call, parameter.arg, at)
             if given:
@@ -340,7 +340,7 @@ class Tracer:
                 found.append(Value(module, parameter))
         return found
 
-    def calls_of(self, module: Module, function: Function, caller: Module) -> list[tuple[ast.Call, int]]:
+    def _calls_of(self, module: Module, function: Function, caller: Module) -> list[tuple[ast.Call, int]]:
         """The calls of a function in `caller`, each with the number of parameters (self) that it leaves out."""
         owner = module.parent(function)
         calls = self._calls_by_definition(caller, function.name).get(original_node(module, function), [])

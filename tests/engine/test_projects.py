@@ -45,6 +45,7 @@ PROJECT = {
 }
 
 
+@pytest.mark.tensorflow
 def test_a_project_runs_as_before_with_every_session_on_the_npu(tmp_path):
     migrated = migrate_project(tmp_path, PROJECT)
     assert [name for name, result in migrated.items() if result.changed] == ["main.py", "common.py", "pkg/sessions.py"]
