@@ -65,7 +65,7 @@ def find_block(module: Module) -> Block | None:
 
 def fingerprint(statements: Iterable[ast.stmt]) -> str:
     """Returns a checksum that is the same on every Python, and ignores layout, quotes and the grouping of imports."""
-    words = []
+    words: list[str] = []
     pending: list[object] = list(statements)
     while pending:
         node = pending.pop()
@@ -76,7 +76,7 @@ def fingerprint(statements: Iterable[ast.stmt]) -> str:
         elif type(node) is list:
             pending += node
         elif isinstance(node, ast.AST) and type(node) is not ast.Import:
-            kind, label, children = _fingerprint_fields(type(node))
+            kind, label, children = _fingerprint_fields(type(node).__name__)
             if kind:
                 words.append(kind)
             if label:
@@ -93,14 +93,15 @@ class _Fields(NamedTuple):
 
 
 @cache
-def _fingerprint_fields(kind: type[ast.AST]) -> _Fields:
+def _fingerprint_fields(class_name: str) -> _Fields:
+    kind = getattr(ast, class_name)
     children = [field for field in kind._fields if field not in ("ctx", "attr", "name")]
     if not issubclass(kind, ast.stmt | ast.expr | ast.operator | ast.cmpop | ast.boolop):
         return _Fields(None, None, children)
     if kind is ast.Attribute:
         return _Fields("Attribute", "attr", children)
     is_definition = kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-    return _Fields(kind.__name__, "name" if is_definition else None, children)
+    return _Fields(class_name, "name" if is_definition else None, children)
 
 
 def _assignments(statements: Iterable[ast.stmt]) -> Iterator[tuple[str, ast.expr]]:

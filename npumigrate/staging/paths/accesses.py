@@ -96,7 +96,7 @@ _BY_LAST_NAME = {
     **_calls(Role.WRITE, _FILE, "imsave imwrite TFRecordWriter FileHandler", "path filename"),
 }
 # Any library that takes one of these keywords means the same by it.
-_BY_KEYWORD = {"model_dir": Role.RESUME, "data_dir": Role.DATASET, "summary_dir": Role.LOG}
+ROLE_BY_KEYWORD = {"model_dir": Role.RESUME, "data_dir": Role.DATASET, "summary_dir": Role.LOG}
 _OPENERS = frozenset(("open", "Open", "GFile", "FastGFile", "File", "FileIO", "ZipFile", "GzipFile", "BZ2File"))
 # The last names of the calls that can save a model.
 SAVING_WORDS = frozenset(("save", *(name for name, call in _BY_LAST_NAME.items() if call.role is Role.SAVE)))
@@ -118,7 +118,7 @@ def may_take_a_path(name: str) -> bool:
 
 
 def has_folder_keyword(given: CallValues) -> bool:
-    return not _BY_KEYWORD.keys().isdisjoint(dict(given.named))
+    return not ROLE_BY_KEYWORD.keys().isdisjoint(dict(given.named))
 
 
 def paths_in(name: str, given: CallValues, call: ast.Call) -> Iterator[tuple[Role, Shape, Values]]:
@@ -141,8 +141,8 @@ def paths_in(name: str, given: CallValues, call: ast.Call) -> Iterator[tuple[Rol
         yield Role.READ, _FILE, (text(Mark.HOLE),)  # whether it takes a file or a folder is not known
     elif not name.startswith(("?", "builtins.", "argparse.")):
         for key, values in given.named:
-            if key in _BY_KEYWORD:
-                yield _BY_KEYWORD[key], _FOLDER, values
+            if key in ROLE_BY_KEYWORD:
+                yield ROLE_BY_KEYWORD[key], _FOLDER, values
 
 
 def _saved_or_restored(name: str, verb: str, given: CallValues, call: ast.Call) -> tuple[Role, Shape, Values]:

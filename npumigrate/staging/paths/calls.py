@@ -7,9 +7,11 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from npumigrate.semantics.caching import per_module
+from npumigrate.semantics.module import Module
 from npumigrate.staging.paths import strings
 from npumigrate.staging.paths.expressions import decorators_of, lineage
-from npumigrate.staging.paths.library_calls import LibraryCalls
+from npumigrate.staging.paths.library_calls import REFLECTION, LibraryCalls, plain_function
 from npumigrate.staging.paths.repeats import Repeats
 from npumigrate.staging.paths.result import Limit
 from npumigrate.staging.paths.values import (
@@ -38,7 +40,6 @@ from npumigrate.staging.paths.values import (
 # How many statements a walk may visit: a fixed number, and more for each line of the program.
 _FIXED_STEPS = 30_000
 STEPS_PER_LINE = 10
-_REFLECTION = frozenset(("builtins.super", "builtins.getattr", "importlib.import_module"))
 
 
 class _Outcome(NamedTuple):
@@ -64,12 +65,15 @@ class Calls(LibraryCalls):
         callee = node.func
         method_name = None
         if type(callee) is ast.Attribute:
-            callee, method_name = callee.value, callee.attr
+            method_name = callee.attr
+            callee = callee.value
         targets = self.value(callee, frame)
+        if len(targets) == 1 and type(targets[0]) is Foreign:
+            function = plain_function(targets[0].name, method_name)
+            if function and (result := self._plain_call(function, node, frame)):
+                return result
         given = self._arguments(node, frame)
-        outer_site = self._site
-        if frame.module is self.entry.module:
-            self._site = node
+        outer_site = self._enter_site(node, frame)
         found = []
         for target in targets:
             if method_name:
@@ -161,7 +165,7 @@ class Calls(LibraryCalls):
 
     def _invoke(self, callee: Value, given: CallValues, node: ast.Call, frame: Frame) -> Values:
         if type(callee) is Foreign:
-            if callee.name in _REFLECTION and (found := self._reflection(callee.name, given, frame)):
+            if callee.name in REFLECTION and (found := self._reflection(callee.name, given, frame)):
                 return found
             return self._library(callee.name, given, node)
         if type(callee) is Closure:
@@ -252,26 +256,37 @@ class Calls(LibraryCalls):
 
     def _bind(self, function: Closure, given: CallValues, frame: Frame) -> None:
         signature, named = function.node.args, dict(given.named)
-        if any(map(_is_click_command, decorators_of(function))):
+        decorators = decorators_of(function)
+        if decorators and any(map(_is_click_command, decorators)):
             self.walk.note_arguments()
             named = {**self.options.fields, **named}
         ordered = signature.posonlyargs + signature.args
-        by_position = dict(zip(ordered, given.positional, strict=False))
-        defaults: dict[ast.arg, ast.expr | None] = {}
-        if not given.is_open:
-            defaults.update(zip(reversed(ordered), reversed(signature.defaults), strict=False))
-            defaults.update(zip(signature.kwonlyargs, signature.kw_defaults, strict=True))
-        for parameter in ordered + signature.kwonlyargs:
-            values = named.pop(parameter.arg, None) or by_position.get(parameter)
-            if not values:
-                default = defaults.get(parameter)
-                values = self.value(default, function.frame) if default else UNKNOWN
-            frame.fields[parameter.arg] = values
+        positional = given.positional[: len(ordered)]
+        for index, (name, default) in enumerate(_parameters(frame.module, function.node)):
+            if name in named:
+                values = named.pop(name)
+            elif index < len(positional):
+                values = positional[index]
+            elif default and not given.is_open:
+                values = self.value(default, function.frame)
+            else:
+                values = UNKNOWN
+            frame.fields[name] = values
         if signature.vararg:
             extra = list(given.positional[len(ordered) :])
             frame.fields[signature.vararg.arg] = (Items(extra, is_exact=not given.is_open),)
         if signature.kwarg:
             frame.fields[signature.kwarg.arg] = UNKNOWN if given.is_open else (Record(named),)
+
+
+@per_module
+def _parameters(module: Module, function: ast.FunctionDef | ast.Lambda) -> list[tuple[str, ast.expr | None]]:
+    """Returns the name and default of each parameter, apart from `*args` and `**kwargs`."""
+    signature = function.args
+    ordered = signature.posonlyargs + signature.args
+    required = [None] * (len(ordered) - len(signature.defaults))
+    names = [parameter.arg for parameter in ordered + signature.kwonlyargs]
+    return list(zip(names, [*required, *signature.defaults, *signature.kw_defaults], strict=True))
 
 
 def _callable(values: Values) -> list[Value]:

@@ -6,7 +6,6 @@ import ast
 import builtins
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from typing import Any
 
 from npumigrate.staging.paths import library, strings
@@ -31,6 +30,7 @@ from npumigrate.staging.paths.values import (
     elements,
     is_dropped,
     literal_of,
+    literal_text,
     text,
     truth_of,
     union,
@@ -39,6 +39,7 @@ from npumigrate.staging.paths.values import (
 # Each level takes at most four Python frames, so this stays inside Python's own recursion limit.
 DEEPEST = 180
 _BUILTINS: dict[str, Values] = {name: (Foreign(f"builtins.{name}"),) for name in (*dir(builtins), "unicode")}
+_EQUALITY_TESTS = (ast.Eq, ast.NotEq, ast.Is, ast.IsNot)
 _TRUTHS: dict[bool, Values] = {True: (Constant(True),), False: (Constant(False),)}
 
 
@@ -90,13 +91,18 @@ class Expressions(ABC):
 
     def value(self, node: ast.AST, frame: Frame) -> Values:
         if type(node) is ast.Name:
-            return frame.fields.get(node.id) or self._outer_name(node.id, frame)
+            scope: Frame | None = frame
+            while scope is not None:
+                if node.id in scope.fields:
+                    return scope.fields[node.id]
+                scope = scope.outer
+            return _BUILTINS.get(node.id) or self._unbound_name(node.id, frame)
         if type(node) is ast.Constant:
             constant = node.value
             if type(constant) is str:
                 if constant[:2] == "--":
                     self.walk.option_names.add(constant.partition("=")[0])
-                return _written_text(constant)
+                return literal_text(constant)
             if type(constant) is bool:
                 return _TRUTHS[constant]
             # A number in a path is nearly always a counter, so its value is of no use.
@@ -118,14 +124,7 @@ class Expressions(ABC):
 
     # Names and members
 
-    def _outer_name(self, name: str, frame: Frame) -> Values:
-        scope = frame.outer
-        while scope:
-            if name in scope.fields:
-                return scope.fields[name]
-            scope = scope.outer
-        if name in _BUILTINS:
-            return _BUILTINS[name]
+    def _unbound_name(self, name: str, frame: Frame) -> Values:
         starred = frame.module.starred_libraries
         return self.library_member(starred[0] if len(starred) == 1 else "?", name)
 
@@ -138,7 +137,10 @@ class Expressions(ABC):
         return found
 
     def _attribute(self, node: ast.Attribute, frame: Frame) -> Values:
-        return self.attribute(self.value(node.value, frame), node.attr)
+        owners = self.value(node.value, frame)
+        if len(owners) == 1 and type(owners[0]) is Foreign:
+            return self.library_member(owners[0].name, node.attr)
+        return self.attribute(owners, node.attr)
 
     def attribute(self, owners: Values, name: str) -> Values:
         if len(owners) == 1:
@@ -239,6 +241,8 @@ class Expressions(ABC):
         return found
 
     def operate(self, operator: ast.operator, left: Values, right: Values) -> Values:
+        if len(left) == len(right) == 1 and type(left[0]) is Foreign and type(right[0]) is Foreign:
+            return UNKNOWN
         if type(operator) is ast.Add:
             kinds = set(map(type, left + right))
             if Items in kinds:
@@ -288,7 +292,7 @@ class Expressions(ABC):
         for comparator in node.comparators:
             right = self.value(comparator, frame)
         operator = type(node.ops[0])
-        if len(node.ops) > 1 or operator not in (ast.Eq, ast.NotEq, ast.Is, ast.IsNot):
+        if len(node.ops) > 1 or operator not in _EQUALITY_TESTS or type(left[0]) is Foreign:
             return UNKNOWN
         left_text, right_text = literal_of(left), literal_of(right)
         if right == NONE and (left == NONE or left_text is not None):
@@ -342,11 +346,6 @@ class Expressions(ABC):
         found = self.value(node.value, frame)
         self.assign(node.target, found, frame)
         return found
-
-
-@lru_cache(maxsize=library.CACHE_SIZE)
-def _written_text(literal: str) -> Values:
-    return (text(literal),)
 
 
 def decorators_of(function: Closure) -> list[ast.expr]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from npumigrate.frameworks.names import canonical
 from npumigrate.staging.paths import strings
 from npumigrate.staging.paths.values import (
+    CACHE_SIZE,
     DROPPED,
     NONE,
     UNKNOWN,
@@ -28,8 +29,6 @@ from npumigrate.staging.paths.values import (
     union,
 )
 
-# Answers that depend only on a name are kept for all the scripts of a run.
-CACHE_SIZE = 1 << 14
 _LONGEST_NAME = 160
 
 FLAGS: Values = (Foreign("absl.flags.FLAGS"),)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from npumigrate.semantics.signatures import default_of
 from npumigrate.staging.paths import accesses, library, strings
@@ -13,6 +14,7 @@ from npumigrate.staging.paths.expressions import Expressions, lineage
 from npumigrate.staging.paths.result import Limit
 from npumigrate.staging.paths.scripts import is_job_word
 from npumigrate.staging.paths.values import (
+    CACHE_SIZE,
     DROPPED,
     NO_ARGUMENTS,
     NONE,
@@ -20,12 +22,14 @@ from npumigrate.staging.paths.values import (
     CallValues,
     Closure,
     Constant,
+    Foreign,
     Frame,
     Items,
     Mark,
     Parts,
     Record,
     Text,
+    Value,
     Values,
     elements,
     flattened,
@@ -35,33 +39,57 @@ from npumigrate.staging.paths.values import (
 
 _PARSERS = ("parse_args", "parse_known_args")
 _LOOKS_AT_FILES = ("os.chdir", "os.path.exists", "os.path.is", "os.system", "subprocess.", "shutil.")
+REFLECTION = frozenset(("builtins.super", "builtins.getattr", "importlib.import_module"))
+# With one of these keywords, or with `**`, any call may take a folder or pass values to a callback.
+_KEYWORDS_OF_INTEREST = frozenset((*accesses.ROLE_BY_KEYWORD, "args", "params", None))
+_MAY_HOLD_CALLBACKS = frozenset((Closure, Record, Items))
 _PATH_READS = {"read_text": Shape.FILE, "read_bytes": Shape.FILE, "iterdir": Shape.FOLDER}
 
 
-class _LibraryFunction(NamedTuple):
+class LibraryFunction(NamedTuple):
     """What the name alone tells about a call."""
 
     name: str
     is_notable: bool  # False for the many calls, such as layers and ops, that only return something
+    may_use_files: bool
+    may_use_options: bool
     calls_back: bool
     make_result: library.ResultMaker | None
     result: Values  # without `make_result`
 
 
-@lru_cache(maxsize=library.CACHE_SIZE)
-def _library_function(name: str) -> _LibraryFunction:
+@lru_cache(maxsize=CACHE_SIZE)
+def _library_function(name: str) -> LibraryFunction:
     name = name.removesuffix("().__init__")
     last = name.rpartition(".")[2]
+    may_use_files = accesses.may_take_a_path(name) or name.startswith(_LOOKS_AT_FILES)
+    may_use_options = library.declares_option(name) or last in (*_PARSERS, "set_defaults") or name.startswith("getopt.")
     is_notable = (
-        accesses.may_take_a_path(name)
-        or library.declares_option(name)
+        may_use_files
+        or may_use_options
         or is_job_word(last)
-        or last in (*_PARSERS, "set_defaults")
-        or name.startswith((*_LOOKS_AT_FILES, "getopt.", DROPPED.name))
+        or name.startswith(DROPPED.name)
         or name in library.ENVIRONMENT_READERS
     )
-    calls_back = not name.startswith("builtins.") or name == "builtins.map"
-    return _LibraryFunction(name, is_notable, calls_back, library.result_maker(name), library.object_named(f"{name}()"))
+    return LibraryFunction(
+        name,
+        is_notable,
+        may_use_files,
+        may_use_options,
+        calls_back=not name.startswith("builtins.") or name == "builtins.map",
+        make_result=library.result_maker(name),
+        result=library.object_named(f"{name}()"),
+    )
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def plain_function(owner: str, member: str | None) -> LibraryFunction | None:
+    """Returns the function `owner.member`, or `owner` itself, if the values of its arguments are of no interest."""
+    callee = library.member(owner, member)[0] if member else Foreign(owner)
+    if not isinstance(callee, Foreign) or callee.name in (*REFLECTION, "fire.Fire") or callee.name.endswith("map"):
+        return None
+    function = _library_function(callee.name)
+    return None if function.is_notable or function.make_result else function
 
 
 class LibraryCalls(Expressions):
@@ -86,23 +114,73 @@ class LibraryCalls(Expressions):
         return (Items([files], is_exact=False),)
 
     def _library(self, name: str, given: CallValues, node: ast.Call) -> Values:
-        name, is_notable, calls_back, make_result, result = _library_function(name)
+        function = _library_function(name)
+        name = function.name
         self.walk.called.add(name)
-        if is_notable or (given.named and accesses.has_folder_keyword(given)):
-            self.effects += 1
+        if function.may_use_files or (given.named and accesses.has_folder_keyword(given)):
             self._note_files(name, given, node)
-            if parsed := self._command_line(name, given):
+        if function.is_notable:
+            self.effects += 1
+            if function.may_use_options and (parsed := self._command_line(name, given)):
                 return parsed
             if name.startswith(DROPPED.name):
                 self.walk.note_limit(Limit.VALUES)
         if name in self._runners:
             self.walk.note_arguments()
             given = CallValues((self._main_of(given.get(0, self._runners[name])),))
-        if make_result:
-            return make_result(given)
-        if calls_back:
-            self._call_back(name, given)
-        return result
+        if function.make_result:
+            return function.make_result(given)
+        if function.calls_back:
+            self._call_back(given.flattened(), name, given)
+        return function.result
+
+    def _plain_call(self, function: LibraryFunction, node: ast.Call, frame: Frame) -> Values:
+        """Walks a call such as `tf.nn.conv2d(x, w, [1, 1, 1, 1], name="a%d" % n)`. Most calls are of this kind.
+
+        The arguments are only searched for further calls and for callbacks, so no lists and texts are built.
+        Returns nothing if the call is not plain after all.
+        """
+        if function.name in self._runners:
+            return ()
+        pending: list[Any] = []
+        for keyword in node.keywords[::-1]:
+            if keyword.arg in _KEYWORDS_OF_INTEREST:
+                return ()
+            pending.append(keyword.value)
+        pending += node.args[::-1]
+        calls_back = function.calls_back
+        passed = []
+        while pending:
+            argument = pending.pop()
+            kind = type(argument)
+            if kind is ast.Constant:
+                if type(argument.value) is str and argument.value[:2] == "--":
+                    self.value(argument, frame)  # notes the option's name
+            elif kind is ast.List or kind is ast.Tuple:
+                pending += argument.elts[::-1]
+            elif kind is ast.BinOp:
+                pending += (argument.right, argument.left)
+            elif kind is ast.Starred:
+                pending.append(argument.value)
+            elif calls_back:
+                for value in self.value(argument, frame):
+                    if type(value) in _MAY_HOLD_CALLBACKS or value is DROPPED:
+                        passed.append(value)
+            elif kind is not ast.Name:
+                self.value(argument, frame)
+        self.walk.called.add(function.name)
+        if passed:
+            outer_site = self._enter_site(node, frame)
+            self._call_back(flattened([tuple(passed)]), function.name, NO_ARGUMENTS)
+            self._site = outer_site
+        return function.result
+
+    def _enter_site(self, node: ast.Call, frame: Frame) -> ast.Call | None:
+        """Makes a call in the entry script the place that findings point to. Returns the place before it."""
+        outer_site = self._site
+        if frame.module is self.entry.module:
+            self._site = node
+        return outer_site
 
     def _main_of(self, argument: Values) -> Values:
         """Returns what `tf.app.run` calls: its argument, or else the script's `main`."""
@@ -113,6 +191,7 @@ class LibraryCalls(Expressions):
     # Files
 
     def _note_files(self, name: str, given: CallValues, node: ast.Call) -> None:
+        self.effects += 1
         for role, shape, paths in accesses.paths_in(name, given, node):
             self._note(role, shape, paths, _title(name))
         if name == "os.chdir":
@@ -185,9 +264,9 @@ class LibraryCalls(Expressions):
 
     # Callbacks
 
-    def _call_back(self, name: str, given: CallValues) -> None:
+    def _call_back(self, passed: Iterable[Value], name: str, given: CallValues) -> None:
         """A library calls the functions that it is given, and the hook methods of the objects that it is given."""
-        for value in given.flattened():
+        for value in passed:
             if type(value) is Closure:
                 self.run(value, self._fire_options(value) if name == "fire.Fire" else _passed_on(name, given))
             elif type(value) is Record and value.bases and not value.is_class:

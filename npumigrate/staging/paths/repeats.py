@@ -11,6 +11,7 @@ If the first walk of `conv` had no effect and returned only a library's object, 
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import TypeGuard
 
 from npumigrate.staging.paths.values import (
     UNKNOWN,
@@ -45,7 +46,7 @@ class Repeats:
         self._results.setdefault((function, memory_version), {})[_outline(given)] = result
 
 
-def _is_library_result(value: Value) -> bool:
+def _is_library_result(value: Value) -> TypeGuard[Foreign]:
     return type(value) is Foreign and (value.name.endswith("()") or value in UNKNOWN)
 
 

@@ -38,9 +38,12 @@ def may_be_job(script: Module) -> bool:
 def _has_job_word(module: Module) -> bool:
     words = {node.attr for node in module.nodes(ast.Attribute)}
     words.update(alias.name for alias in module.nodes(ast.alias))
-    words.update(node.id for node in module.nodes(ast.Name))
+    if "*" in words:
+        words.update(module.identifiers)
+    if any(map(is_job_word, words)):
+        return True
     # These two can reach a function or a file that the code does not name.
-    return "getattr" in words or "import_module" in words or any(map(is_job_word, words))
+    return "import_module" in words or bool(module.calls_named("getattr"))
 
 
 def trains(walk: WalkResult) -> bool:

@@ -23,6 +23,7 @@ from npumigrate.staging.paths.values import (
     Value,
     Values,
     literal_of,
+    literal_text,
     text,
     union,
 )
@@ -38,6 +39,8 @@ def parts_of(value: Value) -> Parts:
 
 def _combine(pieces: Sequence[Values], build: Callable[[Sequence[Parts]], Text]) -> Values:
     """Returns one text for each way that the pieces may turn out."""
+    if prod(map(len, pieces)) == 1:
+        return (build([parts_of(piece[0]) for piece in pieces]),)
     choices = [_choices(piece) for piece in pieces]
     if prod(map(len, choices)) <= MOST_VALUES:
         return union([map(build, product(*choices))])
@@ -50,8 +53,6 @@ def _combine(pieces: Sequence[Values], build: Callable[[Sequence[Parts]], Text])
 
 def _choices(piece: Values) -> list[Parts]:
     """Returns the texts that a piece may be. None is left out, since the script cannot build a path from it."""
-    if len(piece) == 1:
-        return [parts_of(piece[0])]
     return list(dict.fromkeys(parts_of(value) for value in piece if value not in NONE)) or [_HOLE]
 
 
@@ -122,15 +123,15 @@ def percent(template: Text, given: Values) -> Values:
             continue
         start = 0
         for field in _PERCENT.finditer(part):
-            pieces.append((text(part[start : field.start()]),))
+            pieces.append(literal_text(part[start : field.start()]))
             start = field.end()
             key, style = field.groups()
             if style == "%":
-                pieces.append((text("%"),))
+                pieces.append(literal_text("%"))
                 continue
             value = fields.get(key, UNKNOWN) if key else next(waiting, UNKNOWN)
             pieces.append(value if style == "s" else UNKNOWN)
-        pieces.append((text(part[start:]),))
+        pieces.append(literal_text(part[start:]))
     return concatenate(pieces)
 
 
@@ -147,7 +148,7 @@ def _formatted(template: Text, given: CallValues) -> Values:
         except ValueError:
             return UNKNOWN
         for before, name, style, conversion in fields:
-            pieces.append((text(before),))
+            pieces.append(literal_text(before))
             if name is None:
                 continue
             if not name:

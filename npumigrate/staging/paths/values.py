@@ -6,11 +6,14 @@ import ast
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
 from npumigrate.semantics.module import Module
 
+# Answers that depend only on a name or a literal are kept for all the scripts of a run.
+CACHE_SIZE = 1 << 14
 # Beyond these limits, values are merged into one that says less. See `_merged` and `text`.
 MOST_VALUES = 16
 _MOST_OBJECTS = 64
@@ -170,6 +173,11 @@ def text(*parts: Part) -> Text:
             return Text((*merged, Mark.HOLE))
         merged.append(part)
     return Text(tuple(merged))
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def literal_text(literal: str) -> Values:
+    return (text(literal),)
 
 
 def union(groups: Iterable[Iterable[Value]]) -> Values:

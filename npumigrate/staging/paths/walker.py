@@ -90,7 +90,8 @@ class _Walker(Calls):
         return leaves
 
     def _expression_statement(self, node: ast.Expr, frame: Frame) -> None:
-        self.value(node.value, frame)
+        if type(node.value) is not ast.Constant:  # a docstring
+            self.value(node.value, frame)
 
     # Names
 
@@ -99,7 +100,9 @@ class _Walker(Calls):
             if target.id in frame.global_names:
                 self.effects += 1
                 frame = frame.top
-            self.memory.store(frame, target.id, _marked(target.id, values))
+            if type(values[0]) is Text:
+                values = _marked(target.id, values)
+            self.memory.store(frame, target.id, values)
         elif isinstance(target, ast.Attribute):
             self._assign_member(self.value(target.value, frame), target.attr, values)
         elif isinstance(target, ast.Subscript):

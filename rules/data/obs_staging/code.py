@@ -82,7 +82,7 @@ class _Writer:
         settings = [*self._urls(), *self._arguments()]
         for name, transfers in tables.items():
             settings += self._table(name, transfers)
-        if {"given", "words"} & _names_in(settings):
+        if "job" in self._features or {"given", "words"} & _names_in(settings):
             yield from self._part(parts.GIVEN)
         yield from settings
         if not self._is_notebook and any(transfer.folder.option for transfer in plan.outputs):
