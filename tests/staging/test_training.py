@@ -6,6 +6,8 @@ import pytest
 from migrating import ROOT, command, migrate
 from running import run_script
 
+pytestmark = pytest.mark.tensorflow
+
 ESTIMATOR = """
 import tensorflow as tf
 
