@@ -12,6 +12,7 @@ from npumigrate.staging.paths import library, strings
 from npumigrate.staging.paths.memory import Memory
 from npumigrate.staging.paths.result import Limit, WalkResult
 from npumigrate.staging.paths.values import (
+    DROPPED,
     NO_ARGUMENTS,
     NONE,
     UNKNOWN,
@@ -40,6 +41,8 @@ from npumigrate.staging.paths.values import (
 DEEPEST = 180
 _BUILTINS: dict[str, Values] = {name: (Foreign(f"builtins.{name}"),) for name in (*dir(builtins), "unicode")}
 _EQUALITY_TESTS = (ast.Eq, ast.NotEq, ast.Is, ast.IsNot)
+_MAY_HOLD_FUNCTIONS = frozenset((Closure, Record, Items))
+_INDEXED_OBJECTS = frozenset(library.ARGV + library.ENVIRON)
 _TRUTHS: dict[bool, Values] = {True: (Constant(True),), False: (Constant(False),)}
 
 
@@ -116,10 +119,37 @@ class Expressions(ABC):
         self.depth -= 1
         return found
 
+    def search(self, nodes: list[ast.expr], frame: Frame) -> list[Values]:
+        """Walks expressions whose own values are not needed, which saves building their lists and texts.
+
+        Returns the values in them that may be or hold one of the user's functions.
+        """
+        found: list[Values] = []
+        pending: list[Any] = nodes[::-1]
+        while pending:
+            node = pending.pop()
+            kind = type(node)
+            if kind is ast.Constant:
+                if type(node.value) is str and node.value[:2] == "--":
+                    self.value(node, frame)  # notes the option's name
+                continue
+            if kind is ast.Name:
+                values = frame.fields.get(node.id) or self.value(node, frame)
+            elif kind is ast.List or kind is ast.Tuple:
+                pending += node.elts[::-1]
+                continue
+            elif kind is ast.BinOp:
+                pending += (node.right, node.left)
+                continue
+            else:
+                values = self.value(node.value if kind is ast.Starred else node, frame)
+            for value in values:
+                if type(value) in _MAY_HOLD_FUNCTIONS or value is DROPPED:
+                    found.append((value,))
+        return found
+
     def visit_children(self, node: ast.AST, frame: Frame) -> Values:
-        for child in ast.iter_child_nodes(node):
-            if isinstance(child, ast.expr):
-                self.value(child, frame)
+        self.search([child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)], frame)
         return UNKNOWN
 
     # Names and members
@@ -195,15 +225,16 @@ class Expressions(ABC):
 
     def _subscript(self, node: ast.Subscript, frame: Frame) -> Values:
         owners = self.value(node.value, frame)
+        if len(owners) == 1 and type(owners[0]) is Foreign and owners[0] not in _INDEXED_OBJECTS:
+            self.search([node.slice], frame)
+            return owners if is_dropped(owners[0]) else UNKNOWN
         key = self.value(node.slice, frame)
         if len(owners) == 1:
             return self.item(owners[0], key, node.slice)
         return union([self.item(owner, key, node.slice) for owner in owners])
 
     def _slice(self, node: ast.Slice, frame: Frame) -> Values:
-        for bound in (node.lower, node.upper, node.step):
-            if bound:
-                self.value(bound, frame)
+        self.search([bound for bound in (node.lower, node.upper, node.step) if bound], frame)
         return UNKNOWN
 
     def item(self, owner: Value, key: Values, index: ast.AST | None = None) -> Values:
@@ -289,11 +320,11 @@ class Expressions(ABC):
 
     def _comparison(self, node: ast.Compare, frame: Frame) -> Values:
         left = self.value(node.left, frame)
-        for comparator in node.comparators:
-            right = self.value(comparator, frame)
         operator = type(node.ops[0])
         if len(node.ops) > 1 or operator not in _EQUALITY_TESTS or type(left[0]) is Foreign:
+            self.search(node.comparators, frame)
             return UNKNOWN
+        right = self.value(node.comparators[0], frame)
         left_text, right_text = literal_of(left), literal_of(right)
         if right == NONE and (left == NONE or left_text is not None):
             is_same = left == NONE

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from npumigrate.semantics.signatures import default_of
 from npumigrate.staging.paths import accesses, library, strings
@@ -42,7 +42,6 @@ _LOOKS_AT_FILES = ("os.chdir", "os.path.exists", "os.path.is", "os.system", "sub
 REFLECTION = frozenset(("builtins.super", "builtins.getattr", "importlib.import_module"))
 # With one of these keywords, or with `**`, any call may take a folder or pass values to a callback.
 _KEYWORDS_OF_INTEREST = frozenset((*accesses.ROLE_BY_KEYWORD, "args", "params", None))
-_MAY_HOLD_CALLBACKS = frozenset((Closure, Record, Items))
 _PATH_READS = {"read_text": Shape.FILE, "read_bytes": Shape.FILE, "iterdir": Shape.FOLDER}
 
 
@@ -137,41 +136,20 @@ class LibraryCalls(Expressions):
     def _plain_call(self, function: LibraryFunction, node: ast.Call, frame: Frame) -> Values:
         """Walks a call such as `tf.nn.conv2d(x, w, [1, 1, 1, 1], name="a%d" % n)`. Most calls are of this kind.
 
-        The arguments are only searched for further calls and for callbacks, so no lists and texts are built.
         Returns nothing if the call is not plain after all.
         """
         if function.name in self._runners:
             return ()
-        pending: list[Any] = []
-        for keyword in node.keywords[::-1]:
+        arguments = node.args.copy()
+        for keyword in node.keywords:
             if keyword.arg in _KEYWORDS_OF_INTEREST:
                 return ()
-            pending.append(keyword.value)
-        pending += node.args[::-1]
-        calls_back = function.calls_back
-        passed = []
-        while pending:
-            argument = pending.pop()
-            kind = type(argument)
-            if kind is ast.Constant:
-                if type(argument.value) is str and argument.value[:2] == "--":
-                    self.value(argument, frame)  # notes the option's name
-            elif kind is ast.List or kind is ast.Tuple:
-                pending += argument.elts[::-1]
-            elif kind is ast.BinOp:
-                pending += (argument.right, argument.left)
-            elif kind is ast.Starred:
-                pending.append(argument.value)
-            elif calls_back:
-                for value in self.value(argument, frame):
-                    if type(value) in _MAY_HOLD_CALLBACKS or value is DROPPED:
-                        passed.append(value)
-            elif kind is not ast.Name:
-                self.value(argument, frame)
+            arguments.append(keyword.value)
+        passed = self.search(arguments, frame)
         self.walk.called.add(function.name)
-        if passed:
+        if passed and function.calls_back:
             outer_site = self._enter_site(node, frame)
-            self._call_back(flattened([tuple(passed)]), function.name, NO_ARGUMENTS)
+            self._call_back(flattened(passed), function.name, NO_ARGUMENTS)
             self._site = outer_site
         return function.result
 

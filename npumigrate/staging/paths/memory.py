@@ -21,11 +21,10 @@ class Memory:
         self.version = 0
 
     def store(self, holder: Frame | Record, name: str, values: Values) -> None:
-        old = holder.fields.get(name)
         if self._before is not None:
-            self._before.setdefault((holder, name), old)
+            self._before.setdefault((holder, name), holder.fields.get(name))
         if holder.is_shared:
-            for value in values + (old or ()):
+            for value in values + holder.fields.get(name, ()):
                 if type(value) is not Foreign:
                     self.version += 1
                     break

@@ -14,7 +14,6 @@ from collections.abc import Hashable
 from typing import TypeGuard
 
 from npumigrate.staging.paths.values import (
-    UNKNOWN,
     CallValues,
     Closure,
     Constant,
@@ -47,7 +46,7 @@ class Repeats:
 
 
 def _is_library_result(value: Value) -> TypeGuard[Foreign]:
-    return type(value) is Foreign and (value.name.endswith("()") or value in UNKNOWN)
+    return type(value) is Foreign and value.name.endswith("()")
 
 
 def _outline(given: CallValues) -> Hashable:

@@ -292,6 +292,8 @@ def literal_of(values: Values) -> str | None:
 
 def truth_of(values: Values) -> bool | None:
     """Returns None unless the truth is the same on every run. Lists and dicts may have changed unseen."""
+    if type(values[0]) is Foreign:
+        return None
     truths = set()
     for value in values:
         if type(value) is Constant:

@@ -242,7 +242,9 @@ class _Walker(Calls):
 
     def _start_module(self, frame: Frame, name: str) -> None:
         module, script = frame.module, self.entry.module.path
-        if script and module.path:
+        if script and module.path and module.path.parent == script.parent:
+            file = text(Mark.HERE, "/" + module.path.name)
+        elif script and module.path:
             file = text(Mark.HERE, "/" + os.path.relpath(module.path, script.parent).replace(os.sep, "/"))
         else:
             file = text(Mark.HERE, "/", Mark.HOLE)
