@@ -1,28 +1,36 @@
 """A private, copy-on-write view of the whole file system, made of folders and links.
 
 The view of /a/b is ROOT/fs/a/b. It starts as one link to the real root. Before a write, each link on
-the way is replaced by a folder of links, so the real files stay as they are and none is copied for nothing.
+the way is replaced by a folder of links, so the real files stay as they are and
+only those that change are copied.
+
+A link that leads to a real file or folder is called shared. A link that the user or the script made is an alias:
+it leads to another place in the view.
 """
 
 from __future__ import annotations
 
 import collections
 import contextlib
+import errno
 import os
 import re
 import shutil
 import stat
 import sys
 import tempfile
-import time
-from typing import Iterator
+from typing import ContextManager
+
+from npumigrate.simulator.sandbox.locking import file_lock
 
 _DEVICES = ("/dev", "/proc", "/sys")
 _LEFT_LINKED = (".git", ".hg", ".svn", "__pycache__", "node_modules", "site-packages")
+# How much `copy_small_files` copies in advance. The rest stays linked, and is copied when the script writes to it.
 _TREE_ENTRIES = 2000
 _TREE_BYTES = 32_000_000
 SMALL_FILE_BYTES = 1_000_000
-_MOST_HOPS = 40
+# No operating system follows this many links in one path.
+_MOST_LINKS = 64
 _REPARSE_POINT = 0x400
 _POSIX_ANCHOR = "fs"
 
@@ -42,7 +50,7 @@ def link(source: str, target: str) -> None:
 
 
 def _link_without_privilege(source: str, target: str) -> None:
-    """Windows keeps symbolic links for administrators and developer mode."""
+    """Use a junction, a hard link or a copy. Windows allows symbolic links only to administrators and developers."""
     with contextlib.suppress(OSError):  # Such as the system's own files, which no script needs.
         if os.path.isdir(source):
             sys.modules["_winapi"].CreateJunction(source, target)
@@ -52,6 +60,12 @@ def _link_without_privilege(source: str, target: str) -> None:
         except OSError:
             if os.path.getsize(source) < _TREE_BYTES:
                 shutil.copy2(source, target)
+            else:
+                open(source, "rb").close()  # Say nothing about a file that the script could not read anyway.
+                print(
+                    f"npumigrate: the sandbox leaves out {source}: it cannot be linked, and is too big to copy.",
+                    file=sys.stderr,
+                )
 
 
 def is_link(path: str) -> bool:
@@ -66,11 +80,12 @@ def is_link(path: str) -> bool:
 
 class Overlay:
     def __init__(self, folder: str) -> None:
-        """Everything in `folder` belongs to one run, and only ROOT in it is a view."""
+        """`folder` is the scratch folder of one run. The view is its subfolder `root`."""
         self.folder = folder
         self.root = os.path.join(folder, "view")
 
     def view(self, path: str) -> str:
+        """Return the path in the view that stands for this one. Devices and scratch files keep their paths."""
         path = os.path.abspath(path)
         if is_inside(path, self.folder) or any(is_inside(path, device) for device in _DEVICES):
             return path
@@ -89,18 +104,23 @@ class Overlay:
         return re.sub(re.escape(self.root) + r"\\(\w)(?=\\)", r"\1:", text)
 
     def for_reading(self, path: str) -> str:
-        """The view where the run may have changed something, else the path as it is."""
+        """Return the path in the view if the run may have changed it, and otherwise the path as it is."""
         view = self.view(path)
-        untouched = self._follow(view)[1] and not is_inside(os.path.abspath(path), self.root)
-        return path if untouched else view
+        try:
+            _, shared = self._follow(view)
+        except OSError:
+            return view  # A loop of links. `lstat` works on it, and `open` raises the usual error.
+        if shared and not is_inside(os.path.abspath(path), self.root):
+            return path
+        return view
 
     def for_entry(self, path: str) -> str:
-        """Ready for making, renaming or removing an entry of this name."""
+        """Make the parent folder private, and return the path to create, rename or remove in it."""
         view = self.view(path)
         return os.path.join(self.for_writing(os.path.dirname(view)), os.path.basename(view))
 
     def for_writing(self, path: str, keep: bool = True) -> str:
-        """Ready for writing to this file, or into this folder. Without `keep`, the old content is not needed."""
+        """Make this file or folder private, and return its path. Without `keep`, a file starts empty."""
         view, shared = self._follow(self.view(path))
         while shared and not _is_special(shared):
             with self.lock("unshare"):
@@ -112,7 +132,10 @@ class Overlay:
         """Empty the folder here, because TensorFlow's own removal would follow the links in it."""
         view = self.for_entry(path)
         if os.path.isdir(view):
-            _unlink(view) if is_link(view) else shutil.rmtree(view)
+            if is_link(view):
+                _unlink(view)
+            else:
+                shutil.rmtree(view)
             os.mkdir(view)
         return view
 
@@ -121,7 +144,8 @@ class Overlay:
         top = self.for_writing(folder)
         if not is_inside(top, self.root):
             return
-        pending, entries_left, bytes_left = collections.deque([top]), _TREE_ENTRIES, _TREE_BYTES
+        pending = collections.deque([top])
+        entries_left, bytes_left = _TREE_ENTRIES, _TREE_BYTES
         while pending:
             parent = pending.popleft()
             for name in sorted(_listing(parent)):
@@ -142,39 +166,43 @@ class Overlay:
     def _is_plain_link(self, path: str) -> bool:
         return os.path.islink(path) and not self.alias_target(path) and os.access(path, os.R_OK)
 
-    @contextlib.contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        """The ranks of a job share one view."""
-        path = os.path.join(self.folder, name + ".lock")
-        while True:
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(path)
-                break
-            time.sleep(0.002)
-        try:
-            yield
-        finally:
-            os.rmdir(path)
+    def lock(self, name: str) -> ContextManager[None]:
+        """Return a lock that works between processes, because the ranks of a job share one view."""
+        return file_lock(os.path.join(self.folder, name + ".lock"))
 
     def alias_target(self, path: str) -> str | None:
-        """Where a link of the user's or the script's leads. None for the links that share a real file."""
+        """Return where an alias leads, or None if the path is a shared link or no link."""
         try:
             target = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path)))
         except (OSError, ValueError):
             return None
         return target if is_inside(target, self.folder) else None
 
-    def _follow(self, view: str, hops: int = _MOST_HOPS) -> tuple[str, str | None]:
-        """The path with its aliases resolved, and the first part of it that is still shared."""
+    def _follow(self, view: str) -> tuple[str, str | None]:
+        """Return the path with its aliases resolved, and the first part of it that is still shared, if any."""
+        resolved = view
+        for _ in range(_MOST_LINKS):
+            first = self._first_link(resolved)
+            if first is None:
+                return resolved, None
+            target = self.alias_target(first)
+            if target is None:
+                return resolved, first
+            resolved = target + resolved[len(first) :]
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), self.real_names(view))
+
+    def _first_link(self, view: str) -> str | None:
+        if not is_inside(view, self.root):
+            return None
         path = self.root
-        for part in view[len(path) + 1 :].split(os.sep) if is_inside(view, self.root) else ():
+        for part in view[len(self.root) + 1 :].split(os.sep):
             path = os.path.join(path, part)
             if is_link(path):
-                target = self.alias_target(path) if hops else None
-                return self._follow(target + view[len(path) :], hops - 1) if target else (view, path)
-        return view, None
+                return path
+        return None
 
     def _unshare(self, path: str, keep: bool) -> None:
+        """Replace a shared link with a private file, or with a private folder of links."""
         if not is_link(path):
             return
         draft = os.path.join(tempfile.mkdtemp(dir=self.folder), "draft")
@@ -183,7 +211,9 @@ class Overlay:
             os.mkdir(draft)
             for name in _listing(path):
                 entry = os.path.join(source, name)
-                link(self.view(os.path.realpath(entry)) if os.path.islink(entry) else entry, os.path.join(draft, name))
+                if os.path.islink(entry):
+                    entry = self.view(os.path.realpath(entry))
+                link(entry, os.path.join(draft, name))
             _unlink(path)
         elif not os.path.exists(path):
             _unlink(path)
@@ -201,7 +231,10 @@ def _is_special(path: str) -> bool:
 
 
 def _unlink(path: str) -> None:
-    os.rmdir(path) if os.name == "nt" and os.path.isdir(path) else os.unlink(path)
+    if os.name == "nt" and os.path.isdir(path):
+        os.rmdir(path)
+    else:
+        os.unlink(path)
 
 
 def _listing(folder: str) -> list[str]:
