@@ -25,8 +25,7 @@ def serve():
     for line in requests:
         request = json.loads(line)
         if "poll" in request:
-            pid, status = os.waitpid(request["poll"], os.WNOHANG)
-            answer = (os.WEXITSTATUS(status) if os.WIFEXITED(status) else -os.WTERMSIG(status)) if pid else None
+            answer = exit_status(request["poll"])
         else:
             answer = os.fork()
             if not answer:
@@ -37,7 +36,16 @@ def serve():
     os._exit(0)
 
 
-def become(request):
+def exit_status(child):
+    """Return the status as `Popen.poll` does: None while the child runs, and negative after a signal."""
+    pid, status = os.waitpid(child, os.WNOHANG)
+    if not pid:
+        return None
+    return os.WEXITSTATUS(status) if os.WIFEXITED(status) else -os.WTERMSIG(status)
+
+
+def set_up_child(request):
+    """Give the forked process the state that a fresh interpreter would have, and start the simulator."""
     os.setsid()
     for descriptor, path in enumerate(request["output"], 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
@@ -72,5 +80,5 @@ def run(command):
 
 
 accepted = serve()
-become(accepted)
+set_up_child(accepted)
 run(accepted["command"])

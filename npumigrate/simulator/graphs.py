@@ -15,7 +15,7 @@ _GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/|_grad(_\d+
 
 @dataclass(frozen=True, eq=False)
 class Reach:
-    """One combination of fetches and feeds. The same combination gives the same object."""
+    """The ops that one combination of fetches and feeds runs. A session makes one object for each combination."""
 
     fetches: tuple[Any, ...]
     fed: frozenset[str]
@@ -48,7 +48,7 @@ def upstream(elements: Iterable[Any], fed: Collection[str]) -> set[Any]:
 
 
 def attached(owner: Any, name: str, initial: _State) -> _State:
-    """State that lives as long as a graph or session does."""
+    """Return the state that is stored on a graph or session under this name. The first call stores `initial`."""
     if not hasattr(owner, "_npumigrate_" + name):
         setattr(owner, "_npumigrate_" + name, initial)
     state: _State = getattr(owner, "_npumigrate_" + name)
@@ -64,14 +64,19 @@ def in_order(ops: Iterable[Any]) -> list[Any]:
 
 
 def _assigned_from_gradients(ops: set[Any]) -> set[Any]:
-    """Optimizers written in Python, such as those of Keras and BERT, have no op of their own."""
+    """Return the assignments whose values come from gradients.
+
+    Optimizers that are written in Python, such as those of Keras and BERT, have no op of their own.
+    """
     derived = set()
     for op in in_order(ops):
         if is_gradient(op) or any(tensor.op in derived for tensor in op.inputs):
             derived.add(op)
     # A variable may be called `accum_grad`, and initialising it is no training.
     assignments = {op for op in derived if _ASSIGNMENT.match(op.type)}
-    variables = next(iter(assignments)).graph.get_collection("variables") if assignments else []
+    if not assignments:
+        return set()
+    variables = next(iter(assignments)).graph.get_collection("variables")
     return assignments - {variable.initializer for variable in variables}
 
 

@@ -14,6 +14,7 @@ from npumigrate.simulator.probe import Probe
 
 
 def start(path_position: int) -> None:
+    """Start the probes, and insert the stand-ins into `sys.path` at this position."""
     if plan.VARIABLE not in os.environ:
         return
     plan.load()
@@ -36,14 +37,18 @@ def _finish(probes: list[Probe], pid: int) -> None:
         return
     error = getattr(sys, "last_value", None)
     if error is not None:
-        frames = [(frame.filename, frame.lineno or 0) for frame in traceback.extract_tb(error.__traceback__)]
-        plan.record(
-            "error",
-            type=type(error).__name__,
-            message=str(getattr(error, "message", None) or error),
-            missing_module=error.name if isinstance(error, ModuleNotFoundError) else None,
-            where=next(iter(user_frames(reversed(frames))), None),
-        )
+        _record_error(error)
     for probe in probes:
         probe.finish()
     plan.record("finish")
+
+
+def _record_error(error: BaseException) -> None:
+    frames = user_frames((frame.filename, frame.lineno or 0) for frame in traceback.extract_tb(error.__traceback__))
+    plan.record(
+        "error",
+        type=type(error).__name__,
+        message=str(getattr(error, "message", None) or error),
+        missing_module=error.name if isinstance(error, ModuleNotFoundError) else None,
+        where=frames[-1] if frames else None,
+    )

@@ -11,7 +11,9 @@ from typing import Any, Iterable, Iterator, Tuple
 
 Location = Tuple[str, int]
 
-_NOT_THE_USERS = tuple(os.path.dirname(file) + os.sep for file in (os.__file__, __file__))
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_SIMULATOR = os.path.dirname(__file__) + os.sep
+# Files of the simulator whose ops have no counterpart in the script.
 _MAKERS_OF_OPS = ("collectives.py", "npu_ops.py", "npu_loss_scale_optimizer.py")
 
 
@@ -32,7 +34,7 @@ def user_stack() -> list[Location]:
 
 
 def keras_frames() -> list[FrameType]:
-    """Those of Keras that are running now, on behalf of the user's innermost line."""
+    """Return the running Keras frames that the user's innermost line has called, innermost first."""
     frames = itertools.takewhile(lambda frame: not is_users(frame.f_code.co_filename), stack())
     return [frame for frame in frames if "keras" in frame.f_globals.get("__name__", "").split(".")]
 
@@ -48,6 +50,7 @@ def origin(op: Any) -> Location | None:
 
 
 def forward(op: Any) -> Any:
+    """Return the op that a gradient op differentiates, or any other op itself."""
     return getattr(op, "_original_op", None) or op
 
 
@@ -63,7 +66,7 @@ def made_by_simulator(op: Any) -> bool:
     for file, _ in reversed(frames_of(op)):
         if is_users(file):
             return False
-        if file.startswith(_NOT_THE_USERS[1]) and os.path.basename(file) in _MAKERS_OF_OPS:
+        if file.startswith(_SIMULATOR) and os.path.basename(file) in _MAKERS_OF_OPS:
             return True
     return False
 
@@ -71,4 +74,4 @@ def made_by_simulator(op: Any) -> bool:
 @functools.lru_cache(maxsize=None)
 def is_users(file: str) -> bool:
     installed = "site-packages" in file or "dist-packages" in file or file.endswith(".pyx")
-    return not (installed or file.startswith(("<", *_NOT_THE_USERS)))
+    return not (installed or file.startswith(("<", _STANDARD_LIBRARY, _SIMULATOR)))

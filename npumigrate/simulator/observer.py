@@ -27,7 +27,7 @@ def install(probes: list[Probe]) -> None:
 
 
 def fetch_unobserved(session: Any, fetches: Any) -> Any:
-    """For a probe's own runs, which are none of the script's."""
+    """Run fetches for a probe. The run is not counted, and no probe is told of it."""
     return _plain_run(session, fetches)
 
 
@@ -61,7 +61,7 @@ def _open(original: Any, session: Any, target: Any = "", graph: Any = None, conf
     from tensorflow.core.protobuf.config_pb2 import ConfigProto
 
     if config is not None and not isinstance(config, ConfigProto):
-        original(session, target, graph, config)  # TensorFlow has the right complaint.
+        original(session, target, graph, config)  # Let TensorFlow raise its own error.
         return
     given, used = ConfigProto(), ConfigProto()
     if config is not None:
@@ -111,12 +111,13 @@ def _run(original: Any, session: Any, fetches: Any, feed_dict: Any = None, *args
         feeds = dict(_named_feeds(session.graph, feed_dict or {}))
     except (TypeError, ValueError, KeyError, IndexError, AttributeError):
         elements = []
-    if not elements:  # Nothing to run, or a mistake that TensorFlow explains best.
+    if not elements:  # There is nothing to run, or TensorFlow will raise its own error.
         return original(session, fetches, feed_dict, *args, **kwargs)
 
     reach = session._npumigrate_watch.reach(elements, frozenset(feeds))
-    for probe in _probes if feed_dict else ():
-        feed_dict = {key: probe.replace_feed(reach, value) for key, value in feed_dict.items()}
+    if feed_dict:
+        for probe in _probes:
+            feed_dict = {key: probe.replace_feed(reach, value) for key, value in feed_dict.items()}
 
     def call(wanted: list[Any]) -> tuple[Any, list[Any]]:
         if wanted:
@@ -129,9 +130,15 @@ def _run(original: Any, session: Any, fetches: Any, feed_dict: Any = None, *args
 
 
 def _keys(fetches: Any) -> dict[str, str]:
-    items = fetches.items() if isinstance(fetches, dict) else ()
+    """Return the keys that the script gave its fetches, by tensor name, if it passed a dict."""
+    if not isinstance(fetches, dict):
+        return {}
     # A monitored session puts the script's own fetches under "caller".
-    return {item.name: key for key, item in items if isinstance(key, str) and key != "caller" and hasattr(item, "op")}
+    return {
+        item.name: key
+        for key, item in fetches.items()
+        if isinstance(key, str) and key != "caller" and hasattr(item, "op")
+    }
 
 
 def _named_feeds(graph: Any, feed_dict: Any) -> Iterator[tuple[str, Any]]:
@@ -146,9 +153,9 @@ def _named_feeds(graph: Any, feed_dict: Any) -> Iterator[tuple[str, Any]]:
 def _make_callable(
     original: Any, session: Any, fetches: Any, feed_list: Any = None, accept_options: bool = False
 ) -> Any:
-    if feed_list:  # That kind goes through `run` as it is.
+    if feed_list:  # With feeds, TensorFlow's own callable calls `run`, so it is observed already.
         return original(session, fetches, feed_list, accept_options)
-    original(session, fetches, feed_list, accept_options)
+    original(session, fetches, feed_list, accept_options)  # Only to check the arguments.
     return lambda **options: session.run(fetches, **options)
 
 
@@ -190,14 +197,19 @@ def _observe(
     sources: Sequence[Any] = (),
     keys: dict[str, str] | None = None,
 ) -> Any:
-    """`sources` are computed and passed to the `connected` tensors, but not fetched."""
+    """Make one call into TensorFlow, tell the probes, and return its result.
+
+    `call` takes the extra tensors that the probes want. Keras computes `sources` and passes them to
+    the `connected` tensors, but does not fetch them.
+    """
     global _steps
     watch = session._npumigrate_watch
     reach = watch.reach([*elements, *sources], connected.union(feeds))
     if reach.training and _steps == plan.current.steps:
         stopping.refuse_step()
     foreground = reach.training or threading.current_thread() is threading.main_thread()
-    run = Run(session, watch.config, reach, feeds, _steps + reach.training, foreground, keys or {})
+    step = _steps + 1 if reach.training else _steps
+    run = Run(session, watch.config, reach, feeds, step, foreground, keys or {})
     for probe in _probes:
         probe.before_run(run)
     fetched = {element.name for element in elements}

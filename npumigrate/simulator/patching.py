@@ -23,7 +23,9 @@ def after_import(name: str, callback: Callable[[Any], None]) -> None:
 def resolve(module: Any, dotted: str) -> tuple[Any, str] | None:
     """The owner and last name of `Class.method` or `function`, if this version of the module has it."""
     *owners, name = dotted.split(".")
-    owner = functools.reduce(lambda parent, part: getattr(parent, part, None), owners, module)
+    owner = module
+    for part in owners:
+        owner = getattr(owner, part, None)
     return (owner, name) if owner is not None and hasattr(owner, name) else None
 
 
@@ -41,6 +43,8 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
 
 
 class _Unbinding(functools.partial):  # type: ignore[type-arg]
+    """A wrapper that, like a built-in function, never becomes a method and is pickled by its name."""
+
     def __reduce__(self) -> Any:
         return vars(self)["__name__"]
 
@@ -49,11 +53,15 @@ class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in _waiting:
             return None
-        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec and spec.loader:
-            wrap(spec.loader, "exec_module", _execute)
-        return spec
+        for finder in sys.meta_path:
+            if finder is self or not hasattr(finder, "find_spec"):
+                continue
+            spec = finder.find_spec(name, path, target)
+            if spec:
+                if spec.loader:
+                    wrap(spec.loader, "exec_module", _execute)
+                return spec
+        return None
 
 
 def _execute(original: Callable[[ModuleType], None], module: ModuleType) -> None:

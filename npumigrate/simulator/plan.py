@@ -16,9 +16,9 @@ class Plan:
     tf2: bool = False
     steps: int | None = None
     obs_root: str | None = None
-    # Folders beside this file that go on sys.path.
+    # Folders that go on sys.path, relative to this package, such as stand_ins/ascend.
     stand_ins: list[str] = field(default_factory=list)
-    # Modules beside this file, each with its options: see probe.py.
+    # Names of modules in probes/, each with its options: see probe.py.
     probes: dict[str, dict[str, Any]] = field(default_factory=dict)
     # The folder through which the ranks of a job exchange tensors.
     exchange: str | None = None
@@ -32,7 +32,7 @@ def load() -> None:
         vars(current).update(json.load(file))
 
 
-# Taken now, so that neither the sandbox nor a script that patches `os` comes between.
+# Saved at import, before the sandbox or the script can patch them.
 _open, _write, _close = os.open, os.write, os.close
 
 

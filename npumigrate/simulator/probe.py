@@ -1,6 +1,6 @@
 """The plug-in point of the simulator.
 
-A probe is a module of this package with a function `create(options) -> Probe`, which is called before
+A probe is a module in probes/ with a function `create(options) -> Probe`, which is called before
 the script's first line. `Launch(probes={"module_name": options})` switches it on, and what it passes to
 `plan.record` comes back in `Outcome.records`. It must not import TensorFlow before the script does:
 import it inside the methods, or use `patching.after_import`.

@@ -1,4 +1,4 @@
-"""Ends training after the last step, as gently as the script's kind of loop allows."""
+"""Ends training after the last step. Where the kind of loop allows it, the rest of the script still runs."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ def end_keras_fit() -> None:
 
 
 def has_begun() -> bool:
+    """Whether the script has been asked to stop training."""
     return _begun
 
 
@@ -42,6 +43,7 @@ def _record_stop(exits: bool) -> None:
 
 
 def refuse_step() -> NoReturn:
+    """Raise an exception in place of a training step that comes after the last one."""
     global _refusals
     _refusals += 1
     monitored = any(frame.f_globals.get("__name__", "").endswith(_MONITORED_LOOPS) for frame in stack())
@@ -57,11 +59,11 @@ def refuse_step() -> NoReturn:
 
 def exit_script() -> NoReturn:
     _record_stop(exits=True)
-    threading.Thread(target=_outlive_threads, daemon=True).start()
+    threading.Thread(target=_exit_if_threads_remain, daemon=True).start()
     raise SystemExit(0)
 
 
-def _outlive_threads() -> None:
+def _exit_if_threads_remain() -> None:
     """A loader thread that the rest of the script would have stopped keeps Python from exiting."""
     threading.main_thread().join()
     left = [thread for thread in threading.enumerate() if not thread.daemon and thread.is_alive()]

@@ -1,6 +1,9 @@
 """The hccl and Horovod stand-ins, with real processes."""
 
+import pytest
 from running import run_ranks
+
+pytestmark = pytest.mark.tensorflow
 
 COLLECTIVES = """\
 import tensorflow as tf

@@ -3,6 +3,8 @@
 import pytest
 from running import run_source
 
+pytestmark = pytest.mark.tensorflow
+
 CONFIGURED_AND_NOT = """\
 import atexit, os, sys
 import tensorflow as tf

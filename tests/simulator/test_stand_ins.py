@@ -6,11 +6,16 @@ from pathlib import Path
 import pytest
 from running import run_script
 
+pytestmark = pytest.mark.tensorflow
+
 PROGRAMS = Path(__file__).parents[2] / "fixtures" / "verify" / "contract"
 
 
 def test_the_star_import_binds_the_real_names_with_the_real_signatures():
-    expected = dict(line.partition(" ")[::2] for line in (PROGRAMS / "names.txt").read_text().splitlines())
+    expected = {}
+    for line in (PROGRAMS / "names.txt").read_text().splitlines():
+        name, _, signature = line.partition(" ")
+        expected[name] = signature
 
     found = json.loads(run_script(PROGRAMS / "names.py", *expected).stdout)
 

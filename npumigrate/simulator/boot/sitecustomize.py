@@ -25,6 +25,7 @@ def _start():
 
     position = sys.path.index(_HERE)
     del sys.path[position]
+    # Run the environment's own sitecustomize, which this file hides.
     hidden = PathFinder.find_spec("sitecustomize")
     if hidden and hidden.loader:
         from importlib.util import module_from_spec

@@ -19,7 +19,7 @@ _KINDS = {
 }
 # TensorFlow's own guards, which the script's author cannot rewrite.
 _LIBRARY_SCOPES = ("assert", "report_uninitialized", "global_step/", "remove_squeezable", "broadcast_weights")
-# Once or twice is a graph that is built in stages.
+# A line that adds ops only once or twice is building a graph in stages, not in a loop.
 _GROWTHS_OF_A_LOOP = 3
 
 
@@ -37,8 +37,9 @@ class _Constructs(Probe):
     def before_run(self, run: Run) -> None:
         if run.foreground and run.reach not in self._inspected:
             self._inspected.add(run.reach)
-            for kind, op in _constructs(run.reach) if run.training else ():
-                self._report(kind, op, origin(op))
+            if run.training:
+                for kind, op in _constructs(run.reach):
+                    self._report(kind, op, origin(op))
             self._check_initialisers(run.reach)
         if run.training:
             self._check_growth(run.session.graph)
@@ -50,12 +51,15 @@ class _Constructs(Probe):
 
     def _check_initialisers(self, reach: Reach) -> None:
         iterators = [op for op in reach.ops if op.type == "MakeIterator"]
-        variables = reach.fetches[0].graph.get_collection("trainable_variables") if iterators else []
+        if not iterators:
+            return
+        variables = reach.fetches[0].graph.get_collection("trainable_variables")
         if any(variable.initializer in reach.ops for variable in variables):
             self._report("initializers-together", iterators[0], caller())
 
     def _check_growth(self, graph: Any) -> None:
-        (previous, version), self._last_step = self._last_step, (graph, graph.version)
+        previous, version = self._last_step
+        self._last_step = (graph, graph.version)
         if previous is graph and graph.version > version:
             added = [op for op in graph.get_operations() if op._id > version and not made_by_simulator(op)]
             for where, op in {origin(op): op for op in added}.items():
@@ -67,9 +71,11 @@ class _Constructs(Probe):
 def _constructs(reach: Reach) -> Iterator[tuple[str, Any]]:
     fed = {reach.fetches[0].graph.as_graph_element(name).op for name in reach.fed}
     for op in in_order(reach.ops | {op for op in fed if not op.inputs}):
-        kind = _KINDS.get(op.type) or ("float64" if _starts_float64(op) else None)
+        kind = _KINDS.get(op.type)
+        if kind is None and _starts_float64(op):
+            kind = "float64"
         in_library = any(scope in op.name.lower() for scope in _LIBRARY_SCOPES)
-        if kind and not (in_library or is_gradient(op) or _belongs_elsewhere(op) or made_by_simulator(op)):
+        if kind and not (in_library or is_gradient(op) or _needs_no_report(op) or made_by_simulator(op)):
             yield kind, op
 
 
@@ -80,7 +86,7 @@ def _starts_float64(op: Any) -> bool:
     return has_float64(op.outputs) and not has_float64(op.inputs) and op.type != "Const"
 
 
-def _belongs_elsewhere(op: Any) -> bool:
-    """Kept on the host on purpose, part of a loop that is reported itself, or made by an optimizer."""
+def _needs_no_report(op: Any) -> bool:
+    """Whether the op is kept on the host on purpose, is in a loop that is reported itself, or is an optimizer's."""
     in_loop = op.type == "Merge" and any(tensor.op.type in ("Enter", "RefEnter") for tensor in op.inputs)
     return in_loop or "_without_npu_compile" in op.node_def.attr or "/update_" in op.name

@@ -21,13 +21,17 @@ def label_of(tensor: Any) -> str:
     if parts[-1].lower() not in (op.type.lower(), *_GIVEN_BY_TENSORFLOW):
         return str(op.name.rpartition("/")[2])
     where = origin(op)
-    compiled = any(_FRAMEWORKS.search(file) for file, _ in frames_of(op))
-    assigned = _assigned_name(*where) if where and not compiled else None
+    made_by_framework = any(_FRAMEWORKS.search(file) for file, _ in frames_of(op))
+    if where and not made_by_framework:
+        assigned = _assigned_name(*where)
+        if assigned:
+            return assigned
     scopes = [part for part in parts[:-1] if part not in _GIVEN_BY_TENSORFLOW]
-    return str(assigned or (scopes[-1] if scopes else op.name))
+    return str(scopes[-1] if scopes else op.name)
 
 
 def _assigned_name(file: str, line: int) -> str | None:
+    """Return `accuracy` for a line such as `accuracy = tf.reduce_mean(correct)` or `self.accuracy = ...`."""
     before = [statement for statement in _statements(file) if statement.lineno <= line]
     statement = max(before, key=lambda node: node.lineno, default=None)
     target = statement.targets[0] if isinstance(statement, ast.Assign) else None

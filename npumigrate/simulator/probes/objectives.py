@@ -24,7 +24,7 @@ class _Differentiation:
 
 @dataclass(frozen=True)
 class Objective:
-    # Only those that can be fetched with the step, at no change to what it does.
+    # Only the losses that can be fetched with the step without changing what it does.
     losses: list[Any]
     weights: list[Any]
     # Other variables that the step uses and a model is made of, such as moving averages.
@@ -61,8 +61,10 @@ def variable_behind(tensor: Any) -> Any:
 
 
 def _unscaled(loss: Any) -> Any:
+    """Return `loss` for `loss * loss_scale`, and any other tensor as it is."""
     if loss.op.type == "Mul":
-        for factor, other in (loss.op.inputs, list(loss.op.inputs)[::-1]):
+        left, right = loss.op.inputs
+        for factor, other in ((left, right), (right, left)):
             source = factor.op
             while source.type in _PASSING_OPS:
                 source = source.inputs[0].op
@@ -79,18 +81,19 @@ def objective_of(reach: Reach) -> Objective:
     trained = {op for found in used for op, gradient in found.gradients.items() if gradient in reach.ops}
     trainable = {variable.op for variable in graph.get_collection("trainable_variables")}
     variables = [variable for variable in graph.get_collection("variables") if variable.op in reach.ops]
-    # A graph that was imported has its gradients already.
+    # An imported graph came with its gradients, so none was seen being made. Use its trainable variables.
     weights = {variable.op: variable for variable in variables if variable.op in (trained or trainable)}
     state = [
         variable
         for variable in variables
         if variable.op not in weights and (variable.op in trainable or "moving" in variable.op.name.lower())
     ]
-    losses = {loss.name: loss for found in used for loss in found.losses if _comes_free(loss, reach)}
+    losses = {loss.name: loss for found in used for loss in found.losses if _is_safe_to_fetch(loss, reach)}
     return Objective(list(losses.values()), list(weights.values()), state)
 
 
-def _comes_free(tensor: Any, reach: Reach) -> bool:
+def _is_safe_to_fetch(tensor: Any, reach: Reach) -> bool:
+    """Whether fetching it in the same run needs no further feed, and runs no further op that has an effect."""
     extra = upstream([tensor], reach.fed) - reach.ops
     return tensor.graph.is_fetchable(tensor.op) and not any(
         op.type == "Placeholder" or (op.op_def.is_stateful and op.type not in _HARMLESS_STATE) for op in extra

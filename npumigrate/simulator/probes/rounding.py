@@ -18,12 +18,14 @@ from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe, Run
 from npumigrate.simulator.probes.objectives import variable_behind
 
+# The ops that an Ascend chip runs on its matrix unit, the Cube.
 _CUBE_OP = re.compile(r"(Batch)?MatMul(V\d)?|Einsum|(Conv[23]D|DepthwiseConv2dNative)(Backprop(Input|Filter)(V2)?)?")
 _EXEMPTING_ATTRIBUTES = ("_keep_dtype", "_without_npu_compile")
 _SCOPE = "npumigrate_rounding/"
 _OVERFLOW_CHECK = "overflow_status_reduce_all"
-# fp16 turns what is below this into zero, and what is above that into infinity.
-_SMALLEST, LARGEST = 2.0**-25, 65519.0
+# fp16 turns a smaller magnitude into zero, and a larger one into infinity.
+_SMALLEST = 2.0**-25
+LARGEST = 65519.0
 
 
 def create(options: dict[str, Any]) -> Probe:
@@ -45,7 +47,7 @@ class _Rounding(Probe):
         self._callbacks: list[Any] = []
 
     def extend(self, original: Any, session: Any) -> None:
-        """An op can be rewired only until a session is told of it, which is now."""
+        """Add rounding to the new ops just before the session receives them. Later they cannot be changed."""
         graph = session.graph
         with self._lock:
             done = attached(graph, "rounded_until", [0])
@@ -58,19 +60,31 @@ class _Rounding(Probe):
             original(session)
 
     def _sites_of(self, op: Any) -> tuple[list[Any], Any]:
-        """An unrolled RNN uses one weight many times. Its far steps matter little, so all count as one."""
+        """Return the statistics to update for each input of the op, and for its output.
+
+        An unrolled RNN uses one weight many times. Its early steps matter little, so all uses share their statistics.
+        """
         owner = forward(op)
-        weight = next(filter(None, map(variable_behind, owner.inputs)), None)
+        weight = _weight_of(owner)
         # The other gradient op reads the weight, to pass the gradient on to the layer before.
         is_its_gradient = is_gradient(op) and weight not in map(variable_behind, op.inputs)
         trains = weight.name if weight and is_its_gradient else None
 
         def site(tensor: Any, slot: int) -> dict[str, Any]:
             gradient = is_gradient(tensor.op) and not re.search("Enter|StackPop", tensor.op.type)
-            key = (weight or owner, is_gradient(op) and op.name.rpartition("/")[2], slot)
-            facts = {"tensor": tensor.name, "trains": trains if gradient else None, "where": origin(op)}
-            fresh = {**facts, "gradient": gradient, "largest": 0.0, "step": 0, "ran": False, "total": 0.0, "lost": 0.0}
-            return self._sites.setdefault(key, fresh)
+            gradient_name = op.name.rpartition("/")[2] if is_gradient(op) else None
+            initial = {
+                "tensor": tensor.name,
+                "trains": trains if gradient else None,
+                "where": origin(op),
+                "gradient": gradient,
+                "largest": 0.0,
+                "step": 0,
+                "ran": False,
+                "total": 0.0,
+                "lost": 0.0,
+            }
+            return self._sites.setdefault((weight or owner, gradient_name, slot), initial)
 
         return [site(tensor, slot) for slot, tensor in enumerate(op.inputs)], site(op.outputs[0], -1)
 
@@ -86,7 +100,8 @@ class _Rounding(Probe):
         ]
         inputs = [(slot, tensor) for slot, tensor in enumerate(op.inputs) if tensor.dtype.base_dtype.name == "float32"]
         watched = [(input_sites[slot], tensor) for slot, tensor in inputs]
-        watched += [(output_site, output)] * self._rounds_outputs
+        if self._rounds_outputs:
+            watched.append((output_site, output))
         with _building_beside(op):
             for slot, tensor in inputs:
                 op._update_input(slot, self._rounded(tensor))
@@ -103,7 +118,9 @@ class _Rounding(Probe):
         return tf.cast(tf.cast(tensor, self._dtype), tf.float32)
 
     def _measure(self, sites: list[dict[str, Any]], *arrays: Any) -> None:
-        for site, array in zip(sites, arrays if self._training else ()):
+        if not self._training:
+            return
+        for site, array in zip(sites, arrays):
             size = abs(array)
             lost = (size * (size < _SMALLEST)).sum()
             self._measures.append((site, float(size.max(initial=0)), float(size.sum()), float(lost)))
@@ -124,7 +141,8 @@ class _Rounding(Probe):
     def _tally(self, step: int, skipped: bool) -> None:
         measures, self._measures = self._measures, []
         for site, largest, total, lost in measures:
-            # A loss scale is meant to find its limit, and an infinity only passes on an earlier overflow.
+            # Gradients are expected to overflow in a step that the loss scale skips.
+            # A value that is infinite already comes from an earlier overflow, which has its own record.
             if not (skipped and site["gradient"]) and total < float("inf"):
                 if largest > LARGEST >= site["largest"]:
                     site["step"] = step
@@ -137,8 +155,17 @@ class _Rounding(Probe):
                 )
 
     def finish(self) -> None:
-        self._tally(self._step, False)  # A step that raised at a NaN.
+        self._tally(self._step, False)  # Count the last step too, if it raised an error at a NaN.
         plan.record("rounding", sites=list(self._sites.values()))
+
+
+def _weight_of(op: Any) -> Any:
+    """Return the first variable that the op reads, or None."""
+    for tensor in op.inputs:
+        variable = variable_behind(tensor)
+        if variable is not None:
+            return variable
+    return None
 
 
 def _is_cube_work(op: Any) -> bool:

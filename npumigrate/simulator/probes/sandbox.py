@@ -14,7 +14,7 @@ from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe
 from npumigrate.simulator.sandbox import file_hooks, graph_paths, landlock, redirection
 from npumigrate.simulator.sandbox.overlay import SMALL_FILE_BYTES, Overlay
-from npumigrate.simulator.sandbox.redirection import Use, redirect
+from npumigrate.simulator.sandbox.redirection import PathUse, redirect
 
 _CONFINED = "NPUMIGRATE_CONFINED"
 _WRITING_COMMAND = re.compile(r"(^|[\s;&|(/])(rm|cp|mv|ln|mkdir|rmdir|touch|tee|tar|g?unzip|rsync|wget|curl)\s|>")
@@ -54,7 +54,7 @@ class _Sandbox(Probe):
 
 def _start_process(original: Any, process: Any, args: Any, *rest: Any, **kwargs: Any) -> None:
     if kwargs.get("cwd"):
-        kwargs["cwd"] = redirect(kwargs["cwd"], Use.CHANGE)
+        kwargs["cwd"] = redirect(kwargs["cwd"], PathUse.CHANGE)
     if isinstance(args, (list, tuple)):
         if _WRITING_COMMAND.search(" ".join(map(str, args))):
             args = [args[0], *(_redirect_word(str(word)) for word in args[1:])]
@@ -64,7 +64,7 @@ def _start_process(original: Any, process: Any, args: Any, *rest: Any, **kwargs:
 
 
 def _redirect_command(command: Any) -> Any:
-    """Commands such as `rm -rf /logs` and `cp model.py /logs`. Their paths can only be guessed."""
+    """Redirect each word that may be a path, in a command such as `rm -rf /logs` or `cp model.py /logs`."""
     if not isinstance(command, str) or not _WRITING_COMMAND.search(command):
         return command
     return _WORD.sub(lambda word: _redirect_word(word.group()), command)
@@ -79,5 +79,5 @@ def _redirect_word(word: str) -> str:
         with redirection.suspended(), contextlib.suppress(OSError):
             redirection.overlay.copy_small_files(path)
     small = os.path.isfile(path) and os.path.getsize(path) <= SMALL_FILE_BYTES
-    view: str = redirect(path, Use.CHANGE if small else Use.ENTRY)
+    view: str = redirect(path, PathUse.CHANGE if small else PathUse.ENTRY)
     return word if view == path else view

@@ -31,11 +31,11 @@ class _Seeding(Probe):
         self._ops = itertools.count(1)
         self._generators: Counter[str] = collections.Counter()
         wrap(random.Random, "seed", self._seed_generator("a"))
-        # The module's own function is a method that was bound before that.
+        # `random.seed` was bound to the unpatched method at import, so it needs its own patch.
         wrap(
             random,
             "seed",
-            lambda original, a=None, *rest, **named: original(self._or_next(a), *rest, **named),
+            lambda original, a=None, *rest, **named: original(self._given_or_next_seed(a), *rest, **named),
         )
         random.seed(seed)
         after_import("numpy.random", self._seed_numpy)
@@ -46,7 +46,7 @@ class _Seeding(Probe):
         wrap(os, "listdir", _sorted_listing)
 
     def configure(self, config: Any) -> None:
-        """The script's own config has been recorded. This one makes the order of each sum the same."""
+        """Make each sum add up in the same order in every run. The record still shows the script's own config."""
         if self._on_device:
             return
         config.intra_op_parallelism_threads = config.inter_op_parallelism_threads = 1
@@ -57,8 +57,11 @@ class _Seeding(Probe):
         rewrites.meta_optimizer_iterations = rewrites.ONE
         rewrites.ClearField("optimizers")
 
-    def _or_next(self, seed: Any) -> Any:
-        """Counted for each calling module, so that a library that only one run imports shifts nothing."""
+    def _given_or_next_seed(self, seed: Any) -> Any:
+        """Return the seed, or the next repeatable one if it is None.
+
+        Each calling module has its own count, so a library that only one run imports changes no other seed.
+        """
         if seed is not None:
             return seed
         module = _calling_module()
@@ -70,17 +73,17 @@ class _Seeding(Probe):
             given = args[0] if args else kwargs.pop(keyword, None)
             # Temporary names have to stay unique.
             keeps_entropy = _calling_module().startswith(("tempfile", "uuid", "multiprocessing"))
-            return original(generator, given if keeps_entropy else self._or_next(given), *args[1:], **kwargs)
+            return original(generator, given if keeps_entropy else self._given_or_next_seed(given), *args[1:], **kwargs)
 
         return around
 
     def _seed_numpy(self, module: Any) -> None:
         module.seed(self._seed)
-        wrap(module, "seed", lambda original, seed=None: original(self._or_next(seed)))
+        wrap(module, "seed", lambda original, seed=None: original(self._given_or_next_seed(seed)))
         # Every generator that is made without a seed gets its entropy from this function.
         for name in ("numpy.random.bit_generator", "numpy.random._bit_generator"):
             if hasattr(sys.modules.get(name), "randbits"):
-                wrap(sys.modules[name], "randbits", lambda original, bits: self._or_next(None))
+                wrap(sys.modules[name], "randbits", lambda original, bits: self._given_or_next_seed(None))
 
     def _count_random_ops(self, module: Any) -> None:
         """TensorFlow derives an op's seed from the number of ops so far, which any added op shifts."""
@@ -97,7 +100,7 @@ class _Seeding(Probe):
 
         module.get_seed = get_seed
         for exported in ("tensorflow", "tensorflow.compat.v1"):
-            if "get_seed" in vars(sys.modules.get(exported, random)):
+            if exported in sys.modules and "get_seed" in vars(sys.modules[exported]):
                 vars(sys.modules[exported])["get_seed"] = get_seed
 
 
@@ -112,7 +115,10 @@ def _sorted_listing(original: Any, *args: Any, **kwargs: Any) -> list[Any]:
 
 
 def _updating_last(original: Any, inputs: Any, outputs: Any, updates: Any = None, **kwargs: Any) -> Any:
-    """Standalone Keras assigns a weight, or Adam's step count, while other ops may still have to read it."""
+    """Make the updates of a Keras function wait until all their new values are computed.
+
+    Standalone Keras assigns a weight, or Adam's step count, while other ops may still have to read it.
+    """
     ops = (getattr(update, "op", update) for update in updates or ())
     assigns = {op for op in ops if getattr(op, "type", "").startswith("Assign") and not op._control_flow_context}
     if assigns:
@@ -129,7 +135,7 @@ def _updating_last(original: Any, inputs: Any, outputs: Any, updates: Any = None
 
 
 def _fill_shuffle_queues(module: Any) -> None:
-    """What a shuffling queue gives depends on how full it is, so let it give only when it is full."""
+    """Let a shuffling queue dequeue only when it is full, because its order depends on how full it is."""
 
     def around(original: Any, queue: Any, capacity: Any, min_after_dequeue: Any, *args: Any, **kwargs: Any) -> None:
         bounded = isinstance(capacity, int) and capacity > 0

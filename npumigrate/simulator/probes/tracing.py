@@ -16,7 +16,7 @@ from npumigrate.simulator.probes.labels import label_of
 from npumigrate.simulator.probes.objectives import objective_of, variable_behind
 
 _BATCH_OPS = ("IteratorGetNext", "IteratorGetNextSync", "QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2")
-# A loop that was ended gently goes on to evaluate, and a whole validation set may take hours.
+# After training stops, a script may go on to evaluate for hours. Ending it writes a "stop" record.
 _MOST_RUNS_AFTER_STOP = 500
 _COLLECTIVE = "HcomStandIn"
 
@@ -35,11 +35,13 @@ class _Tracing(Probe):
     def before_run(self, run: Run) -> None:
         if not run.foreground:
             return
-        self._runs_after_stop += stopping.has_begun()
+        if stopping.has_begun():
+            self._runs_after_stop += 1
         if self._runs_after_stop == _MOST_RUNS_AFTER_STOP:
             stopping.exit_script()
         # On a device, fetching a batch would keep the input from being offloaded.
-        run.wanted += [] if self._on_device else _batches(run.reach)
+        if not self._on_device:
+            run.wanted += _batches(run.reach)
         if run.training:
             run.wanted += objective_of(run.reach).losses
             if run.step == 1:
@@ -66,7 +68,7 @@ class _Tracing(Probe):
             plan.record("weights", step=run.step, **_variables(run))
 
     def _graph_number(self, run: Run) -> int:
-        """A device compiles one graph for each set of fetches and feeds."""
+        """Number the run's graph, and record a new one. A device compiles one for each set of fetches and feeds."""
         if run.reach not in self._graphs:
             self._graphs[run.reach] = len(self._graphs)
             plan.record(
@@ -102,8 +104,10 @@ def _computes(reach: Reach) -> bool:
 
 
 def _is_keras_housekeeping(reach: Reach) -> bool:
-    """Keras reads a dataset's length to plan an epoch, and variables to save a model, and it resets its metrics."""
-    frames = [] if reach.training or _batches(reach) else keras_frames()
+    """Whether Keras runs this for itself: to read a dataset's length, save variables or reset metrics."""
+    if reach.training or _batches(reach):
+        return False
+    frames = keras_frames()
     names = [frame.f_code.co_name for frame in frames]
     # A model computes through a backend function, and a script may ask the backend for a value itself.
     computes = any(frame.f_code.co_name == "__call__" and ".backend" in frame.f_globals["__name__"] for frame in frames)
@@ -120,7 +124,7 @@ def _digest(array: Any) -> int:
 
 def _value(tensor: Any, run: Run, is_loss: bool) -> dict[str, Any]:
     value = run.values[tensor.name]
-    # A matrix of one number is a prediction for one sample, and no metric.
+    # A matrix of one number is a prediction for one sample, not a metric.
     is_number = value.dtype.kind == "f" and ((value.size == 1 and value.ndim < 2) or (is_loss and value.size > 0))
     return {
         "name": tensor.name,

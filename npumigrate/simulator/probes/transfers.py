@@ -15,7 +15,7 @@ from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe
 from npumigrate.simulator.sandbox import redirection
 from npumigrate.simulator.sandbox.overlay import SMALL_FILE_BYTES, is_inside, link
-from npumigrate.simulator.sandbox.redirection import Use, redirect
+from npumigrate.simulator.sandbox.redirection import PathUse, redirect
 
 # Where real uploads go, below the URL that the script names: they must not replace a real checkpoint.
 UPLOAD_FOLDER = "npumigrate-verify"
@@ -33,21 +33,24 @@ def create(options: dict[str, Any]) -> Probe:
 
 
 def _replay(downloads: list[list[str]]) -> None:
-    """Give an original the data that the migrated script got from OBS."""
+    """Give the original script the data that the migrated one got from OBS. Only the first process does it."""
     done = os.path.join(redirection.overlay.folder, "replayed")
-    if downloads:
-        with redirection.overlay.lock("replay"):
-            for function, url, target in [] if os.path.exists(done) else downloads:
-                os.makedirs(os.path.dirname(target), exist_ok=True)
-                if function == "local":
-                    _link_if_big(url, target)
-                else:
-                    getattr(importlib.import_module("moxing").file, function)(url, target)
-            os.makedirs(done, exist_ok=True)
+    if not downloads:
+        return
+    with redirection.overlay.lock("replay"):
+        if os.path.exists(done):
+            return
+        for function, url, target in downloads:
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            if function == "local":
+                _link_if_big(url, target)
+            else:
+                getattr(importlib.import_module("moxing").file, function)(url, target)
+        os.makedirs(done, exist_ok=True)
 
 
 def _copy_locally(folders: list[str], original: Any, src: Any, dst: Any, **kwargs: Any) -> Any:
-    """Newer ModelArts gives a job local folders for --data_url and --train_url."""
+    """Record a copy from or to --data_url or --train_url, which newer ModelArts sets to local folders."""
     if redirection.is_suspended():
         return original(src, dst, **kwargs)
     with redirection.suspended():
@@ -74,12 +77,12 @@ class _Transfers(Probe):
         self._read_folders: set[str] = set()
         self._unread: list[str] = []
 
-    def note_use(self, use: Use, path: str) -> None:
+    def note_use(self, use: PathUse, path: str) -> None:
         if getattr(self._copying, "now", False):
             return
-        if use is Use.SAVE or (use is Use.REPLACE and path.endswith(_MODEL_FILES)):
+        if use is PathUse.SAVE or (use is PathUse.REPLACE and path.endswith(_MODEL_FILES)):
             plan.record("save", path=path, temporary=not is_inside(path, redirection.overlay.root), where=caller())
-        elif use in (Use.READ, Use.MATCH):
+        elif use in (PathUse.READ, PathUse.MATCH):
             if os.path.isfile(path):
                 self._read_folders.add(os.path.dirname(path))
             for target in [target for target in self._unread if is_inside(path, target)]:
@@ -96,7 +99,7 @@ class _Transfers(Probe):
             wrap(moxing.file, name, functools.partial(self._copy, name))
 
     def _is_assumed(self, url: Any) -> bool:
-        """With no folder to play OBS, a URL is taken to hold just what its local folder has already."""
+        """Whether the URL is assumed to hold what its local folder has already, because there is no --obs-root."""
         return not getattr(self._copying, "now", False) and os.fspath(url).startswith(self._assumed)
 
     def _list(self, original: Any, url: Any, *args: Any, **kwargs: Any) -> Any:
@@ -107,10 +110,9 @@ class _Transfers(Probe):
             return original(src_url, dst_url, *args, **kwargs)
         assumed = self._is_assumed(src_url)
         if self._real_obs and _in_obs(dst_url):
-            folder, _, name = dst_url.rpartition("/") if function == "copy" else (dst_url.rstrip("/"), "", "")
-            dst_url = f"{folder}/{UPLOAD_FOLDER}/{name}"
+            dst_url = _in_upload_folder(dst_url, is_file=function == "copy")
         elif self._real_obs:
-            dst_url = redirect(dst_url, Use.CHANGE)
+            dst_url = redirect(dst_url, PathUse.CHANGE)
         self._copying.now = True
         try:
             result = None if assumed else original(src_url, dst_url, *args, **kwargs)
@@ -127,6 +129,13 @@ class _Transfers(Probe):
             self._unread.append(local)
             plan.record("download", function=function, assumed=assumed, after_reading=late, **facts)
         return result
+
+
+def _in_upload_folder(url: str, is_file: bool) -> str:
+    if is_file:
+        folder, _, name = url.rpartition("/")
+        return f"{folder}/{UPLOAD_FOLDER}/{name}"
+    return f"{url.rstrip('/')}/{UPLOAD_FOLDER}/"
 
 
 def _has_files(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""Collective ops as graph nodes. The hccl and Horovod stand-ins share them, and so add up alike."""
+"""Collective ops as graph nodes. The hccl and Horovod stand-ins share them, so both add in the same order."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def gather(tensor: Any, members: Sequence[int] | None = None) -> Any:
 
 
 def combine(values: Sequence[Any], average: bool = True, members: Sequence[int] | None = None) -> list[Any]:
-    """Sum or average gradients: the dense ones in one exchange, the sparse ones gathered. None stays."""
+    """Sum or average gradients: the dense ones in one exchange, the sparse ones gathered. None stays None."""
     count = len(members) if members else exchange.size()
     dense = [value for value in values if value is not None and not isinstance(value, tf.IndexedSlices)]
     sums = iter(reduce(dense, "sum", members) if dense else ())
@@ -99,7 +99,9 @@ def collective(
 
 
 def _describe(arrays: list[Any], any_length: bool) -> str:
-    shapes = [f"{array.dtype}{list(array.shape[any_length:])}" for array in arrays]
+    """Return the text that all ranks must agree on. With `any_length`, it leaves out the first dimension."""
+    first_axis = 1 if any_length else 0
+    shapes = [f"{array.dtype}{list(array.shape[first_axis:])}" for array in arrays]
     if len(shapes) == 1:
         return shapes[0]
     return f"{len(shapes)} tensors (layout {zlib.crc32(' '.join(shapes).encode()):08x})"

@@ -1,4 +1,4 @@
-"""Has Linux refuse this process, and its children, every write outside some folders.
+"""Asks Linux to refuse every write by this process and its children outside some folders.
 
 https://docs.kernel.org/userspace-api/landlock.html
 """
@@ -31,7 +31,9 @@ def confine_writes(folders: Sequence[str]) -> None:
     version = call(_CREATE_RULESET, None, 0, _ASK_VERSION)
     if version < 2:
         return
-    rights = _WRITES | (_TRUNCATE if version > 2 else 0)
+    rights = _WRITES
+    if version > 2:
+        rights |= _TRUNCATE
     ruleset = call(_CREATE_RULESET, struct.pack("=Q", rights), 8, 0)
     if ruleset < 0:
         return

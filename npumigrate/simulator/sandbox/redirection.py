@@ -11,7 +11,9 @@ from typing import Any, Callable, Iterator
 from npumigrate.simulator.sandbox.overlay import Overlay
 
 
-class Use(enum.Enum):
+class PathUse(enum.Enum):
+    """What a call does with a path."""
+
     LOOK = "asks whether it exists, or how big it is"
     READ = "reads or lists it"
     MATCH = "lists what matches the pattern"
@@ -22,15 +24,15 @@ class Use(enum.Enum):
     REMOVE_TREE = "removes it with all below"
 
 
-# The sandbox puts the run's own in its place.
+# A placeholder, until probes/sandbox.py sets the run's overlay.
 overlay = Overlay(os.devnull)
-listeners: list[Callable[[Use, str], None]] = []
+listeners: list[Callable[[PathUse, str], None]] = []
 _thread = threading.local()
 
 
 @contextlib.contextmanager
 def suspended() -> Iterator[None]:
-    """For the overlay's own work, which uses the very functions that are redirected."""
+    """Turn redirection off on this thread. The overlay needs this, because it calls the patched functions itself."""
     before, _thread.suspended = is_suspended(), True
     try:
         yield
@@ -42,8 +44,8 @@ def is_suspended() -> bool:
     return getattr(_thread, "suspended", False)
 
 
-def redirect(path: Any, use: Use) -> Any:
-    """Anything that is no local path, such as a descriptor or a URL, comes back as it is."""
+def redirect(path: Any, use: PathUse) -> Any:
+    """Return the path that the call must use. A descriptor or a URL comes back as it is."""
     if isinstance(path, list):
         return [redirect(item, use) for item in path]
     if is_suspended() or not isinstance(path, (str, bytes, os.PathLike)):
@@ -63,11 +65,11 @@ def redirect(path: Any, use: Use) -> Any:
     return os.fsencode(view) if isinstance(os.fspath(path), bytes) else view
 
 
-def _prepare(path: str, use: Use) -> str:
-    if use in (Use.LOOK, Use.READ, Use.MATCH):
+def _prepare(path: str, use: PathUse) -> str:
+    if use in (PathUse.LOOK, PathUse.READ, PathUse.MATCH):
         return overlay.for_reading(path)
-    if use is Use.REMOVE_TREE:
+    if use is PathUse.REMOVE_TREE:
         return overlay.for_removing_tree(path)
-    if use is Use.ENTRY or (use is Use.SAVE and not path.endswith(("/", os.sep))):
+    if use is PathUse.ENTRY or (use is PathUse.SAVE and not path.endswith(("/", os.sep))):
         return overlay.for_entry(path)
-    return overlay.for_writing(path, keep=use is not Use.REPLACE)
+    return overlay.for_writing(path, keep=use is not PathUse.REPLACE)

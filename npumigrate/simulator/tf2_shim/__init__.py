@@ -14,11 +14,13 @@ import types
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from npumigrate.simulator.tf2_shim.modules import moved_modules, renamed_packages
+# Relative, so that the shim also loads where `npumigrate` cannot be imported.
+from .modules import moved_modules, renamed_packages
 
 # Scripts choose their code path by this, and the path that works here is TensorFlow 1's.
 API_VERSION = "1.15.5"
 _ABSENT = "is not in npumigrate's TensorFlow 1 shim for TensorFlow 2; it needs TensorFlow 1.15 (see --python)"
+_INTERNAL_PACKAGES = ("_api", "compiler", "core", "dtensor", "lite", "python", "security", "tools", "tsl")
 
 
 def install() -> None:
@@ -77,10 +79,11 @@ def _disable_version_2(real: Any) -> None:
 
 def _forget_version_2_modules(facade: types.ModuleType) -> None:
     for name in list(sys.modules):
-        parts = name.split(".")
-        public = parts[0] == "tensorflow" and parts[1:2] in (["keras"], ["estimator"], ["train"], ["nn"])
+        package = name.split(".")[:2]
+        public = package[0] == "tensorflow" and package[-1] in ("keras", "estimator", "train", "nn")
         # tensorflow.python.keras is a stale copy in version 2, with a session of its own.
-        if (public and hasattr(facade, parts[1])) or parts[:3] == ["tensorflow", "python", "keras"]:
+        stale = f"{name}.".startswith("tensorflow.python.keras.")
+        if stale or (public and hasattr(facade, package[-1])):
             del sys.modules[name]
     vars(sys.modules["tensorflow.python"]).pop("keras", None)
 
@@ -92,7 +95,7 @@ def _restore_python_37_names() -> None:
 
 
 def _restore_internal_names(real: Any) -> None:
-    """tf-slim's batch norm and model_to_estimator look for these."""
+    """Restore the internal names that tf-slim's batch norm and model_to_estimator look for."""
     vars(sys.modules["tensorflow.python.framework.ops"]).setdefault("Tensor", real.Tensor)
     for name in ("Assert", "case", "cond", "while_loop"):
         vars(sys.modules["tensorflow.python.ops.control_flow_ops"]).setdefault(name, getattr(real.compat.v1, name))
@@ -182,9 +185,6 @@ class _Finder:
             return None
         found = (getattr(place, child, None) for place in places)
         return next((module for module in found if isinstance(module, types.ModuleType)), None)
-
-
-_INTERNAL_PACKAGES = ("_api", "compiler", "core", "dtensor", "lite", "python", "security", "tools", "tsl")
 
 
 class _Ready:

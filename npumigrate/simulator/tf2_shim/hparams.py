@@ -68,5 +68,7 @@ class HParams:
 
 def _read_like(example: Any, text: str) -> Any:
     if isinstance(example, bool):
-        return text.lower() == "true" if text.lower() in ("true", "false") else bool(int(text))
+        if text.lower() in ("true", "false"):
+            return text.lower() == "true"
+        return bool(int(text))
     return type(example)(text)

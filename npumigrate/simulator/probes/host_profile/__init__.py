@@ -56,9 +56,10 @@ class HostProfile(Probe):
             self._sampler.switch(_kind(run))
         if reads_files(run.reach):
             for value in run.feeds.values():
-                for name in value if isinstance(value, (list, tuple)) else [value]:
+                names = value if isinstance(value, (list, tuple)) else [value]
+                for name in names:
                     self._reads.note(name, "tf.read_file")
-        # For a run that raises, such as the one that ends an epoch.
+        # Set here too, because `after_run` is skipped when a run raises, as at the end of an epoch.
         self._resumed = time.perf_counter()
 
     def after_run(self, run: Run) -> None:
@@ -100,7 +101,7 @@ class HostProfile(Probe):
             self._profile.enable()
 
     def _is_profiled(self, step: int) -> bool:
-        """Half of the steps, so that the rest show what cProfile costs.
+        """Whether cProfile runs in this step. It runs in half of them, so that the rest show what it costs.
 
         The Thue-Morse order has no period, so work done every Nth step falls on both halves.
         """
@@ -128,4 +129,6 @@ def _is_feeding(run: Run) -> bool:
 
 
 def _kind(run: Run) -> str:
-    return "training" if run.training else "preparation" if prepares_data(run.reach) else "other"
+    if run.training:
+        return "training"
+    return "preparation" if prepares_data(run.reach) else "other"

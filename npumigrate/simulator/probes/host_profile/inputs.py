@@ -11,13 +11,13 @@ from npumigrate.simulator.locations import origin
 
 _SOURCES = ("IteratorGetNext", "QueueDequeueMany", "QueueDequeueUpTo")
 _WEIGHTS = ("Variable", "VariableV2", "VarHandleOp", "SaveV2", "RestoreV2", "MergeV2Checkpoints")
+# Hashing delays the next step, so the share of repeats in a bigger batch is estimated from its first samples.
 _MOST_HASHED_BYTES = 32 << 20
-_MOST_SAMPLES = 2_000_000
 
 
 @functools.lru_cache(maxsize=256)
 def prepares_data(reach: Reach) -> bool:
-    """A run that touches no weights, such as one that decodes a file."""
+    """Whether the run touches no weights, like one that decodes a file."""
     return not any(op.type in _WEIGHTS for op in reach.ops)
 
 
@@ -45,7 +45,7 @@ def pipeline_outputs(reach: Reach) -> list[Any]:
 
 @functools.lru_cache(maxsize=256)
 def iterators_without_prefetch(reach: Reach) -> list[Any]:
-    """The lines that made them."""
+    """Return the user's line for each of the run's tf.data pipelines that has no `prefetch`."""
     iterators = (op.inputs[0].op for op in in_order(reach.ops) if op.type.startswith("IteratorGetNext"))
     return [_end_of_pipeline(op) for op in iterators if "PrefetchDataset" not in set(_dataset_ops(op))]
 
@@ -54,7 +54,11 @@ def _end_of_pipeline(iterator: Any) -> Any:
     """An Estimator makes the iterator itself, so the dataset's last line is the one to show."""
     earlier = in_order(op for op in iterator.graph.get_operations() if op._id < iterator._id)
     lines = [origin(op) for op in earlier if "Dataset" in op.type]
-    return next((line for line in reversed(lines) if line and line != origin(iterator)), origin(iterator))
+    own_line = origin(iterator)
+    for line in reversed(lines):
+        if line and line != own_line:
+            return line
+    return own_line
 
 
 def _dataset_ops(iterator: Any) -> Iterator[str]:
@@ -75,14 +79,12 @@ class Batches:
         """Each input's shape, the batch size, and the share of samples that an earlier step had too."""
         arrays = {name: array for name, array in zip(inputs, map(_array, inputs.values())) if array.ndim}
         largest_first = sorted(arrays.values(), key=lambda array: -array.size)
-        sizes = collections.Counter(len(array) for array in largest_first).most_common(1)
-        size = sizes[0][0] if sizes else None
-        samples = next((array for array in largest_first if len(array) == size), None)
-        return {
-            "shapes": {name: array.shape for name, array in arrays.items()},
-            "batch": size,
-            "repeated": self._repeated(samples) if size else 0.0,
-        }
+        shapes = {name: array.shape for name, array in arrays.items()}
+        if not arrays:
+            return {"shapes": shapes, "batch": None, "repeated": 0.0}
+        [(size, _)] = collections.Counter(len(array) for array in largest_first).most_common(1)
+        samples = next(array for array in largest_first if len(array) == size)
+        return {"shapes": shapes, "batch": size, "repeated": self._repeated(samples)}
 
     def _repeated(self, samples: Any) -> float:
         if samples.dtype.hasobject or not samples.size:
@@ -90,8 +92,7 @@ class Batches:
         most = max(1, _MOST_HASHED_BYTES // samples[0].nbytes)
         hashes = [hash(sample.tobytes()) for sample in samples[:most]]
         share = sum(digest in self._seen for digest in hashes) / len(hashes)
-        if len(self._seen) < _MOST_SAMPLES:
-            self._seen.update(hashes)
+        self._seen.update(hashes)
         return share
 
 

@@ -24,7 +24,7 @@ _START_FOLDER = os.getcwd()
 
 @functools.lru_cache(maxsize=None)
 def users_file(name: str) -> str | None:
-    """The absolute path, if the code is the user's. It holds after the script changes folder."""
+    """Return the absolute path if the code is the user's. It stays right after the script changes folder."""
     return os.path.normpath(os.path.join(_START_FOLDER, name)) if user_frames([(name, 0)]) else None
 
 
@@ -65,11 +65,9 @@ class Sampler:
         threading.Thread(target=self._run, name="npumigrate-sampler", daemon=True).start()
 
     def switch(self, activity: str | None) -> None:
-        self._activity, self._since, self._training_thread = (
-            activity,
-            time.perf_counter(),
-            threading.get_ident(),
-        )
+        self._since = time.perf_counter()
+        self._training_thread = threading.get_ident()
+        self._activity = activity
 
     def take(self) -> list[dict[str, Any]]:
         taken, self._seconds = self._seconds, collections.defaultdict(float)

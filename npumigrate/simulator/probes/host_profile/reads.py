@@ -45,7 +45,9 @@ class Reads:
             setattr(module, name, _Noting(self, getattr(module, name), reader))
 
     def call(self, function: Callable[..., Any], reader: str, args: Any, kwargs: Any) -> Any:
-        mode = kwargs.get("mode", args[1] if len(args) > 1 else "r") if reader == "open" else "r"
+        mode = "r"
+        if reader == "open":
+            mode = args[1] if len(args) > 1 else kwargs.get("mode", "r")
         if getattr(self._inside, "reader", False) or "r" not in str(mode):
             return function(*args, **kwargs)
         self.note(args[0] if args else kwargs.get("path", kwargs.get("file")), reader)
@@ -88,7 +90,7 @@ class Reads:
 
 
 class _Noting:
-    """Not a function, which would become a method where a class has `open = open`."""
+    """Wraps a reader. It is an object, because a function would become a method in a class with `open = open`."""
 
     def __init__(self, reads: Reads, function: Callable[..., Any], reader: str) -> None:
         functools.update_wrapper(self, function)
@@ -99,4 +101,5 @@ class _Noting:
         return reads.call(function, reader, args, kwargs)
 
     def __reduce__(self) -> str:
-        return str(self._noting[1].__qualname__)
+        _, function, _ = self._noting
+        return str(function.__qualname__)

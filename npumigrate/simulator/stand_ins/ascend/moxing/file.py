@@ -1,6 +1,6 @@
 """`mox.file` over a folder: obs://bucket/key is ROOT/bucket/key.
 
-Where MoXing's behaviour is undocumented this takes the unhelpful side, so that code which works here
+Where MoXing's behaviour is undocumented this does the least helpful thing, so that code which works here
 does not depend on the answer.
 """
 
@@ -19,7 +19,7 @@ _SCHEMES = ("obs://", "s3://")
 _Stat = collections.namedtuple("_Stat", "length mtime_nsec is_directory")
 
 
-# As in MoXing, these are no OSErrors.
+# As in MoXing, these are not subclasses of OSError.
 class MoxFileNotExistsException(Exception):
     pass
 
@@ -47,7 +47,7 @@ def _path(url: Any) -> str:
     if not _in_obs(text):
         return text
     if plan.current.obs_root is None:
-        raise MoxFileRespException(403, f"{text}: no folder plays OBS. Name one with --obs-root.")
+        raise MoxFileRespException(403, f"{text}: no local folder stands in for OBS. Name one with --obs-root.")
     parts = text.partition("://")[2].split("/")
     if not parts[0] or ".." in parts:
         raise MoxFileRespException(400, f"{text}: not a bucket and key")
@@ -56,7 +56,7 @@ def _path(url: Any) -> str:
 
 def _writable(url: Any) -> str:
     path = _path(url)
-    if _in_obs(url):  # OBS has no folders to be missing.
+    if _in_obs(url):  # OBS has no real folders, so a parent is never missing.
         os.makedirs(os.path.dirname(path), exist_ok=True)
     return path
 

@@ -30,7 +30,8 @@ def _from_all_ranks(what: str, value: Any) -> list[Any]:
 
 
 def allreduce(value: Any, name: str | None = None, average: bool | None = None, op: str | None = None) -> Any:
-    return (np.mean if _job.averages(average, op) else np.sum)(_from_all_ranks("an allreduce", value), axis=0)
+    values = _from_all_ranks("an allreduce", value)
+    return np.mean(values, axis=0) if _job.averages(average, op) else np.sum(values, axis=0)
 
 
 def allgather(value: Any, name: str | None = None) -> Any:
@@ -73,7 +74,7 @@ def _callbacks(keras: Any, broadcast_all: Callable[[int], None]) -> types.Simple
     base: Any = keras.callbacks.Callback
 
     class BroadcastGlobalVariablesCallback(base):
-        """Before the first batch, as HCCL's does. Some Horovod releases wait until after it."""
+        """Broadcasts before the first batch, as npu_bridge's does. Some Horovod releases wait until after it."""
 
         def __init__(self, root_rank: int, device: str = "") -> None:
             super().__init__()
@@ -102,11 +103,9 @@ def _callbacks(keras: Any, broadcast_all: Callable[[int], None]) -> types.Simple
             super().__init__()
             self._multiplier = multiplier if callable(multiplier) else lambda epoch: multiplier
             self._epochs = range(start_epoch, 2**31 if end_epoch is None else end_epoch)
-            self._staircase, self._steps, self._initial = (
-                staircase or not callable(multiplier),
-                steps_per_epoch,
-                initial_lr,
-            )
+            self._staircase = staircase or not callable(multiplier)
+            self._steps = steps_per_epoch
+            self._initial = initial_lr
             self._corrects, self._momentum = momentum_correction, None
 
         def on_train_begin(self, logs: Any = None) -> None:
@@ -121,7 +120,10 @@ def _callbacks(keras: Any, broadcast_all: Callable[[int], None]) -> types.Simple
                 return
             optimizer, get, put = self.model.optimizer, keras.backend.get_value, keras.backend.set_value
             before = get(optimizer.lr)
-            rate = self._initial * self._multiplier(self._epoch + (batch and batch / (self._steps or 1)))
+            epoch: float = self._epoch
+            if batch:
+                epoch += batch / (self._steps or 1)
+            rate = self._initial * self._multiplier(epoch)
             put(optimizer.lr, rate)
             if self._corrects and hasattr(optimizer, "momentum"):
                 self._momentum = get(optimizer.momentum)

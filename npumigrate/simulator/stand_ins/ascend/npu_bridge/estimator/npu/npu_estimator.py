@@ -1,4 +1,4 @@
-"""NPUEstimator, which is no drop-in replacement for Estimator."""
+"""NPUEstimator, which is not a drop-in replacement for Estimator."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _GRAPPLER_PASSES = (
     "layout",
     "memory",
 )
-_NO_OPTIONS = ("distribute", "horovod_mode", "experimental_config", "enable_reduce_precision")
+_NOT_WRITTEN = ("distribute", "horovod_mode", "experimental_config", "enable_reduce_precision")
 _WRITTEN_AS_TEXT = ("graph_memory_max_size", "variable_memory_max_size", "aoe_mode")
 
 
@@ -104,14 +104,19 @@ def _with_new_entry(session_config: Any, config: NPURunConfig) -> Any:
     for key, value in _options(config).items():
         if isinstance(value, str) or key in _WRITTEN_AS_TEXT:
             options[key].s = str(value).encode()
+        elif isinstance(value, bool):
+            options[key].b = value
         else:
-            setattr(options[key], "b" if isinstance(value, bool) else "i", value)
+            options[key].i = value
     return session_config
 
 
 def _options(config: NPURunConfig) -> dict[str, Any]:
     options: dict[str, Any] = {"use_off_line": True}
     for name, value in config._npu_arguments.items():
-        options.update(vars(value) if dataclasses.is_dataclass(value) else {name: value})
+        if dataclasses.is_dataclass(value):
+            options.update(vars(value))
+        else:
+            options[name] = value
     options["profiling_mode"] = options.pop("enable_profiling", None)
-    return {key: value for key, value in options.items() if value is not None and key not in _NO_OPTIONS}
+    return {key: value for key, value in options.items() if value is not None and key not in _NOT_WRITTEN}

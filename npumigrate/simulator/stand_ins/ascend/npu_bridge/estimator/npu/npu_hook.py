@@ -12,7 +12,7 @@ from . import util
 
 
 def broadcast_global_variables(root_rank: int) -> Any:
-    """Despite its name, only the trainable ones."""
+    """Broadcast only the trainable variables, as the real function does despite its name."""
     return collectives.broadcast_variables(tf.trainable_variables(), root_rank)
 
 

@@ -53,7 +53,7 @@ def _averaging(average: Callable[[Any], Any]) -> Callable[..., Any]:
 
 
 def npu_distributed_optimizer_wrapper(optimizer: Any) -> Any:
-    """Patches the instance, so wrapping twice averages twice, and `tf.gradients` goes round it."""
+    """Patches the instance, so wrapping twice averages twice, and `tf.gradients` skips it."""
     if isinstance(optimizer, str):
         optimizer = tf.keras.optimizers.get(optimizer)
     if _several_ranks():
