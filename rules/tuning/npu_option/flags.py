@@ -16,7 +16,7 @@ from npumigrate.frameworks.configs.options import profiling_options
 from npumigrate.frameworks.npu_options import Setting
 from npumigrate.rule_api import Settings
 from npumigrate.settings import is_off
-from npumigrate.staging.paths.folders import is_shared
+from npumigrate.staging.shared_folders import is_shared
 
 _ON = ("on", "true", "yes")
 _PIPE_METRICS = "PipeUtilization"

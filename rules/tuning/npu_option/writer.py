@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
+from npumigrate.frameworks.configs.entries import OPTIMIZER_NAME
 from npumigrate.frameworks.configs.options import OptionStore, all_stores, constant, profiling_options
 from npumigrate.frameworks.npu_options import Setting
 from npumigrate.rule_api import Finding, Fix, Module, per_module
@@ -141,11 +142,17 @@ def makedirs_call(module: Module, statement: ast.stmt) -> ast.Call | None:
 
 
 def _nearest_condition(module: Module, node: ast.AST) -> str | None:
-    """Returns the test of the nearest `if` around a node, other than the main guard."""
+    """Returns the test of the nearest `if` around a node that may choose between values."""
     for outer in module.ancestors(node):
-        if isinstance(outer, ast.If | ast.IfExp) and not is_main_guard(outer):
+        if isinstance(outer, ast.If | ast.IfExp) and not (is_main_guard(outer) or _selects_entry(outer.test)):
             return _on_one_line(module, outer.test)
     return None
+
+
+def _selects_entry(test: ast.expr) -> bool:
+    """Whether a test is `custom_op.name == "NpuOptimizer"`, as in the helper functions."""
+    other_side = test.comparators[0] if isinstance(test, ast.Compare) else None
+    return isinstance(other_side, ast.Constant) and other_side.value == OPTIMIZER_NAME
 
 
 def _on_one_line(module: Module, node: ast.expr) -> str:

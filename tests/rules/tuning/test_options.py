@@ -346,7 +346,9 @@ def test_the_functions_of_the_first_release_are_updated_removed_and_written_agai
     same = migrate(tmp_path, FIRST_RELEASE, aoe="2")
     assert not same.changed
 
-    assert migrate(tmp_path, FIRST_RELEASE, aoe="1").code == same.code.replace('b"2"', 'b"1"')
+    updated = migrate(tmp_path, FIRST_RELEASE, aoe="1")
+    assert updated.code == same.code.replace('b"2"', 'b"1"')
+    assert not any(note.shown for note in updated.of("npu-option"))
 
     removed = migrate(tmp_path, FIRST_RELEASE, aoe="off")
     assert "_with_npu" not in removed.code and "\n\n\n" not in removed.code
