@@ -52,7 +52,7 @@ class Launch:
     exchange: Path | None = None
 
 
-def launch(runtime: Runtime, one: Launch, on_record: Callable[[Any], None] | None = None) -> Outcome:
+def launch(runtime: Runtime, one: Launch, on_record: Callable[[Record], None] | None = None) -> Outcome:
     """Run one process to its end. `on_record` gets each record as it arrives, for a progress bar."""
 
     def report(index: int, record: Record) -> None:

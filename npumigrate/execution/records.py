@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple
 
 from npumigrate.execution import events
 from npumigrate.execution.events import Event, RecordType, UncaughtError
 from npumigrate.frameworks.npu_options import Setting
 
-# The former type of every record, for profiling/. The types are in events.py.
-Record = dict[str, Any]
 NPU_OPTIMIZER = "NpuOptimizer"
 
 
@@ -72,16 +70,9 @@ class Outcome:
     stderr: str
     records: list[events.Record]
 
-    @overload
-    def events(self, event: Event[RecordType]) -> list[RecordType]: ...
-
-    # The former, untyped form, for profiling/.
-    @overload
-    def events(self, event: str) -> list[Any]: ...
-
-    def events(self, event: str) -> list[Any]:
+    def events(self, event: Event[RecordType]) -> list[RecordType]:
         """The records of one event, in order: `outcome.events(events.STEP)`."""
-        return [record for record in self.records if record["event"] == event]
+        return [record for record in self.records if event.matches(record)]
 
     @property
     def steps(self) -> int:

@@ -38,10 +38,6 @@ class VerifyRequest:
     static_batch: bool = False
 
 
-# The former name, for cli/.
-Request = VerifyRequest
-
-
 @dataclass(frozen=True)
 class Job:
     """One run of one version of the program, as one process for each rank."""

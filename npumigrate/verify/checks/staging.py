@@ -56,7 +56,8 @@ def check_staging(outcomes: Sequence[Outcome], versions: Versions, args: Sequenc
     saves_in_train_url = train_url and any(is_inside(save["path"], str(cwd / train_url)) for save in saves)
     if uploads or saves_in_train_url:
         return StagingReport(used, uploads, findings)
-    if _downloads(outcomes) or rank_0.events(events.UPLOAD) or "://" in train_url:
+    copied_files = bool(_downloads(outcomes)) or bool(rank_0.events(events.UPLOAD))
+    if copied_files or "://" in train_url:
         findings.append(_missing_upload(rank_0, versions))
     elif saves and any("moxing" in module.imported_packages for module in versions.migrated_modules.values()):
         message = "The script can use moxing, but this run gave it no OBS URL, so its copies were not tested."
