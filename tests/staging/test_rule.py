@@ -216,3 +216,14 @@ def test_what_is_not_staged_is_said(tmp_path, code, said):
     start = 'import tensorflow as tf\nsess, saver = tf.Session(), tf.train.Saver()\nopen("data/x.txt")\n'
     notes = migrate(tmp_path, start + code, obs_output=("obs://b/out",)).of("obs-staging", "manual")
     assert [said in note.message for note in notes] == [True]
+
+
+def test_a_notebook_that_only_reads_data_gets_a_block(tmp_path):
+    source = ["import numpy as np, tensorflow as tf\n", 'tf.Session().run(np.loadtxt("dataset/table.txt"))']
+    cell = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None, "source": source}
+    notebook = tmp_path / "main.ipynb"
+    notebook.write_text(json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 2}, indent=1))
+    command(notebook, "--inplace", "--obs-data", "obs://b/in/")
+    code = "".join(json.loads(notebook.read_text())["cells"][0]["source"])
+    ast.parse(code)
+    assert 'inputs = [("dataset", data_url)]' in code

@@ -28,9 +28,11 @@ def block_lines(module: Module, plan: StagingPlan, name: str, scope: str) -> lis
     """`scope` goes after the first marker."""
     body = list(_Writer(module, plan).body())
     imports = ", ".join(sorted(set(_LIBRARY.findall("\n".join(body)))))
+    if imports:
+        body.insert(0, f"import {imports}")
     call = [f"{name}()"] if module.source.is_notebook else ['if __name__ == "__main__":', f"    {name}()"]
     indented = [f"    {line}" if line else "" for line in body]
-    code = [f"def {name}():", f"    import {imports}", *indented, "", "", *call]
+    code = [f"def {name}():", *indented, "", "", *call]
     checksum = _fingerprint_of("\n".join(code))
     return [BEGIN + scope, *code, f"{END} ({checksum})"]
 
