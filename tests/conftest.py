@@ -3,9 +3,18 @@ import os
 import pytest
 
 from npumigrate.execution.runtime import RuntimeRequest, get_runtime
+from npumigrate.execution.runtime.base import download_python
+from npumigrate.execution.runtime.cache import cached_environment
+from npumigrate.execution.runtime.model import interpreter_in
 
 
 @pytest.fixture(scope="session")
 def runtime():
     """The real TensorFlow runtime, from the user's cache. Parallel workers share one install."""
     return get_runtime(RuntimeRequest(kind=os.environ.get("NPUMIGRATE_TEST_RUNTIME") or None))
+
+
+@pytest.fixture(scope="session")
+def python27():
+    """A real Python 2.7, kept in the same cache."""
+    return interpreter_in(cached_environment("py27", (), lambda prefix: download_python("2.7", "conda-forge", prefix)))

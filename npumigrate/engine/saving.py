@@ -93,9 +93,8 @@ class OutputFolder:
             return _TargetState.USERS_FILE
         if _has_stamp(target, existing):
             return _TargetState.FREE
-        # People copy a project with its data, and then migrate into the copy.
-        is_copy = existing == new or (result.status == "changed" and existing == result.original)
-        if is_copy and not self._is_among_inputs(self._target(result.path)):
+        # People migrate into a copy of the project, and keep the output in git, which loses the stamp.
+        if _is_version_of(existing, result.original or new) and not self._is_among_inputs(self._target(result.path)):
             return _TargetState.FREE
         return _TargetState.UP_TO_DATE if existing == new else _TargetState.USERS_FILE
 
@@ -121,6 +120,13 @@ class OutputFolder:
 
 def _new_bytes(result: FileResult) -> bytes:
     return result.migrated if result.status == "changed" else read_bytes(result.path)
+
+
+def _is_version_of(existing: bytes, source: bytes) -> bool:
+    """Whether a file has at least half of a source file's lines."""
+    lines = {line.strip() for line in source.splitlines()} - {b""}
+    shared = lines & {line.strip() for line in existing.splitlines()}
+    return 2 * len(shared) >= len(lines) if lines else not existing.strip()
 
 
 def _stamp(path: Path, data: bytes) -> None:

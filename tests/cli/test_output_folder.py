@@ -78,3 +78,11 @@ def test_a_users_file_that_equals_the_output_stays_the_users(tmp_path):
     (tmp_path / "a.py").write_text(SCRIPT)
     assert command(".", "--output", "lib", cwd=tmp_path).status == 2
     assert (tmp_path / "lib/a.py").read_text() == PRECIOUS
+
+
+def test_output_that_was_checked_out_again_is_replaced(tmp_path):
+    write_project(tmp_path, {"src/a.py": SCRIPT})
+    assert command("src", "--output", "out", cwd=tmp_path).status == 0
+    os.utime(tmp_path / "out/a.py", (0, 0))
+    assert command("src", "--output", "out", "--precision", "force_fp32", cwd=tmp_path).status == 0
+    assert "force_fp32" in (tmp_path / "out/a.py").read_text()

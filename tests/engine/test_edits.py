@@ -5,7 +5,7 @@ import pytest
 from npumigrate.engine.edits import Splice, Unfixable
 from npumigrate.engine.fix import Fix
 from npumigrate.frameworks.names import new_project
-from npumigrate.report.alignment import changes
+from npumigrate.report.hunks import changes
 from npumigrate.source.text import Source
 
 

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from npumigrate import migrate_source
-from npumigrate.report.alignment import changes
+from npumigrate.report.hunks import changes
 
 IMPORTS = (
     ("import tensorflow as tf", "tf.Session"),

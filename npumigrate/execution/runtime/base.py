@@ -56,7 +56,7 @@ def install_base(recipe: Recipe, channel: str | None) -> Path:
 def _build(recipe: Recipe, channel: str | None, prefix: Path) -> None:
     say(f"Installing TensorFlow {recipe.tensorflow}, once ({recipe.disk_space}), in {cache_folder()}")
     if not _reuse_our_python(recipe, prefix):
-        _download_python(recipe.pythons[0], channel or "conda-forge", prefix)
+        download_python(recipe.pythons[0], channel or "conda-forge", prefix)
     python = interpreter_in(prefix)
     environment = child_environment(python, managed=True)
     try:
@@ -89,7 +89,7 @@ def _reuse_our_python(recipe: Recipe, prefix: Path) -> bool:
     return True
 
 
-def _download_python(version: str, channel: str, prefix: Path) -> None:
+def download_python(version: str, channel: str, prefix: Path) -> None:
     downloads = prefix / "downloads"
     if os.path.isdir(channel) and channel != "conda-forge":
         channel = Path(channel).resolve().as_uri()

@@ -1,3 +1,0 @@
-"""The earlier home of `changes`."""
-
-from npumigrate.report.hunks import changes as changes
