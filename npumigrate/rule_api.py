@@ -1,7 +1,6 @@
 """What a rule needs from the engine. Rules import the engine through this module only."""
 
-from npumigrate.engine.arguments import Wrapping, through
-from npumigrate.engine.arguments import new_wrap_argument as wrap_argument
+from npumigrate.engine.arguments import Wrapping, through, wrap_argument
 from npumigrate.engine.finding import Code, Finding, JointFix, LeftOutFile, Obstacle
 from npumigrate.engine.fix import Fix
 from npumigrate.engine.registry import Phase, rule_named

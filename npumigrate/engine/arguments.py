@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from npumigrate.engine.fix import Fix
 from npumigrate.semantics.arguments import Slot, visible_argument
@@ -23,14 +23,7 @@ def through(function: str) -> Wrapping:
     return Wrapping(f"{function}(", ")", f"{function}()")
 
 
-def wrap_argument(*given: Any) -> Fix | None:
-    """To be deleted: rule_api has the new signature."""
-    module, call, slot, wrapping = given
-    fix = Fix(module)
-    return new_wrap_argument(fix, call, slot, wrapping(fix))
-
-
-def new_wrap_argument(fix: Fix, call: ast.Call, slot: Slot, wrapping: Wrapping) -> Fix | None:
+def wrap_argument(fix: Fix, call: ast.Call, slot: Slot, wrapping: Wrapping) -> Fix | None:
     """Adds the edit to a fix. Returns None if unpacking hides the argument in a way that cannot be rewritten."""
     module = fix.file
     given = visible_argument(call, slot)

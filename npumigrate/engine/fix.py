@@ -115,13 +115,8 @@ class Fix:
 
         A comment in the text that goes away moves above the statement.
         """
-        if not isinstance(node, ast.expr):
-            return self.replace_span(*self._source.span(node), str(parts[0]))
         self._expressions.append((node, parts))
         return self
-
-    def replace_span(self, start: int, end: int, text: str) -> Fix:
-        return self._later(lambda: Edit(start, end, text))
 
     def wrap(self, node: ast.expr, opening: str, closing: str = "") -> Fix:
         """Put code around a node, which stays free for other edits."""
