@@ -190,7 +190,17 @@ class _Area:
                 return True
             if self._reached_by_name.get(name, set()) - {path}:
                 return True
-        return any(self._reached_by_name.get(place, set()) - {path} for place in (path, *path.parents))
+        return any(self._reached_by_name.get(place, set()) - {path} for place in (path, *self._search_roots(path)))
+
+    def _search_roots(self, path: Path) -> Iterator[Path]:
+        """The folders from which a computed name may reach a file: through packages, and at most one plain folder."""
+        plain_folders = 0
+        for folder in path.parents:
+            yield folder
+            if not self._project.paths.listing(folder).is_package:
+                plain_folders += 1
+            if plain_folders > 1:
+                return
 
     @cached_property
     def _has_unreadable_file(self) -> bool:
