@@ -4,7 +4,8 @@ from npumigrate.engine.arguments import Wrapping, through, wrap_argument
 from npumigrate.engine.finding import Code, Finding, JointFix, LeftOutFile, Obstacle
 from npumigrate.engine.fix import Fix
 from npumigrate.engine.registry import Phase, rule_named
-from npumigrate.engine.snippets import Snippet
+from npumigrate.engine.sharing import HelperImport, helper_import
+from npumigrate.engine.snippets import NestedCode, Snippet, nested_code
 from npumigrate.engine.statements import has_room_before
 from npumigrate.engine.suppression import is_file_suppressed, is_suppressed, suppressions
 from npumigrate.semantics.caching import per_module
@@ -16,9 +17,11 @@ __all__ = [
     "Code",
     "Finding",
     "Fix",
+    "HelperImport",
     "JointFix",
     "LeftOutFile",
     "Module",
+    "NestedCode",
     "Obstacle",
     "Phase",
     "Settings",
@@ -26,8 +29,10 @@ __all__ = [
     "Value",
     "Wrapping",
     "has_room_before",
+    "helper_import",
     "is_file_suppressed",
     "is_suppressed",
+    "nested_code",
     "per_module",
     "rule_named",
     "suppressions",

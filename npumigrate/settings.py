@@ -23,6 +23,8 @@ class Settings:
     aic_metrics: str | None = None
     aoe: str | None = None
     npu_option: tuple[str, ...] = ()
+    obs_sync: str | None = None
+    shared_helpers: bool = False
 
     def wants(self, rule: str) -> bool:
         return rule not in self.ignore and (not self.select or rule in self.select)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from npumigrate.engine.finding import Note
+from npumigrate.engine.helper_text import is_helper_file
 from npumigrate.engine.runner import Rewrite, rewrite
 from npumigrate.errors import NpumigrateError
 from npumigrate.frameworks.names import new_project
@@ -45,7 +46,11 @@ def migrate_file(path: Path, settings: Settings, project: Project | None = None)
         data = read_bytes(path)
     except NpumigrateError as error:
         return FileResult(path, "failed", error=str(error))
-    return migrate_bytes(data, path, settings, project or new_project({os.path.realpath(path)}))
+    if is_helper_file(path, data):
+        return FileResult(path, "unchanged", data, data)
+    project = project or new_project({os.path.realpath(path)})
+    project.writes_helpers, project.prefers_helpers = True, settings.shared_helpers
+    return migrate_bytes(data, path, settings, project)
 
 
 def migrate_bytes(data: bytes, path: Path, settings: Settings, project: Project, on_disk: bool = True) -> FileResult:

@@ -48,10 +48,14 @@ class _File(NamedTuple):
     borrowed: dict[str, str]  # for `from .hccl import init_hccl`, the other snippet module by the name
 
 
+def snippet_text(file: str) -> str:
+    folder = importlib.import_module(_PACKAGE).__path__[0]
+    return Path(folder, f"{file}.py").read_text("utf-8")
+
+
 @cache
 def _file(name: str) -> _File:
-    folder = importlib.import_module(_PACKAGE).__path__[0]
-    file = _File(Source(Path(folder, f"{name}.py").read_text("utf-8")), {}, {}, {})
+    file = _File(Source(snippet_text(name)), {}, {}, {})
     for statement in file.source.tree.body:
         if isinstance(statement, ast.ImportFrom) and statement.level:
             file.borrowed.update((alias.name, statement.module or "") for alias in statement.names)
@@ -155,15 +159,35 @@ def _depth(file: str) -> int:
     return max((_depth(other) + 1 for other in _file(file).borrowed.values()), default=0)
 
 
-def with_dependencies(snippet: Snippet) -> dict[str, Definition]:
-    """A snippet and all that it needs, by name."""
+def with_dependencies(snippet: Snippet, known: Collection[str] = ()) -> dict[str, Definition]:
+    """A snippet and all that it needs, by name, except the `known` ones."""
     found: dict[str, Definition] = {}
     pending = [snippet]
     for current in pending:
-        if current.name not in found:
+        if current.name not in found and current.name not in known:
             found[current.name] = Definition(current)
             pending += found[current.name].needed_snippets()
     return found
+
+
+class NestedCode(NamedTuple):
+    """Lines for the body of one function. They are not indented yet."""
+
+    imports: tuple[str, ...]
+    definitions: tuple[str, ...]
+
+
+@cache
+def nested_code(file: str, names: frozenset[str]) -> NestedCode:
+    """Some definitions of a snippet module, with all that they need, in the module's order."""
+    found: dict[str, Definition] = {}
+    for name in sorted(names):
+        found.update(with_dependencies(Snippet(file, name), known=found))
+    definitions = sorted(found.values(), key=lambda definition: definition.position)
+    libraries = {library for definition in definitions for library in definition.needed_libraries()}
+    lines = [line for definition in definitions for line in ("", *definition.lines({}))]
+    imports = import_lines(sorted(libraries, key=lambda library: (library.package or "", library.name)))
+    return NestedCode(tuple(imports), tuple(lines[1:]))
 
 
 def import_lines(libraries: Collection[LibraryName]) -> list[str]:

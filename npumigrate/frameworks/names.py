@@ -7,6 +7,7 @@ import sys
 from collections.abc import Collection
 from functools import lru_cache
 
+from npumigrate.frameworks.helper_files import HELPERS
 from npumigrate.semantics.libraries import Libraries
 from npumigrate.semantics.project import Project
 from npumigrate.semantics.signatures import package_of as package_of
@@ -84,7 +85,9 @@ _LIBRARIES = Libraries(
     canonical=canonical,
     packages=TENSORFLOW_PACKAGES,
     never_local=TENSORFLOW_PACKAGES.union(
-        sys.stdlib_module_names, ("numpy", "torch", "mxnet", "moxing", "hccl", "npu_device", "sklearn", "scipy")
+        HELPERS,
+        sys.stdlib_module_names,
+        ("numpy", "torch", "mxnet", "moxing", "hccl", "npu_device", "sklearn", "scipy"),
     ),
     general=sys.stdlib_module_names | {"numpy", "scipy", "pylab", "matplotlib", "pandas", "sklearn"},
     star_names={NPU_INIT: NPU_INIT_NAMES},

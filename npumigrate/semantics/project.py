@@ -28,6 +28,8 @@ class Project:
     def __init__(self, libraries: Libraries, selected: Collection[str] = ()) -> None:
         self.libraries = libraries
         self.selected = selected
+        # Whether this run can put helper files beside scripts, and whether it does so for scripts that have none yet.
+        self.writes_helpers = self.prefers_helpers = False
         self.paths = ImportPaths(libraries.never_local)
         self.importer_search = ImporterSearch(self)
         self._modules: dict[Path, Module | None] = {}

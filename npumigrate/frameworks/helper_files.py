@@ -1,0 +1,39 @@
+"""The helper files that --shared-helpers writes beside scripts. The analysis treats them as installed libraries."""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from npumigrate.semantics.module import Module, per_module
+from npumigrate.semantics.signatures import package_of
+
+
+class Helper(NamedTuple):
+    snippet: str  # the module in rules/snippets that it is made from
+    rule: str  # findings about the file are reported under this rule
+    needs: tuple[str, ...] = ()  # the helpers that it imports
+    uses_tf_keras: bool = False
+
+
+HELPERS = {
+    "npumigrate_obs": Helper("obs", "obs-staging"),
+    "npumigrate_estimator": Helper("estimator", "estimator"),
+    "npumigrate_loss_scale": Helper("loss_scale", "loss-scale"),
+    "npumigrate_hccl": Helper("hccl", "horovod"),
+    "npumigrate_hccl_keras": Helper("hccl_keras", "horovod", ("npumigrate_hccl",)),
+    "npumigrate_hccl_tf_keras": Helper("hccl_keras", "horovod", ("npumigrate_hccl",), uses_tf_keras=True),
+}
+TENSORFLOW_HELPERS = frozenset(HELPERS) - {"npumigrate_obs"}
+
+
+@per_module
+def helper_imports(module: Module) -> dict[str, list[ast.alias]]:
+    """A file's imports of helpers, by the helper's name."""
+    found: dict[str, list[ast.alias]] = {}
+    if not module.imported_packages.isdisjoint(HELPERS):
+        for alias in module.nodes(ast.alias):
+            name = package_of(module.import_target(alias))
+            if name in HELPERS:
+                found.setdefault(name, []).append(alias)
+    return found
