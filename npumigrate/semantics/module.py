@@ -39,6 +39,12 @@ class Module(FileTree):
         self.traced: dict[Hashable, Values] = {}  # for the tracer only
         self._values: dict[ast.AST, Values] = {}
 
+    def release(self) -> None:
+        """Drop all but the path. The caches refer back to the module, and collecting such cycles is slow."""
+        path = self.path
+        vars(self).clear()
+        self.path = path
+
     # Names
 
     def bindings(self, name: str, at: ast.AST) -> list[Binding]:

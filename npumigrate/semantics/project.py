@@ -35,23 +35,30 @@ class Project:
         self._modules: dict[Path, Module | None] = {}
         self._opened: dict[Path, tuple[Document, Module]] = {}
         self._cached_characters = self._characters_before = self._largest_need = 0
+        # Edited copies and notebooks, which no other file can import.
+        self._temporary: list[Module] = []
 
     def trim(self) -> bool:
         """Between files, forget the parsed files if they have grown large. Returns whether it did."""
+        for module in self._temporary:
+            module.release()
+        self._temporary.clear()
         # A package whose files all import one another would otherwise be read again for each of them.
         self._largest_need = max(self._largest_need, self._cached_characters - self._characters_before)
         self._characters_before = self._cached_characters
         if self._cached_characters < min(_USUAL_CACHE_CHARACTERS + self._largest_need, _LARGEST_CACHE_CHARACTERS):
             return False
+        for _, module in self._opened.values():
+            module.release()
         self._modules.clear()
         self._opened.clear()
         self._cached_characters = self._characters_before = self._largest_need = 0
         return True
 
     def module_of(self, source: Source, path: Path | None) -> Module:
-        """`path` is a real path, with no links in it."""
-        self._cached_characters += len(source.text)
-        return Module(source, path, self)
+        """A module that lives until the next `trim`. `path` is a real path, with no links in it."""
+        self._temporary.append(Module(source, path, self))
+        return self._temporary[-1]
 
     def open(self, data: bytes, path: Path, on_disk: bool = True) -> tuple[Document, Module]:
         """Parse a file once, whether it is migrated first or read as a neighbour first."""
@@ -60,10 +67,11 @@ class Project:
         if known and known[0].data == data:
             return known
         document = Document(data, is_notebook(path))
-        opened = document, self.module_of(document.source, real)
-        if real and not document.notebook and real not in self._opened:
-            self._opened[real] = opened
-        return opened
+        if real is None or document.notebook or known:
+            return document, self.module_of(document.source, real)
+        self._cached_characters += len(document.source.text)
+        self._opened[real] = document, Module(document.source, real, self)
+        return self._opened[real]
 
     def load(self, path: Path) -> Module | None:
         """A file or package folder, or None if it cannot be read or parsed."""
@@ -72,7 +80,7 @@ class Project:
         if path not in self._modules:
             try:
                 if os.path.isdir(path):
-                    self._modules[path] = self.module_of(Source(""), path)
+                    self._modules[path] = Module(Source(""), path, self)
                 else:
                     self._modules[path] = self.open(read_bytes(path), path)[1]
             except NpumigrateError:

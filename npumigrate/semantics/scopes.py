@@ -136,7 +136,7 @@ class Index:
 
 
 @cache
-def _child_fields(kind: type[ast.AST]) -> tuple[str, ...]:
+def _child_fields(kind: Any) -> tuple[str, ...]:
     """The fields of a node class that hold other nodes, last first."""
     if kind in _LEAVES:
         return ()

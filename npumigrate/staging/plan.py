@@ -6,7 +6,7 @@ import ast
 import posixpath
 from typing import NamedTuple
 
-from npumigrate.frameworks.npu_settings import profiling_folders
+from npumigrate.frameworks.configs.options import profiling_folders
 from npumigrate.semantics.module import Module
 from npumigrate.settings import is_off
 from npumigrate.staging.paths import choice, scripts, strings

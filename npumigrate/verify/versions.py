@@ -12,7 +12,7 @@ from typing import Literal
 from npumigrate.engine.files import FileResult, migrate_bytes
 from npumigrate.engine.registry import rules
 from npumigrate.errors import NpumigrateError
-from npumigrate.frameworks.configs import has_npu_code
+from npumigrate.frameworks.configs.state import has_npu_code
 from npumigrate.frameworks.names import new_project
 from npumigrate.semantics.module import Module
 from npumigrate.settings import Settings

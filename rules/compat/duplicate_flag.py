@@ -10,7 +10,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.npu_settings import constant
+from npumigrate.frameworks.configs.options import constant
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import argument, last_name, may_hide

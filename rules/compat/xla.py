@@ -13,7 +13,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs import has_npu_code
+from npumigrate.frameworks.configs.state import has_npu_code
 from npumigrate.frameworks.devices import device_scopes
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.mentions import mentions, words_in

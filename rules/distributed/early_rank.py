@@ -14,7 +14,8 @@ import ast
 from collections.abc import Iterator
 
 from npumigrate.frameworks.horovod import starts_horovod
-from npumigrate.frameworks.ranks import CACHED_RANKS, HCCL_RANKS, hccl_calls
+from npumigrate.frameworks.npu_names import CACHED_RANKS, HCCL_RANKS
+from npumigrate.frameworks.ranks import hccl_calls
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.semantics.call_graph import callees, calls_in_running_order, is_conditional
 from npumigrate.semantics.entry import is_entry_script

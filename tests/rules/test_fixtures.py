@@ -58,6 +58,7 @@ def test_text_and_findings(before, tmp_path):
 
 
 @pytest.mark.parametrize("before", [case for case in CASES if not directive(case, "run").startswith("no")], ids=name_of)
+@pytest.mark.tensorflow
 def test_on_tensorflow(before, tmp_path):
     migrate_copy(before, tmp_path / "after")
     migrated = run_script(tmp_path / "after" / "main.py", seeded=True)

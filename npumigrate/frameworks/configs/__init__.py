@@ -14,6 +14,3 @@
 
 `frameworks.sessions` and `frameworks.estimators` find the sites, and `frameworks.npu_names` lists the helpers.
 """
-
-# To be deleted: import it from `state`.
-from npumigrate.frameworks.configs.state import has_npu_code as has_npu_code
