@@ -54,7 +54,7 @@ class Index:
         pending: list[ast.AST] = [tree]
         while pending:
             node = pending.pop()
-            kind = type(node)
+            kind: type = type(node)
             by_type[kind].append(node)
             if kind is ast.Name or kind is ast.Constant:
                 continue
@@ -136,7 +136,7 @@ class Index:
 
 
 @cache
-def _child_fields(kind: Any) -> tuple[str, ...]:
+def _child_fields(kind: type[ast.AST]) -> tuple[str, ...]:
     """The fields of a node class that hold other nodes, last first."""
     if kind in _LEAVES:
         return ()
