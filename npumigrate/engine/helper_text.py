@@ -18,7 +18,7 @@ from npumigrate.frameworks.helper_files import HELPERS
 from npumigrate.source.document import read_bytes
 from npumigrate.source.encoding import decode_text
 from npumigrate.source.text import Source
-from npumigrate.staging.block import fingerprint
+from npumigrate.staging.first_format import fingerprint
 
 _MARKER = re.compile(r"^# npumigrate: shared helper \((\w+)\)", re.MULTILINE)
 _HEADER = """\

@@ -1,13 +1,23 @@
-"""Finds the staging block in a file, and reads back what it was asked to do.
+"""Finds the staging block in a file, and reads back what it does.
 
 Every release must understand the blocks of earlier ones, so this much is fixed:
 
 - The block lies between a line that starts with BEGIN and one that starts with END.
 - The first line says "(data only)" or "(output only)" if the other half was left to the user.
-- The last line holds `fingerprint` of the code, in brackets. A block that does not match it was edited.
-- `data_url` and `train_url` are assigned the URLs for the traced folders, as literals if they are written in.
-- `inputs`, `checkpoints` and `outputs` are lists of (folder, URL). A row whose URL is a literal or `given.get(...)`
-  came from LOCAL=URL.
+- The last line ends in "(format 2, FINGERPRINT)". A block whose code does not match it was edited. A block of a later
+  format counts as edited, so that it is left alone. `first_format` reads those with no format number.
+- An inline block starts with a function that holds the helper's code. Any other block imports the helper.
+- One call of `stage` says all that the block does. After the script's path, each argument is a call of a step:
+
+      download(FOLDER, URL)                                    an input
+      upload(FOLDER, URL), resume_and_upload(FOLDER, URL)      an output
+      also_upload(FOLDER)                                      a further place to look for results
+      sync_every(SECONDS)                                      from --obs-sync
+      code_folder(ROOT, start_in=FOLDER)                       where the script expects to start
+
+  URL is a literal. "--data_url" and "--train_url" stand for the job's. A folder that came from LOCAL=URL is passed
+  by keyword, as in `download(folder="bert", url="obs://b/bert")`, and any other is traced again by each run. Other
+  steps follow from the script alone, and are not read back.
 """
 
 from __future__ import annotations
@@ -15,30 +25,68 @@ from __future__ import annotations
 import ast
 import re
 import zlib
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from npumigrate.semantics.caching import per_module
 from npumigrate.semantics.module import Module
 from npumigrate.semantics.signatures import last_name
 from npumigrate.source.lexer import tokens
-from npumigrate.staging.requests import JOB, StagingRequest, StagingRequests
+from npumigrate.staging import first_format
+from npumigrate.staging.requests import DATA_URL, JOB, TRAIN_URL, StagingRequest, StagingRequests
+from npumigrate.staging.routes import Route, Routes, usual_path
 
 BEGIN = "# npumigrate: begin OBS staging"
 END = "# npumigrate: end OBS staging"
 DATA_ONLY, OUTPUT_ONLY = " (data only)", " (output only)"
+_FORMAT = 2
 
 
 class Block(NamedTuple):
+    """For an edited block, the routes are those that can still be read."""
+
     first_line: int
     last_line: int
     statements: tuple[ast.stmt, ...]
-    fingerprint: str
+    scope: str  # DATA_ONLY, OUTPUT_ONLY or ""
+    end_marker: str
     is_edited: bool
-    data: StagingRequests = ()
-    output: StagingRequests = ()
-    names: frozenset[str] = frozenset()  # the variables that it assigns, which show what it copies
+    downloads: Routes = ()
+    uploads: Routes = ()  # also the checkpoints that are only fetched
+    other_outputs: tuple[str, ...] = ()  # folders outside the code folder that are searched for results
+    sync_seconds: float | None = None
+    start_folder: str = "."  # relative to the script
+    is_first_format: bool = False  # it uploads its folders only, and not the rest of the code folder
+
+    @property
+    def is_shared(self) -> bool:
+        return bool(self.statements) and not isinstance(self.statements[0], ast.FunctionDef)
+
+    @property
+    def job_options(self) -> frozenset[str]:
+        """Which of "--data_url" and "--train_url" it takes from the job."""
+        halves = ((DATA_URL, self.downloads), (TRAIN_URL, self.uploads))
+        return frozenset(option for option, routes in halves if any(route.url == JOB for route in routes))
+
+    @property
+    def data(self) -> StagingRequests:
+        """The values of --obs-data that give this block."""
+        return () if self.scope == OUTPUT_ONLY else _requests(self.downloads)
+
+    @property
+    def output(self) -> StagingRequests:
+        """The values of --obs-output that give this block."""
+        return () if self.scope == DATA_ONLY else _requests(self.uploads)
+
+    @property
+    def names(self) -> frozenset[str]:
+        halves = (("data_url", self.downloads), ("train_url", self.uploads))
+        return frozenset(name for name, routes in halves if routes)
+
+
+def _requests(routes: Routes) -> StagingRequests:
+    found = (StagingRequest(route.folder if route.is_named else None, route.url) for route in routes)
+    return tuple(dict.fromkeys(found)) or (StagingRequest(None, JOB),)
 
 
 @per_module
@@ -53,86 +101,95 @@ def find_block(module: Module) -> Block | None:
         return None
     first, last = (source.position(mark.start)[0] for mark in (marks[0], marks[-1]))
     statements = tuple(statement for statement in module.tree.body if first < statement.lineno < last)
-    actual = fingerprint(statements)
-    stated = re.search(r"\((\w+)\)", marks[-1].text)
-    if len(marks) != 2 or not stated or stated[1] != actual:
-        return Block(first, last, statements, actual, is_edited=True)
-    assigned = dict(_assignments(statements))
-    data = () if OUTPUT_ONLY in marks[0].text else _requests(["inputs"], "data_url", assigned)
-    output = () if DATA_ONLY in marks[0].text else _requests(["outputs", "checkpoints"], "train_url", assigned)
-    return Block(first, last, statements, actual, False, data, output, frozenset(assigned))
+    scope = next((scope for scope in (DATA_ONLY, OUTPUT_ONLY) if scope in marks[0].text), "")
+    marker = marks[-1].text.rstrip()
+    block = Block(first, last, statements, scope, marker, is_edited=len(marks) != 2)
+    if stated := re.search(r"\((\w+)\)", marker):
+        downloads, uploads = first_format.routes(statements)
+        is_edited = block.is_edited or stated[1] != first_format.fingerprint(statements)
+        return block._replace(is_edited=is_edited, downloads=downloads, uploads=uploads, is_first_format=True)
+    is_edited = block.is_edited or not marker.startswith(end_marker(checksum(statements)))
+    return _with_steps(block._replace(is_edited=is_edited))
 
 
-def fingerprint(statements: Iterable[ast.stmt]) -> str:
-    """Returns a checksum that is the same on every Python, and ignores layout, quotes and the grouping of imports."""
-    words: list[str] = []
-    pending: list[object] = list(statements)
+# The steps
+
+
+def _with_steps(block: Block) -> Block:
+    for step in _steps(block.statements):
+        name = last_name(step.func)
+        first = step.args[0] if step.args else None
+        if name == "download":
+            block = block._replace(downloads=(*block.downloads, *_route(step)))
+        elif name in ("upload", "resume_and_upload"):
+            block = block._replace(uploads=(*block.uploads, *_route(step)))
+        elif name == "also_upload" and first and (folder := usual_path(first)):
+            block = block._replace(other_outputs=(*block.other_outputs, folder))
+        elif name == "sync_every" and isinstance(first, ast.Constant) and isinstance(first.value, int | float):
+            block = block._replace(sync_seconds=first.value)
+        elif name == "code_folder" and step.keywords:
+            block = block._replace(start_folder=usual_path(step.keywords[0].value) or ".")
+    return block
+
+
+def _steps(statements: Iterable[ast.stmt]) -> Iterator[ast.Call]:
+    for outer in statements:
+        for statement in getattr(outer, "body", ()):
+            call = statement.value if isinstance(statement, ast.Expr) else None
+            if isinstance(call, ast.Call) and last_name(call.func) == "stage":
+                yield from (step for step in call.args if isinstance(step, ast.Call))
+
+
+def _route(step: ast.Call) -> Iterator[Route]:
+    """Yields nothing for a step that was edited beyond reading."""
+    given: dict[str | None, ast.expr] = dict(zip(("folder", "url"), step.args, strict=False))
+    given.update((keyword.arg, keyword.value) for keyword in step.keywords)
+    url = given.get("url")
+    if "folder" in given and isinstance(url, ast.Constant) and isinstance(url.value, str):
+        is_from_job = url.value in (DATA_URL, TRAIN_URL)
+        yield Route(usual_path(given["folder"]), JOB if is_from_job else url.value, is_named=not step.args)
+
+
+# The fingerprint
+
+
+def end_marker(total: int) -> str:
+    """Returns the last line of a block whose code has this `checksum`."""
+    return f"{END} (format {_FORMAT}, {total % 2**32:08x})"
+
+
+def checksum(statements: Sequence[ast.stmt]) -> int:
+    """Returns a number that is the same on every Python. It ignores layout, docstrings and the order of imports.
+
+    It is a sum over the statements, with a top-level function standing for its body. So the helper's code, which many
+    blocks share, needs to be counted only once.
+    """
+    total = 0
+    for outer in statements:
+        for statement in outer.body if isinstance(outer, ast.FunctionDef) else [outer]:
+            words: list[str] = []
+            imported: list[str] = []
+            _add_words(statement, words, imported)
+            total += sum(zlib.crc32(text.encode()) for text in (" ".join(words), *imported))
+    return total
+
+
+def _add_words(statement: ast.stmt, words: list[str], imported: list[str]) -> None:
+    pending: list[object] = [statement]
     while pending:
         node = pending.pop()
         if type(node) is ast.Name:
-            words += ("Name", node.id)
+            words.append(node.id)
         elif type(node) is ast.Constant:
-            words += ("Constant", ascii(node.value))
+            words.append(ascii(node.value))
+        elif type(node) is str:
+            words.append(node)
         elif type(node) is list:
             pending += node
-        elif isinstance(node, ast.AST) and type(node) is not ast.Import:
-            kind, label, children = _fingerprint_fields(type(node).__name__)
-            if kind:
-                words.append(kind)
-            if label:
-                words.append(getattr(node, label))
-            for field in children:
-                pending.append(getattr(node, field))
-    return f"{zlib.crc32(' '.join(words).encode()):08x}"
-
-
-class _Fields(NamedTuple):
-    kind: str | None  # the name of the node's class, if it counts
-    label: str | None  # the field with a name that counts
-    children: list[str]
-
-
-@cache
-def _fingerprint_fields(class_name: str) -> _Fields:
-    kind = getattr(ast, class_name)
-    children = [field for field in kind._fields if field not in ("ctx", "attr", "name")]
-    if not issubclass(kind, ast.stmt | ast.expr | ast.operator | ast.cmpop | ast.boolop):
-        return _Fields(None, None, children)
-    if kind is ast.Attribute:
-        return _Fields("Attribute", "attr", children)
-    is_definition = kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-    return _Fields(class_name, "name" if is_definition else None, children)
-
-
-def _assignments(statements: Iterable[ast.stmt]) -> Iterator[tuple[str, ast.expr]]:
-    for function in statements:
-        if not isinstance(function, ast.FunctionDef):
-            continue
-        for statement in function.body:
-            if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
-                yield statement.targets[0].id, statement.value
-
-
-def _requests(tables: Iterable[str], variable: str, assigned: dict[str, ast.expr]) -> StagingRequests:
-    found = [StagingRequest(None, _url(assigned[variable]))] if variable in assigned else []
-    rows = [row for name in tables for row in _rows(assigned.get(name))]
-    for folder, url in rows:
-        if isinstance(url, ast.Constant) or (isinstance(url, ast.Call) and last_name(url.func) == "get"):
-            literal = next(node.value for node in ast.walk(folder) if isinstance(node, ast.Constant))
-            # A pattern's folder is listed again under `checkpoints`.
-            if all(request.url != _url(url) for request in found) or variable == "data_url":
-                found.append(StagingRequest(str(literal), _url(url)))
-    return tuple(found) or (StagingRequest(None, JOB),)
-
-
-def _rows(table: ast.expr | None) -> list[list[ast.expr]]:
-    """Returns the pairs in `[(folder, url), ...]`, which may be followed by `if url else []`."""
-    if isinstance(table, ast.IfExp):
-        table = table.body
-    if not isinstance(table, ast.List):
-        return []
-    return [row.elts for row in table.elts if isinstance(row, ast.Tuple)]
-
-
-def _url(node: ast.expr) -> str:
-    return str(node.value) if isinstance(node, ast.Constant) else JOB
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            package = getattr(node, "module", None)
+            imported += [f"{package} {alias.name} {alias.asname}" for alias in node.names]
+        elif isinstance(node, ast.AST) and not (type(node) is ast.Expr and type(node.value) is ast.Constant):
+            words.append(type(node).__name__)
+            # Fields that later Pythons add are empty in this code, and so add no words.
+            pending += [getattr(node, field, None) for field in node._fields if field != "ctx"]

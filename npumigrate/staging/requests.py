@@ -13,6 +13,7 @@ from npumigrate.staging.shared_folders import is_shared
 
 # In place of a URL: the one that the job passes as --data_url or --train_url.
 JOB = "job"
+DATA_URL, TRAIN_URL = "--data_url", "--train_url"
 _SCHEMES = ("obs://", "s3://")
 
 

@@ -7,7 +7,8 @@ import re
 import pytest
 from migrating import command, migrate, migrate_project, write_project
 
-from npumigrate.staging.block import BEGIN, END, fingerprint
+from npumigrate.staging.block import BEGIN, END
+from npumigrate.staging.first_format import fingerprint
 
 SCRIPT = """\
 import numpy as np

@@ -114,7 +114,7 @@ def _stage(
     lines = block_lines(module, plan, name, _scope(data, output))
     if block is None:
         fix = edits.insertion(module, lines, walk.first_use)
-    elif block.fingerprint not in lines[-1]:
+    elif block.end_marker != lines[-1]:
         fix = Fix(module).replace_block(block.first_line, block.last_line, lines)
     else:
         return
@@ -131,5 +131,6 @@ def _scope(data: StagingRequests, output: StagingRequests) -> str:
 
 def _loses_a_folder(block: Block, plan: StagingPlan) -> bool:
     """Returns whether the block copies a folder that is no longer found. Such a block is kept, with its URLs."""
-    picks = (("data_url", plan.data), ("train_url", plan.output))
-    return any(name in block.names and (found.unclear or not plan.walk.is_complete) for name, found in picks)
+    picks = ((block.downloads, plan.data), (block.uploads, plan.output))
+    traced = [found for routes, found in picks if any(not route.is_named for route in routes)]
+    return any(found.unclear or not plan.walk.is_complete for found in traced)

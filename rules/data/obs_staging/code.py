@@ -9,7 +9,8 @@ from functools import lru_cache
 from string import Template
 
 from npumigrate.rule_api import Module
-from npumigrate.staging.block import BEGIN, END, fingerprint
+from npumigrate.staging.block import BEGIN, END
+from npumigrate.staging.first_format import fingerprint
 from npumigrate.staging.paths import strings
 from npumigrate.staging.paths.folders import Folder
 from npumigrate.staging.paths.values import OptionText
