@@ -16,6 +16,7 @@ from npumigrate.cli.streams import read_stdin
 from npumigrate.engine import saving
 from npumigrate.engine.batch import migrate_all
 from npumigrate.engine.files import FileResult, migrate_bytes
+from npumigrate.engine.helper_results import with_helper_files
 from npumigrate.frameworks.names import new_project
 from npumigrate.report.patch import patch
 from npumigrate.report.progress import with_progress
@@ -103,10 +104,11 @@ def _migrate_paths(
         output_folder = saving.OutputFolder(output, paths, [found.path for found in files])
     # Nothing is written until all is read, so that no file's result depends on the order.
     results = list(with_progress(migrate_all(files, settings, options["jobs"]), len(files)))
+    results = with_helper_files(results, for_copy=output is not None)
     if output_folder:
         return output_folder.save(results)
     if options["inplace"]:
-        return [saving.save_in_place(result) for result in results]
+        return saving.save_in_place(results)
     return results
 
 

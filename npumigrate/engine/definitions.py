@@ -1,4 +1,4 @@
-"""Writes the snippets that fixes ask for into a file: each once, above the code that needs it."""
+"""Writes the snippets that fixes ask for into a file, or their imports: each once, above the code that needs it."""
 
 from __future__ import annotations
 
@@ -7,12 +7,16 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from npumigrate.engine import imports, placement, statements
+from npumigrate.engine import imports, placement, sharing, statements
 from npumigrate.engine.edits import Edit, Order
-from npumigrate.engine.snippets import Definition, LibraryName, Snippet, has_same_code, import_lines, with_dependencies
+from npumigrate.engine.snippets import Definition, LibraryName, Snippet, definition_of, has_same_code, import_lines
+from npumigrate.frameworks.helper_files import helper_imports
 from npumigrate.frameworks.names import NPU_INIT
+from npumigrate.semantics.bindings import always_precedes
 from npumigrate.semantics.module import Module
 from npumigrate.semantics.scopes import FUNCTIONS, end_of, index_in, start_of
+
+_LONGEST_IMPORT = 100
 
 
 class Use(NamedTuple):
@@ -24,8 +28,22 @@ class Use(NamedTuple):
 
 def local_name(module: Module, snippet: Snippet) -> str:
     """The name that an earlier run gave a snippet in this file, or else one that the file does not use."""
-    existing = _existing(module, Definition(snippet))
-    return existing.name if existing else module.free_name(snippet.name)
+    if existing := _existing(module, definition_of(snippet)):
+        return existing.name
+    if aliases := _imports_of(module, snippet):
+        return aliases[0].asname or aliases[0].name
+    return module.free_name(snippet.name)
+
+
+def _helper_of(module: Module, snippet: Snippet) -> str | None:
+    """The helper file that a snippet is imported from. A definition that the file already has is used instead."""
+    helper = sharing.helper_for(module, snippet.file, snippet.libraries)
+    return helper if helper and not _existing(module, definition_of(snippet)) else None
+
+
+def _imports_of(module: Module, snippet: Snippet) -> list[ast.alias]:
+    helper = sharing.helper_name(snippet.file, snippet.libraries) or ""
+    return [alias for alias in helper_imports(module).get(helper, ()) if alias.name == snippet.name]
 
 
 def _existing(module: Module, definition: Definition) -> ast.FunctionDef | ast.ClassDef | None:
@@ -41,13 +59,16 @@ class Definitions:
     """The edits and imports that some uses need. Raises `Unfixable`.
 
     Definitions go below the file's imports. Where the file loads TensorFlow late, they must not load it earlier: a
-    function then does its own imports, and a class goes into the function that uses it.
+    function then does its own imports, and a class goes into the function that uses it. So does the import of a
+    helper file.
     """
 
     def __init__(self, module: Module, uses: Iterable[Use], last_lines: Sequence[str] = ()) -> None:
         self._module = module
         self.edits: list[Edit] = []
         self.imports: list[imports.Import] = []
+        # The helpers whose code is written into the file instead.
+        self.inlined: set[str] = set()
         # The top-level statement that the definitions follow, if there is one.
         self.anchor: ast.stmt | None = None
         at_top: list[Use] = []
@@ -58,7 +79,7 @@ class Definitions:
             else:
                 late.setdefault(module.parent(self._statement_in_function(use.at)), []).append(use)
         for group in late.values():
-            if all(isinstance(definition.node, ast.FunctionDef) for definition in self._missing(group)):
+            if all(map(self._is_inline_function, self._missing(group))):
                 at_top += group
             else:
                 self._write_above_use(group)
@@ -70,11 +91,27 @@ class Definitions:
         module = self._module
         missing: dict[str, Definition] = {}
         for use in uses:
-            for name, definition in with_dependencies(use.snippet).items():
-                existing = _existing(module, definition)
-                if not existing or not (module.function(use.at) or start_of(existing) < start_of(use.at)):
-                    missing.setdefault(name, definition)
+            pending = [use.snippet]
+            for snippet in pending:
+                definition = definition_of(snippet)
+                if not self._has(definition, use.at):
+                    missing.setdefault(snippet.name, definition)
+                if not _helper_of(module, snippet):
+                    pending += [needed for needed in definition.needed_snippets() if needed not in pending]
         return sorted(missing.values(), key=lambda definition: definition.position)
+
+    def _has(self, definition: Definition, at: ast.AST) -> bool:
+        module = self._module
+        if existing := _existing(module, definition):
+            return bool(module.function(at)) or start_of(existing) < start_of(at)
+        return any(
+            always_precedes(module, alias, at)
+            and (module.function(alias) is not module.function(at) or start_of(alias) < start_of(at))
+            for alias in _imports_of(module, definition.snippet)
+        )
+
+    def _is_inline_function(self, definition: Definition) -> bool:
+        return isinstance(definition.node, ast.FunctionDef) and not _helper_of(self._module, definition.snippet)
 
     def _is_loaded(self, use: Use) -> bool:
         """Whether the file loads TensorFlow with its imports, in time for a use."""
@@ -94,9 +131,7 @@ class Definitions:
     def _write_above_use(self, uses: list[Use]) -> None:
         statement = self._statement_in_function(uses[0].at)
         gap = [""] if self._module.function(statement) else ["", ""]
-        lines = []
-        for definition in self._missing(uses):
-            lines += self._lines(definition, statement) + gap
+        lines = [line for block in self._blocks(uses, statement) for line in (*block, *gap)]
         self.edits.append(statements.before(self._module, statement, lines, Order.DEFINITION))
 
     def _write_at_top(self, uses: list[Use], last_lines: Sequence[str]) -> None:
@@ -110,14 +145,40 @@ class Definitions:
             candidates.append(top.statement)
         self.anchor = max(candidates, key=end_of, default=None)
         following = body[min(index_in(body, self.anchor) + 1, len(body) - 1)] if self.anchor else user
-        blocks = []
-        for definition in self._missing(uses):
-            imports_itself = not is_loaded and isinstance(definition.node, ast.FunctionDef)
-            blocks.append(self._lines(definition, None if imports_itself else following))
+        blocks = self._blocks(uses, following, functions_import=not is_loaded)
         if last_lines:
             blocks.append(list(last_lines))
         lines = [line for block in blocks for line in ("", "", *block)][2:]
         self.edits.append(statements.block_after(module, self.anchor, lines, Order.DEFINITION, or_before=user))
+
+    def _blocks(self, uses: list[Use], at: ast.AST, functions_import: bool = False) -> list[list[str]]:
+        """The imports from helper files, and then each definition that goes into the file itself."""
+        module = self._module
+        clauses: dict[str, list[str]] = {}
+        blocks = []
+        for definition in self._missing(uses):
+            snippet = definition.snippet
+            if helper := _helper_of(module, snippet):
+                clauses.setdefault(helper, []).append(sharing.clause(snippet.name, local_name(module, snippet)))
+                continue
+            if shareable := sharing.helper_name(snippet.file, snippet.libraries):
+                self.inlined.add(shareable)
+            imports_itself = functions_import and isinstance(definition.node, ast.FunctionDef)
+            blocks.append(self._lines(definition, None if imports_itself else at))
+        if clauses:
+            blocks.insert(0, self._helper_lines(clauses, at))
+        return blocks
+
+    def _helper_lines(self, clauses: dict[str, list[str]], at: ast.AST) -> list[str]:
+        os_name, sys_name = (self._spelling(LibraryName(None, name, name), at) for name in ("os", "sys"))
+        lines = [sharing.path_line(os_name, sys_name)]
+        for helper, names in clauses.items():
+            line = f"from {helper} import {', '.join(sorted(names))}"
+            if len(line) <= _LONGEST_IMPORT:
+                lines.append(line)
+            else:
+                lines += [f"from {helper} import (", *(f"    {name}," for name in sorted(names)), ")"]
+        return lines
 
     def _lines(self, definition: Definition, at: ast.AST | None) -> list[str]:
         """Libraries are spelt as the file does at a node. With no node, the function imports them itself."""

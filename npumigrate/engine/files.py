@@ -36,6 +36,10 @@ class FileResult(NamedTuple):
     error: str | None = None
     edited_lines: tuple[tuple[int, str], ...] = ()
     changed_cells: tuple[CellChange, ...] = ()
+    helpers: tuple[str, ...] = ()  # the helper files that it imports, by their module names
+    inlined: tuple[str, ...] = ()  # the helpers whose code it gains, and could import with --shared-helpers
+    helper_of: Path | None = None  # for a helper file, the first script that imports it
+    is_new: bool = False
 
     def failed(self, error: str) -> FileResult:
         return FileResult(self.path, "failed", self.original, self.original, error=error)
@@ -49,8 +53,13 @@ def migrate_file(path: Path, settings: Settings, project: Project | None = None)
     if is_helper_file(path, data):
         return FileResult(path, "unchanged", data, data)
     project = project or new_project({os.path.realpath(path)})
+    return migrate_bytes(data, path, settings, allow_helpers(project, settings))
+
+
+def allow_helpers(project: Project, settings: Settings) -> Project:
+    """Lets scripts take the shared form. The caller must pass the results through `with_helper_files`."""
     project.writes_helpers, project.prefers_helpers = True, settings.shared_helpers
-    return migrate_bytes(data, path, settings, project)
+    return project
 
 
 def migrate_bytes(data: bytes, path: Path, settings: Settings, project: Project, on_disk: bool = True) -> FileResult:
@@ -78,6 +87,8 @@ def _finished(result: FileResult, document: Document, rewritten: Rewrite) -> Fil
         migrated=migrated,
         findings=tuple(rewritten.notes),
         edited_lines=tuple(rewritten.edited_lines),
+        helpers=tuple(rewritten.helpers),
+        inlined=tuple(rewritten.inlined),
     )
     if document.notebook and document.notebook.cells:
         return _by_cell(result, document.source, rewritten.text, [cell.number for cell in document.notebook.cells])

@@ -35,6 +35,7 @@ class Fix:
         self.imports: list[imports.Import] = []
         self.snippet_uses: list[Use] = []
         self.lines_after_definitions: list[str] = []
+        self.writes_block = False
         self._source = module.source
         self._steps: list[Callable[[], Edit]] = []
         self._expressions: list[tuple[ast.expr, Sequence[str | ast.expr] | None]] = []
@@ -82,7 +83,8 @@ class Fix:
         """Write a snippet, and those that it needs, above a node that uses it. Returns its name in this file.
 
         It is written once, however many fixes ask for it, and not at all if an earlier run wrote it. If the user has
-        something else of that name, it gets a suffix, as in `init_hccl_2`.
+        something else of that name, it gets a suffix, as in `init_hccl_2`. A script in the shared form
+        imports it from a helper file instead.
         """
         self.snippet_uses.append(Use(snippet, at))
         return local_name(self.file, snippet)
@@ -189,9 +191,11 @@ class Fix:
     def insert_block(self, after: ast.stmt | None, lines: Sequence[str]) -> Fix:
         """Add lines, set off by blank ones, below a top-level statement, or with None above the first."""
         first = self.file.tree.body[0]
+        self.writes_block = True
         return self._later(lambda: statements.block_after(self.file, after, lines, Order.DEFINITION, or_before=first))
 
     def replace_block(self, first_line: int, last_line: int, lines: Sequence[str]) -> Fix:
+        self.writes_block = True
         return self._later(lambda: statements.replacement_of_lines(self._source, first_line, last_line, lines))
 
     def remove_block(self, first_line: int, last_line: int) -> Fix:

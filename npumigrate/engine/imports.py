@@ -16,6 +16,7 @@ from npumigrate.semantics.call_graph import is_conditional
 from npumigrate.semantics.module import Module
 from npumigrate.semantics.scopes import FUNCTIONS, end_of, index_in, start_of
 from npumigrate.semantics.values import Value
+from npumigrate.staging.block import find_block
 
 
 class Import(NamedTuple):
@@ -108,9 +109,17 @@ def _bound_spelling(module: Module, target: str, usual: str, at: ast.AST, own_on
             is_borrowed = isinstance(binding.node, ast.alias) and binding.node.name == "*"
             if own_only and is_borrowed and binding.node not in npu_imports(module):
                 continue
+            if _is_in_staging_block(module, binding.node):
+                continue
             if _has_run(module, binding.node, at) or (not own_only and len(bindings) > 1):
                 return name
     return None
+
+
+def _is_in_staging_block(module: Module, node: ast.AST) -> bool:
+    """A later run may remove or move that block, with its imports."""
+    block = find_block(module)
+    return block is not None and block.first_line <= start_of(node)[0] <= block.last_line
 
 
 def _has_run(module: Module, binding: ast.AST, use: ast.AST) -> bool:

@@ -36,6 +36,7 @@ class Rule(NamedTuple):
     """See docs/adding-a-rule.md for what a rule's module defines."""
 
     name: str
+    family: str  # the name of its folder, such as "sessions"
     summary: str
     details: str
     phase: Phase
@@ -80,6 +81,7 @@ def _rule(name: str) -> Rule:
     summary, _, details = (module.__doc__ or "").strip().partition("\n")
     return Rule(
         name=name,
+        family=_module_names()[name].split(".")[-2],
         summary=summary,
         details=details.strip(),
         phase=module.PHASE,

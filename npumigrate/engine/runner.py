@@ -12,9 +12,12 @@ from npumigrate.engine.definitions import Definitions
 from npumigrate.engine.edits import Edit, Reservations, Splice, Unfixable
 from npumigrate.engine.finding import Finding, FixKind, JointFix, Note
 from npumigrate.engine.fix import Fix
+from npumigrate.engine.helper_findings import helper_findings, needed_helpers
 from npumigrate.engine.imports import Import, import_edits
-from npumigrate.engine.registry import Phase, Rule, rules_in
+from npumigrate.engine.registry import Phase, Rule, rule_named, rules_in
+from npumigrate.engine.sharing import can_have_helpers, wants_helpers
 from npumigrate.errors import NpumigrateError
+from npumigrate.frameworks.helper_files import STAGING_HELPER
 from npumigrate.semantics.module import Module
 from npumigrate.settings import Settings
 
@@ -28,6 +31,8 @@ class Rewrite(NamedTuple):
     text: str
     notes: list[Note]
     edited_lines: list[tuple[int, str]]  # each line of the original that an edit touched, with the rule
+    helpers: list[str]  # the helper files that it imports
+    inlined: list[str]  # the helpers whose code it has gained, and could import with --shared-helpers
 
 
 class _Recorded(NamedTuple):
@@ -57,14 +62,19 @@ class _Run:
         self._splices: list[Splice] = []
         self._recorded: list[_Recorded] = []
         self._edited_lines: list[tuple[int, str]] = []
+        self._inlined: set[str] = set()
 
     def finish(self) -> Rewrite:
         for phase in Phase:
             self._run_phase([rule for rule in rules_in(phase) if self._settings.wants(rule.name)])
             if any(recorded.finding.leave_file for recorded in self._recorded):
                 break
+        for name, finding in helper_findings(self._module):
+            self._record(rule_named(name), finding, "manual" if finding.advice else "applied")
+        could_share = can_have_helpers(self._module) and not wants_helpers(self._module)
+        inlined = sorted(self._inlined) if could_share else []
         notes = sorted(dict.fromkeys(map(self._note, self._recorded)), key=lambda note: (note.line, note.column))
-        return Rewrite(self._module.source.text, notes, self._edited_lines)
+        return Rewrite(self._module.source.text, notes, self._edited_lines, needed_helpers(self._module), inlined)
 
     def _run_phase(self, waiting: list[Rule]) -> None:
         for number in range(_MOST_PASSES):
@@ -118,6 +128,9 @@ class _Run:
         uses = [use for _, fix in accepted for use in fix.snippet_uses]
         last_lines = [line for _, fix in accepted for line in fix.lines_after_definitions]
         definitions = Definitions(self._module, uses, last_lines)
+        self._inlined |= definitions.inlined
+        if any(rule.phase is Phase.STAGING and fix.writes_block for rule, fix in accepted):
+            self._inlined.add(STAGING_HELPER)
         defining_rule = next((rule.name for rule, fix in accepted if fix.snippet_uses), "")
         needed = [item for _, fix in accepted for item in fix.imports] + definitions.imports
         return [_RuleEdit(defining_rule, edit) for edit in definitions.edits] + self._import_edits(needed, edits)

@@ -6,11 +6,13 @@ import contextlib
 import os
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
 from npumigrate.engine.files import FileResult
+from npumigrate.engine.helper_results import helper_path, place_of
+from npumigrate.engine.helper_text import HelperState, state_of_bytes
 from npumigrate.errors import NpumigrateError
 from npumigrate.source.discovery import SUFFIXES
 from npumigrate.source.document import read_bytes
@@ -20,13 +22,36 @@ from npumigrate.terminal import listed
 _SECOND_NS = 10**9
 
 
-def save_in_place(result: FileResult) -> FileResult:
+def save_in_place(results: Sequence[FileResult]) -> list[FileResult]:
+    return _save_helpers_first(results, _save_over_original, for_copy=False)
+
+
+def _save_helpers_first(
+    results: Sequence[FileResult], save: Callable[[FileResult], FileResult], for_copy: bool
+) -> list[FileResult]:
+    """A script is not written unless the helpers that it imports are there."""
+    helpers = {place_of(result.path): save(result) for result in results if result.helper_of}
+    failed = {place for place, helper in helpers.items() if helper.error}
+    saved = []
+    for result in results:
+        missing = [name for name in result.helpers if place_of(helper_path(result, name, for_copy)) in failed]
+        if result.helper_of:
+            saved.append(helpers[place_of(result.path)])
+        elif missing and (for_copy or result.status == "changed"):
+            saved.append(result.failed(f"is not written, because it needs {missing[0]}.py, which could not be"))
+        else:
+            saved.append(save(result))
+    return saved
+
+
+def _save_over_original(result: FileResult) -> FileResult:
     if result.status != "changed":
         return result
     try:
-        if read_bytes(result.path) != result.original:
+        has_changed = os.path.lexists(result.path) if result.is_new else read_bytes(result.path) != result.original
+        if has_changed:
             raise NpumigrateError("was changed by something else during this run; run npumigrate again")
-        write_atomically(result.path, result.migrated)
+        write_atomically(result.path, result.migrated, mode_from=result.helper_of if result.is_new else None)
     except NpumigrateError as error:
         return result.failed(str(error))
     return result
@@ -70,10 +95,10 @@ class OutputFolder:
                 f"--output {self._folder} would overwrite files that npumigrate did not write, or that were changed "
                 f"since: {listed(in_the_way)}. Nothing was written. Name another folder, or delete those files."
             )
-        return [
-            self._write(result) if state is _TargetState.FREE else result
-            for result, state in zip(results, states, strict=True)
-        ]
+        free = {result.path for result, state in zip(results, states, strict=True) if state is _TargetState.FREE}
+        return _save_helpers_first(
+            results, lambda result: self._write(result) if result.path in free else result, for_copy=True
+        )
 
     def _target(self, path: Path) -> Path:
         return self._folder / os.path.relpath(os.path.abspath(path), self._root)
@@ -93,6 +118,9 @@ class OutputFolder:
             return _TargetState.USERS_FILE
         if _has_stamp(target, existing):
             return _TargetState.FREE
+        if result.helper_of and existing != new:
+            is_unedited = state_of_bytes(existing, result.path.stem) in (HelperState.CURRENT, HelperState.OLDER)
+            return _TargetState.FREE if is_unedited else _TargetState.USERS_FILE
         # People migrate into a copy of the project, and keep the output in git, which loses the stamp.
         if _is_version_of(existing, result.original or new) and not self._is_among_inputs(self._target(result.path)):
             return _TargetState.FREE
@@ -111,7 +139,7 @@ class OutputFolder:
         except NpumigrateError as error:
             return result if result.error else result.failed(str(error))
         try:
-            write_atomically(target, data, mode_from=result.path)
+            write_atomically(target, data, mode_from=result.helper_of if result.is_new else result.path)
         except NpumigrateError as error:
             return result.failed(f"{target} {error}")
         _stamp(target, data)

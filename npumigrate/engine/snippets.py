@@ -6,11 +6,12 @@ import ast
 import importlib
 import re
 from collections.abc import Collection, Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from npumigrate.engine.edits import Edit, Splice
+from npumigrate.semantics.tree import FileTree
 from npumigrate.source.text import Source
 
 _PACKAGE = "npumigrate.rules.snippets"
@@ -147,6 +148,29 @@ class Definition:
             yield from range(first, member.end_lineno + 1)
 
 
+def definition_of(snippet: Snippet) -> Definition:
+    members = None if snippet.members is None else frozenset(snippet.members)
+    return _definition(snippet.file, snippet.name, members, snippet.body, tuple(snippet.libraries.items()))
+
+
+@lru_cache(maxsize=512)
+def _definition(
+    file: str, name: str, members: frozenset[str] | None, body: tuple[str, ...], libraries: tuple[tuple[str, str], ...]
+) -> Definition:
+    return Definition(Snippet(file, name, members, body, dict(libraries)))
+
+
+def is_from(file: str, statement: ast.stmt) -> bool:
+    """Whether a statement defines a name of a snippet module. The name may have a suffix, as in `init_hccl_2`."""
+    return re.sub(r"_\d+$", "", _defined_name(statement) or "") in _file(file).definitions
+
+
+def copies_in(tree: FileTree, file: str) -> list[ast.FunctionDef | ast.ClassDef]:
+    """The functions and classes in a user's file that have the names of those in a snippet module."""
+    definitions: list[ast.FunctionDef | ast.ClassDef] = [*tree.nodes(ast.FunctionDef), *tree.nodes(ast.ClassDef)]
+    return [definition for definition in definitions if is_from(file, definition)]
+
+
 def _member_targets(node: ast.AST) -> list[ast.expr]:
     """The names that a class body assigns, which keep their spelling."""
     if not isinstance(node, ast.ClassDef):
@@ -165,7 +189,7 @@ def with_dependencies(snippet: Snippet, known: Collection[str] = ()) -> dict[str
     pending = [snippet]
     for current in pending:
         if current.name not in found and current.name not in known:
-            found[current.name] = Definition(current)
+            found[current.name] = definition_of(current)
             pending += found[current.name].needed_snippets()
     return found
 

@@ -16,15 +16,18 @@ class Helper(NamedTuple):
     uses_tf_keras: bool = False
 
 
+STAGING_HELPER = "npumigrate_obs"
 HELPERS = {
-    "npumigrate_obs": Helper("obs", "obs-staging"),
+    STAGING_HELPER: Helper("obs", "obs-staging"),
     "npumigrate_estimator": Helper("estimator", "estimator"),
     "npumigrate_loss_scale": Helper("loss_scale", "loss-scale"),
     "npumigrate_hccl": Helper("hccl", "horovod"),
     "npumigrate_hccl_keras": Helper("hccl_keras", "horovod", ("npumigrate_hccl",)),
     "npumigrate_hccl_tf_keras": Helper("hccl_keras", "horovod", ("npumigrate_hccl",), uses_tf_keras=True),
 }
-TENSORFLOW_HELPERS = frozenset(HELPERS) - {"npumigrate_obs"}
+TENSORFLOW_HELPERS = frozenset(HELPERS) - {STAGING_HELPER}
+# These pass their `config` to init_resource().
+HCCL_STARTERS = frozenset(("npumigrate_hccl.init_hccl", "npumigrate_hccl.hccl_strategy"))
 
 
 @per_module

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 
+from npumigrate.frameworks.helper_files import TENSORFLOW_HELPERS
 from npumigrate.frameworks.names import NPU_PACKAGES, TENSORFLOW_PACKAGES, package_of
 from npumigrate.semantics.module import Module, per_module
 from npumigrate.semantics.scopes import start_of
 
-_PACKAGES = TENSORFLOW_PACKAGES | NPU_PACKAGES
+_PACKAGES = TENSORFLOW_PACKAGES | NPU_PACKAGES | TENSORFLOW_HELPERS
 
 
 @per_module

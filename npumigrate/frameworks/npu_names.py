@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from npumigrate.frameworks.helper_files import HCCL_STARTERS
+
 
 def _in_npu_bridge(*names: str) -> frozenset[str]:
     return frozenset(f"npu_bridge.{name}" for name in names)
@@ -13,7 +15,7 @@ CONFIG_HELPER = "npu_bridge.npu_config_proto"
 RUN_CONFIG_HELPER = "npu_bridge.npu_run_config_init"
 NPU_RUN_CONFIG = "npu_bridge.NPURunConfig"
 # These open a session, after they add the NpuOptimizer to their `config` or to a new one.
-SESSION_HELPERS = _in_npu_bridge("init_resource", "set_keras_session_npu_config", "npu_clear_session")
+SESSION_HELPERS = _in_npu_bridge("init_resource", "set_keras_session_npu_config", "npu_clear_session") | HCCL_STARTERS
 # All of these also allow soft placement and turn remapping off.
 CONFIG_PROTO_HELPERS = SESSION_HELPERS | {CONFIG_HELPER}
 # These add an item to a list, and ignore any other kind of sequence. The value is the name of their parameter.

@@ -21,7 +21,8 @@ _NEEDS_QUOTES = re.compile(rb'["\\\x00-\x1f\x7f]')
 def patch(result: FileResult) -> bytes:
     old, new = _LINE.findall(result.original), _LINE.findall(result.migrated)
     name = _patch_name(result.path)
-    pieces = [*_cell_diffs(result), b"--- " + _quoted(b"a/" + name), b"+++ " + _quoted(b"b/" + name)]
+    old_name = b"/dev/null" if result.is_new else b"a/" + name
+    pieces = [*_cell_diffs(result), b"--- " + _quoted(old_name), b"+++ " + _quoted(b"b/" + name)]
     names = RuleNames(result)
     for hunk in hunks(old, new):
         old_range = _range(hunk.extent.old_start, hunk.extent.old_end)

@@ -25,6 +25,8 @@ def as_json(results: Sequence[FileResult], summary: MigrationSummary) -> str:
             "path": str(result.path),
             "status": result.status,
             "error": result.error,
+            "created": result.is_new,
+            "helpers": [f"{name}.py" for name in result.helpers],
             "findings": [_finding(note) for note in result.findings],
         }
         for result in results

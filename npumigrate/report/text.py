@@ -40,6 +40,10 @@ def show_report(results: Sequence[FileResult], summary: MigrationSummary, writte
                 say(line)
             say()
     show_errors(results)
+    for result in results:
+        if written and result.is_new:
+            for line in wrapped(f"{shown(result.path)} is new. Commit it and ship it with the scripts that import it."):
+                say(line)
     for line in _closing(summary, written, next_step):
         say(line)
 
@@ -120,6 +124,11 @@ def _closing(summary: MigrationSummary, written: bool, next_step: str) -> Iterat
     yield from wrapped(f"{', '.join(parts)}{edits}.")
     if summary.opt_in:
         yield from wrapped(f"Held back because they change results: {_counts(summary.opt_in)}.")
+    if summary.copies > 1:
+        yield from wrapped(
+            f"{summary.copies:,} scripts get the same helper code. With --shared-helpers they import it from a file "
+            "beside them."
+        )
     if summary.ready:
         state = "Ready" if written or not summary.changed else "Ready once written"
         verdict = "nothing that was found blocks the migration"

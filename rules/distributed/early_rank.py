@@ -13,6 +13,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from npumigrate.frameworks.helper_files import HCCL_STARTERS
 from npumigrate.frameworks.horovod import starts_horovod
 from npumigrate.frameworks.npu_names import CACHED_RANKS, HCCL_RANKS
 from npumigrate.frameworks.ranks import hccl_calls
@@ -40,7 +41,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     is_started_in_a_function = any(map(module.function, _starting_calls(module)))
     for call, is_sure in calls_in_running_order(module, _may_be_skipped_or_caught):
         name = last_name(call.func)
-        if name in _STARTERS:
+        if name in _STARTERS or module.is_surely(call.func, HCCL_STARTERS):
             return
         if is_sure and module.is_surely(call.func, CACHED_RANKS | HCCL_RANKS):
             yield Finding(call, f"{name}() fails until HCCL is started. Call init_resource() before it.")
@@ -51,7 +52,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 
 
 def _starting_calls(module: Module) -> list[ast.Call]:
-    return [call for name in _STARTERS for call in module.calls_named(name)]
+    return [call for name in _STARTERS for call in module.calls_named(name)] + module.calls_to(HCCL_STARTERS)
 
 
 def _another_file_may_start_hccl(module: Module) -> bool:

@@ -95,9 +95,9 @@ def test_a_write_that_stops_leaves_the_old_file(tmp_path, monkeypatch, failure, 
 def test_an_edit_made_during_the_run_is_kept(tmp_path, monkeypatch):
     save = saving.save_in_place
 
-    def edit_then_save(result):
-        result.path.write_text("newer = 1\n")
-        return save(result)
+    def edit_then_save(results):
+        results[0].path.write_text("newer = 1\n")
+        return save(results)
 
     write_project(tmp_path, {"a.py": SCRIPT})
     monkeypatch.setattr(saving, "save_in_place", edit_then_save)

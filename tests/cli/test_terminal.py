@@ -8,11 +8,11 @@ from migrating import write_project
 SCRIPT = "import tensorflow as tf\n# [bold]注释 \x1b[2J\nsess = tf.Session()\n"
 
 
-def on_a_terminal(folder, **variables):
+def on_a_terminal(folder, *options, **variables):
     ours, theirs = os.openpty()
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "80", "NO_COLOR": "", "PYTHONUTF8": "1", **variables}
     with subprocess.Popen(
-        [sys.executable, "-m", "npumigrate", "."], cwd=folder, env=environment, stdout=theirs, stderr=theirs
+        [sys.executable, "-m", "npumigrate", ".", *options], cwd=folder, env=environment, stdout=theirs, stderr=theirs
     ):
         os.close(theirs)
         shown = b""
@@ -38,3 +38,14 @@ def test_no_color(tmp_path):
     shown = on_a_terminal(tmp_path, NO_COLOR="1")
     assert "+sess = tf.Session(config=config)" in shown
     assert not re.search(r"\x1b\[[\d;]*3\dm", shown)
+
+
+def test_added_definitions_are_folded(tmp_path):
+    script = "import tensorflow as tf\nimport horovod.tensorflow as hvd\n\nhvd.init()\nsess = tf.Session()\n"
+    write_project(tmp_path, {"a.py": script})
+    shown = on_a_terminal(tmp_path, NO_COLOR="1")
+    assert re.search(r"\+\[def init_hccl: \d+ lines folded\]", shown)
+    assert "+init_hccl()" in shown and "init_resource" not in shown
+    shown = on_a_terminal(tmp_path, "--shared-helpers", NO_COLOR="1")
+    assert re.search(r"npumigrate_hccl.py\S* \(new file\)\s+\+\[helper code .*: \d+ lines folded\]", shown)
+    assert "init_resource" not in shown

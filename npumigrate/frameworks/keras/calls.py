@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable
 from enum import Enum
 
+from npumigrate.frameworks.helper_files import HCCL_STARTERS, HELPERS
 from npumigrate.frameworks.npu_names import SESSION_HELPERS, short_name
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.module import Module, per_module
@@ -27,7 +28,7 @@ class Effect(Enum):
     NEW_GRAPH = "new graph"  # reset_default_graph
 
 
-NPU_SETTERS = SESSION_HELPERS - {"npu_bridge.init_resource"}
+NPU_SETTERS = SESSION_HELPERS - {"npu_bridge.init_resource", *HCCL_STARTERS}
 _TRAINING = frozenset(("fit", "fit_generator", "train_on_batch"))
 # Other libraries have methods of these names too.
 _COMMON_METHODS = frozenset(("fit", "predict", "evaluate", "predict_proba", "save", "get_weights", "set_weights"))
@@ -41,9 +42,14 @@ _SESSION_FUNCTIONS = frozenset((
     "function", "get_session", "get_value", "load_from_saved_model", "load_model", "multi_gpu_model", "save_model",
     "set_value", "_get_available_gpus",
 ))  # fmt: skip
+_HELPERS_IN_THE_SESSION = frozenset(
+    ("hccl_allreduce", "hccl_allgather", "hccl_broadcast", "hccl_broadcast_weights", "hccl_load_model")
+)
+_NO_MODELS_INSIDE = frozenset(("keras", "keras_preprocessing", *HELPERS))
 _BUILDERS = frozenset(("Model", "Sequential", "clone_model", "model_from_config", "model_from_json", "model_from_yaml"))
 _PREPARATIONS = (
     ".init_resource",
+    *HCCL_STARTERS,
     ".initialize_system",
     ".disable_v2_behavior",
     ".disable_eager_execution",
@@ -52,7 +58,7 @@ _PREPARATIONS = (
 _NO_KERAS_INSIDE = sys.stdlib_module_names | {
     "absl", "argparse", "cPickle", "click", "coloredlogs", "cv2", "easydict", "gensim", "h5py", "hccl", "horovod",
     "imageio", "IPython", "jieba", "librosa", "matplotlib", "moxing", "nltk", "npu_bridge", "numpy", "pandas", "PIL",
-    "pylab", "scipy", "seaborn", "six", "skimage", "sklearn", "tensorflow", "tqdm", "yaml",
+    "pylab", "scipy", "seaborn", "six", "skimage", "sklearn", "tensorflow", "tqdm", "yaml", *HELPERS,
 }  # fmt: skip
 _BACKEND_SETTINGS = frozenset(
     (
@@ -105,7 +111,7 @@ def library_name(value: Value) -> str | None:
 def is_keras_library(name: str) -> bool:
     """Returns whether a name is from another library that builds Keras models."""
     package = package_of(name)
-    return package in _ON_KERAS or ("keras" in package and package not in ("keras", "keras_preprocessing"))
+    return package in _ON_KERAS or ("keras" in package and package not in _NO_MODELS_INSIDE)
 
 
 @per_module
@@ -180,6 +186,8 @@ def _library_effect(call: ast.Call, name: str) -> Effect | None:
         return Effect.PREPARE
     if name.startswith("tensorflow.") and last == "reset_default_graph":
         return Effect.NEW_GRAPH
+    if package_of(name) in HELPERS:
+        return Effect.USE if last in _HELPERS_IN_THE_SESSION else None
     if last in ("set_session", "clear_session") and (path or is_keras_library(name)):
         return Effect.SET if last == "set_session" else Effect.CLEAR
     if is_keras_library(name):

@@ -89,14 +89,15 @@ def _is_ported_by_hand(module: Module) -> bool:
 
 def _is_never_started(job: list[Module], users: list[Module]) -> bool:
     """Whether someone has taken `hvd.init()` out of a job, and left only imports that a run can skip."""
-    if any(starts_horovod(file) or _defines_init_hccl(file) for file in job):
+    if any(starts_horovod(file) or _has_init_hccl(file) for file in job):
         return False
     return all(_is_optional(file, alias) or file.function(alias) for file in users for alias in horovod_imports(file))
 
 
-def _defines_init_hccl(module: Module) -> bool:
+def _has_init_hccl(module: Module) -> bool:
     """Whether an earlier run has converted an `hvd.init()` in this file. The name may have a suffix."""
-    return any(function.name.startswith("init_hccl") for function in module.nodes(ast.FunctionDef))
+    named: list[ast.FunctionDef | ast.alias] = [*module.nodes(ast.FunctionDef), *module.nodes(ast.alias)]
+    return any(node.name.startswith("init_hccl") for node in named)
 
 
 def _is_optional(module: Module, alias: ast.alias) -> bool:
