@@ -7,9 +7,11 @@ import math
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
-from npumigrate.engine.files import FileResult, migrate_file
+from npumigrate.engine.files import FileResult, allow_helpers, migrate_bytes, migrate_file
+from npumigrate.engine.helper_results import with_helper_files
 from npumigrate.errors import NpumigrateError
 from npumigrate.frameworks.names import new_project
 from npumigrate.settings import Settings
@@ -64,6 +66,13 @@ def migrate_all(files: Sequence[Found], settings: Settings, jobs: int | None = N
         ) from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def migrate_contents(files: Mapping[Path, bytes], settings: Settings) -> list[FileResult]:
+    """For files that are already read, by their real paths. The helper files that they import follow their results."""
+    project = allow_helpers(new_project({str(path) for path in files}), settings)
+    results = [migrate_bytes(content, path, settings, project) for path, content in files.items()]
+    return with_helper_files(results, for_copy=True)
 
 
 def _worker_count(files: int, jobs: int | None) -> int:
