@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 from npumigrate.engine import joint
@@ -20,6 +22,7 @@ from npumigrate.errors import NpumigrateError
 from npumigrate.frameworks.helper_files import STAGING_HELPER
 from npumigrate.semantics.module import Module
 from npumigrate.settings import Settings
+from npumigrate.source.text import split_lines
 
 # The import of npu_bridge that a fix brings is reported under this rule's name.
 _IMPORT_RULE = "npu-import"
@@ -58,6 +61,7 @@ class _Run:
     def __init__(self, module: Module, settings: Settings) -> None:
         self._original = module.source
         self._module = module
+        self._text = module.source.text  # ahead of the module's once the last block is written
         self._settings = settings
         self._splices: list[Splice] = []
         self._recorded: list[_Recorded] = []
@@ -73,8 +77,11 @@ class _Run:
             self._record(rule_named(name), finding, "manual" if finding.advice else "applied")
         could_share = can_have_helpers(self._module) and not wants_helpers(self._module)
         inlined = sorted(self._inlined) if could_share else []
-        notes = sorted(dict.fromkeys(map(self._note, self._recorded)), key=lambda note: (note.line, note.column))
-        return Rewrite(self._module.source.text, notes, self._edited_lines, needed_helpers(self._module), inlined)
+        lines = split_lines(self._text) if self._recorded else []
+        line_ends = list(accumulate(len(line) for line in lines if line.endswith(("\r", "\n"))))
+        distinct = dict.fromkeys(self._note(recorded, line_ends) for recorded in self._recorded)
+        notes = sorted(distinct, key=lambda note: (note.line, note.column))
+        return Rewrite(self._text, notes, self._edited_lines, needed_helpers(self._module), inlined)
 
     def _run_phase(self, waiting: list[Rule]) -> None:
         for number in range(_MOST_PASSES):
@@ -120,8 +127,15 @@ class _Run:
             else:
                 waiting[rule.name] = rule
         if accepted:
-            self._splice(edits + self._shared_edits(accepted, edits))
+            is_last = not waiting and self._is_last_block(accepted)
+            self._splice(edits + self._shared_edits(accepted, edits), parse=not is_last)
         return list(waiting.values())
+
+    def _is_last_block(self, accepted: list[tuple[Rule, Fix]]) -> bool:
+        """Whether these fixes write a long block that nothing reads afterwards, so that it need not be parsed."""
+        if wants_helpers(self._module) or self._module.source.is_notebook:
+            return False
+        return all(rule.phase is max(Phase) and fix.writes_block for rule, fix in accepted)
 
     def _shared_edits(self, accepted: list[tuple[Rule, Fix]], edits: list[_RuleEdit]) -> list[_RuleEdit]:
         """The definitions and imports that the fixes need, each once."""
@@ -149,7 +163,7 @@ class _Run:
                 self._recorded.append(_Recorded(_IMPORT_RULE, finding, "applied", edit.start, len(self._splices)))
         return added
 
-    def _splice(self, edits: list[_RuleEdit]) -> None:
+    def _splice(self, edits: list[_RuleEdit], parse: bool) -> None:
         """Make the edits, and go on with the edited file as the module that rules see."""
         if not edits:
             return
@@ -158,13 +172,16 @@ class _Run:
             line, _ = self._original.position(_back(self._splices, edit.start))
             self._edited_lines.append((line, rule))
         splice = Splice(module.source.text, [edit for _, edit in edits])
+        self._splices.append(splice)
+        self._text = splice.text
+        if not parse:
+            return
         try:
             source = module.source.with_text(splice.text)
         except NpumigrateError as error:
             raise RuntimeError(f"the edited code would not parse: {error}") from None
         if source.dialect < module.source.dialect or len(source.skipped_cells) > len(module.source.skipped_cells):
             raise RuntimeError("the edited code would not parse")
-        self._splices.append(splice)
         self._module = module.project.module_of(source, module.path)
         self._module.original = module.original
         self._module.to_original = partial(_original_offset, tuple(self._splices))
@@ -176,7 +193,7 @@ class _Run:
         bare = finding._replace(at=0, fix=None)
         self._recorded.append(_Recorded(rule.name, bare, kind, offset, len(self._splices)))
 
-    def _note(self, recorded: _Recorded) -> Note:
+    def _note(self, recorded: _Recorded, line_ends: list[int]) -> Note:
         line, column = self._original.position(_back(self._splices[: recorded.passes], recorded.offset))
         offset = recorded.offset
         for splice in self._splices[recorded.passes :]:
@@ -189,7 +206,7 @@ class _Run:
             finding.message,
             recorded.kind,
             blocking=recorded.kind == "manual" and not finding.advice,
-            migrated_line=self._module.source.position(offset)[0],
+            migrated_line=bisect_right(line_ends, offset) + 1,
             flag=finding.opt_in if recorded.kind == "opt-in" else None,
             shown=finding.shown,
             code=finding.code,

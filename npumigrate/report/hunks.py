@@ -39,10 +39,26 @@ def changes(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> Iterator[Change]:
             continue
         matches = [(in_old, in_new) for in_old, in_new in matches if in_old >= at_old and in_new >= at_new]
         if not matches:
-            matches = _next_matches(old, new, at_old, at_new)
+            matches = _after_long_insertion(old, new, at_old, at_new) or _next_matches(old, new, at_old, at_new)
         old_end, new_end = matches[0]
         yield Change(at_old, old_end, at_new, new_end)
         at_old, at_new = old_end, new_end
+
+
+def _after_long_insertion(
+    old: Sequence[AnyStr], new: Sequence[AnyStr], at_old: int, at_new: int
+) -> list[tuple[int, int]]:
+    """The match where `old` goes on after a long run of added lines, if that is the change here."""
+    growth = (len(new) - at_new) - (len(old) - at_old)
+    following = old[at_old : at_old + _CONTEXT_LINES]
+    if growth < _WINDOW_LINES or not following:
+        return []
+    for end in range(at_new, at_new + growth + 1):
+        if new[end] == following[0] and new[end : end + len(following)] == following:
+            added, known = new[at_new:end], set(old)
+            is_mostly_new = 2 * sum(line in known for line in added) < len(added)
+            return [(at_old, end)] if len(added) >= _WINDOW_LINES and is_mostly_new else []
+    return []
 
 
 def _next_matches(old: Sequence[AnyStr], new: Sequence[AnyStr], at_old: int, at_new: int) -> list[tuple[int, int]]:

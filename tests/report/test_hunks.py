@@ -50,3 +50,10 @@ def test_time_grows_in_step_with_the_length(between):
         return time.process_time() - started
 
     assert seconds(400) < 16 * seconds(50) + 0.3
+
+
+def test_a_long_insertion_is_one_change_and_needs_no_difflib(monkeypatch):
+    old = [f"old {number}" if number % 5 else "" for number in range(200)]
+    block = [f"new {number}" if number % 4 else "" for number in range(1, 500)]
+    monkeypatch.setattr("npumigrate.report.hunks.SequenceMatcher", None)
+    assert list(changes(old, old[:10] + block + old[10:])) == [(10, 10, 10, 509)]
