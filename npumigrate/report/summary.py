@@ -17,7 +17,7 @@ class MigrationSummary(NamedTuple):
     blocking: Counter[str]
     advice: int
     opt_in: Counter[str]  # findings by flag
-    copies: int  # how many scripts gain the same helper code, at most
+    copies: Counter[str]  # the scripts that gain a helper's code inline, by helper
 
     @property
     def ready(self) -> bool:
@@ -39,5 +39,5 @@ def summarise(results: Sequence[FileResult]) -> MigrationSummary:
         Counter(note.rule for note in notes if note.blocking),
         sum(note.fix == "manual" and not note.blocking for note in notes),
         Counter(note.flag for note in notes if note.flag),
-        max(Counter(name for result in results for name in result.inlined).values(), default=0),
+        Counter(name for result in results for name in result.inlined),
     )

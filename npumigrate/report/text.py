@@ -12,6 +12,7 @@ import click
 
 from npumigrate.engine.files import FileResult
 from npumigrate.engine.finding import Note
+from npumigrate.frameworks.helper_files import STAGING_HELPER
 from npumigrate.report.summary import MigrationSummary
 from npumigrate.source.display import shown
 from npumigrate.terminal import plural, printable
@@ -124,9 +125,11 @@ def _closing(summary: MigrationSummary, written: bool, next_step: str) -> Iterat
     yield from wrapped(f"{', '.join(parts)}{edits}.")
     if summary.opt_in:
         yield from wrapped(f"Held back because they change results: {_counts(summary.opt_in)}.")
-    if summary.copies > 1:
+    # Of the code that is already written, the flag replaces only the staging block.
+    copies = summary.copies[STAGING_HELPER] if written else max(summary.copies.values(), default=0)
+    if copies > 1:
         yield from wrapped(
-            f"{summary.copies:,} scripts get the same helper code. With --shared-helpers they import it from a file "
+            f"{copies:,} scripts get the same helper code. With --shared-helpers they import it from a file "
             "beside them."
         )
     if summary.ready:

@@ -38,8 +38,9 @@ def test_both_hooks(tmp_path):
         ".pre-commit-config.yaml": json.dumps(
             {"repos": [{"repo": str(hooks), "rev": commit_all(hooks), "hooks": ids}]}
         ),
-        "pyproject.toml": "[tool.npumigrate]\nexclude = ['old/']\n",
+        "pyproject.toml": "[tool.npumigrate]\nexclude = ['old/']\nshared-helpers = true\n",
         "train.py": SCRIPT,
+        "ranks.py": "import horovod.tensorflow as hvd\n\nhvd.init()\n",
         "book.ipynb": json.dumps({"cells": [{"cell_type": "code", "source": [SCRIPT]}]}),
         "old/train.py": SCRIPT,
     }
@@ -54,7 +55,10 @@ def test_both_hooks(tmp_path):
     checked = run("npumigrate-check")
     assert checked.returncode == 1 and "+sess = tf.Session(config=config)" in checked.stdout, checked.stdout
     assert (project / "train.py").read_text() == SCRIPT
+    assert "+++ b/npumigrate_hccl.py" in checked.stdout and not (project / "npumigrate_hccl.py").exists()
     assert "files were modified by this hook" in run("npumigrate").stdout
     assert all("NpuOptimizer" in (project / name).read_text() for name in ("train.py", "book.ipynb"))
     assert (project / "old/train.py").read_text() == SCRIPT
+    assert (project / "npumigrate_hccl.py").exists()
+    commit_all(project)
     assert [run(hook["id"]).returncode for hook in ids] == [0, 0]
