@@ -186,6 +186,10 @@ class Fix:
             return self.remove(statement)
         return self._later(lambda: statements.removal_of_name(self.file, alias))
 
+    def replace_text(self, start: int, end: int, text: str) -> Fix:
+        """Replace the text between two offsets. Only for what has no node, such as an operator or Python 2 syntax."""
+        return self._later(lambda: Edit(start, end, text))
+
     # Top-level blocks, which may start and end with comment lines
 
     def insert_block(self, after: ast.stmt | None, lines: Sequence[str]) -> Fix:

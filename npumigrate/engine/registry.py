@@ -41,6 +41,7 @@ class Rule(NamedTuple):
     details: str
     phase: Phase
     check: Callable[[Module, Settings], Iterable[Finding]] | None
+    check_syntax: Callable[[Module, Settings], Iterable[Finding]] | None
     check_left_out: Callable[[LeftOutFile, Settings], Iterable[Finding]] | None
     validate: Callable[[Settings], Iterable[str]] | None
     example: str
@@ -72,7 +73,11 @@ def rules() -> list[Rule]:
 
 @cache
 def rules_in(phase: Phase) -> list[Rule]:
-    return [rule for rule in rules() if rule.phase is phase]
+    found = [rule for rule in rules() if rule.phase is phase]
+    if phase is Phase.SCREEN:
+        # Old syntax is converted first, so that the same rule's `check` and all others see a true tree.
+        found += [rule._replace(check=rule.check_syntax) for rule in rules() if rule.check_syntax]
+    return found
 
 
 @cache
@@ -86,6 +91,7 @@ def _rule(name: str) -> Rule:
         details=details.strip(),
         phase=module.PHASE,
         check=getattr(module, "check", None),
+        check_syntax=getattr(module, "check_syntax", None),
         check_left_out=getattr(module, "check_left_out", None),
         validate=getattr(module, "validate", None),
         example=getattr(module, "EXAMPLE", ""),
