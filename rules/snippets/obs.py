@@ -11,9 +11,10 @@ not given. A result is any file that the job creates or changes, in its output f
 import atexit
 import codecs
 import collections
+import contextlib
 import fnmatch
 import gc
-import io
+import glob
 import json
 import logging
 import os
@@ -36,12 +37,12 @@ def stage(script, *steps):
     for step in steps:
         step(job)
     if "--data_url" in job.options or "--train_url" in job.options:
-        job.enter_code_folder()
-    for resume in job.resumes:  # after the downloads, so that it knows where the data is
-        resume()
-    if is_first_rank():
-        for start in job.starters:
-            start()
+        job.begin()
+    for action in job.last_steps:
+        action()
+    if job.uploader and is_first_rank():
+        for action in job.uploader.at_start:
+            action()
 
 
 def download(folder, url, own=False):
@@ -51,7 +52,7 @@ def download(folder, url, own=False):
         local, remote = job.route(folder, url, own)
         if remote and local:
             job.inputs.append(local)
-            once_per_host((local, remote), lambda: fetch_input(remote, local))
+            once_per_host((remote, local), lambda: fetch_input(job, remote, local))
         elif remote:
             say(remote + " is not downloaded, because the script was given no folder for it.")
 
@@ -60,45 +61,48 @@ def download(folder, url, own=False):
 
 def upload(folder, url, own=False):
     """Send what the job writes in a folder to a URL. The first URL also gets all the other results."""
+    return lambda job: add_output(job, folder, url, own)
+
+
+def resume_and_upload(folder, url, own=False):
+    """Bring the results of earlier jobs back from a URL, and send this job's results there."""
 
     def step(job):
-        local, remote = job.route(folder, url, own)
-        if remote:
-            uploader_of(job).add_output(local, remote)
+        output = add_output(job, folder, url, own)
+        if output:  # after the downloads, so that it knows where the data is
+            job.last_steps.append(lambda: once_per_host(output, lambda: fetch_results(job, output.url, output.folder)))
 
     return step
 
 
 def also_upload(folder):
-    """Look for results in a folder outside the code folder too."""
+    """Look for results in a folder outside the code folder too. Put this after the step that gives the URL."""
 
     def step(job):
-        if job.uploader and folder:
-            job.uploader.add_folder(folder)
-
-    return step
-
-
-def resume_and_upload(folder, url, own=False):
-    """Like `upload`, but first bring back the results of earlier jobs."""
-
-    def step(job):
-        local, remote = job.route(folder, url, own)
-        if remote:
-            uploader_of(job).add_output(local, remote)
-            job.resumes.append(lambda: once_per_host((local, remote, "resume"), lambda: fetch_results(job, remote)))
+        if not (job.uploader and folder):
+            return
+        places = job.uploader.places
+        prefixes = [place.prefix for place in places]
+        # Below the URL a relative folder keeps its path, and an absolute one its name, if that is free.
+        names = [name for name in os.path.normpath(folder).split(os.sep) if name not in ("", ".", "..")]
+        if os.path.isabs(folder) and os.path.basename(os.path.normpath(folder)) + "/" not in prefixes:
+            names = names[-1:]
+        if not is_inside(os.path.abspath(folder), os.getcwd()):
+            places.append(Place(os.path.abspath(folder), None, job.uploader.url, "/".join(names + [""])))
 
     return step
 
 
 def sync_every(seconds):
-    """Upload during training too, so that a job that is killed keeps its last whole checkpoint."""
+    """Upload during training too, so that a killed job keeps its last whole checkpoint. Put this after the URLs."""
 
     def step(job):
         if job.uploader:
-            thread = threading.Thread(target=keep_syncing, args=(job.uploader, seconds))
-            thread.daemon = True
-            job.starters.append(thread.start)
+            syncer = Syncer(job.uploader, seconds)
+            # An earlier job may have been killed between the renames of one checkpoint.
+            job.last_steps.insert(0, lambda: once_per_host(syncer.list_url, syncer.finish_renames))
+            job.uploader.at_start.append(syncer.start)
+            job.uploader.at_end.append(syncer.stop)
 
     return step
 
@@ -108,7 +112,7 @@ def upload_after_each_cell():
 
     def step(job):
         shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-        if job.uploader and shell:
+        if job.uploader and shell and is_first_rank():
             shell.events.register("post_run_cell", lambda *result: job.uploader.send_changes())
 
     return step
@@ -127,20 +131,21 @@ def code_folder(root, start_in="."):
 def supply_option(name, value):
     """In a job, give a value to an option that the script requires, unless the command line has it."""
 
-    def step(job):
-        if job.has_entered and name not in job.options:
+    def supply(job):
+        if job.has_begun and name not in job.options:
             sys.argv.extend([name, value])
 
-    return step
+    return lambda job: job.last_steps.append(lambda: supply(job))
 
 
 def hide_options(*names):
-    """Take the options that ModelArts adds off the command line, since the script would refuse them."""
+    """In a job, take the options that ModelArts adds off the command line, since the script would refuse them."""
 
-    def step(job):
-        sys.argv[1:] = without_options(sys.argv[1:], names)
+    def hide(job):
+        if job.has_begun:
+            sys.argv[1:] = without_options(sys.argv[1:], names)
 
-    return step
+    return lambda job: job.last_steps.append(lambda: hide(job))
 
 
 def hide_unknown_options(*names):
@@ -150,18 +155,24 @@ def hide_unknown_options(*names):
     parse = argparse.ArgumentParser.parse_known_args
 
     def parse_known_args(parser, args=None, namespace=None):
-        if args is None:
-            unknown = [name for name in names if name not in parser._option_string_actions]
-            args = without_options(sys.argv[1:], unknown)
+        if args is None or list(args) == sys.argv[1:]:
+            parsers = [parser]
+            for current in parsers:
+                for action in current._actions:
+                    if action.nargs == argparse.PARSER:
+                        parsers.extend(action.choices.values())
+            known = {name for current in parsers for name in current._option_string_actions}
+            args = without_options(sys.argv[1:], set(names) - known)
         return parse(parser, args, namespace)
 
-    def step(job):
-        argparse.ArgumentParser.parse_known_args = parse_known_args
+    def hide(job):
+        if job.has_begun:
+            argparse.ArgumentParser.parse_known_args = parse_known_args
 
-    return step
+    return lambda job: job.last_steps.append(lambda: hide(job))
 
 
-# The command line
+# The command line and the working folder
 
 
 def option(name, default):
@@ -173,8 +184,8 @@ def given_options():
     """Read both `--name=value` and `--name value`."""
     options = {}
     for word, following in zip(sys.argv[1:], sys.argv[2:] + [None]):
-        if word.startswith("-"):
-            name, equals, value = word.partition("=")
+        name, equals, value = word.partition("=")
+        if name.startswith("-"):
             options[name] = value if equals else following
     return options
 
@@ -189,69 +200,69 @@ def without_options(words, names):
     return kept
 
 
+def replace_argument(old, new, name=None):
+    """Replace a value on the command line: that of one option, or everywhere."""
+    for index, word in enumerate(sys.argv):
+        start, _, value = word.partition("=")
+        if word == old and name in (None, sys.argv[index - 1]):
+            sys.argv[index] = new
+        elif word.startswith("-") and value == old and name in (None, start):
+            sys.argv[index] = start + "=" + new
+
+
 class Job(object):
     """What the steps share."""
 
     def __init__(self, script):
+        self.script = script
         self.script_folder = os.path.dirname(os.path.abspath(script)) if script else os.getcwd()
         self.root = self.start_folder = self.script_folder
-        self.first_folder = os.getcwd()
         self.options = given_options()
-        self.has_entered = False
+        self.moved_paths = {}
+        self.has_begun = False
         self.inputs = []
         self.uploader = None
-        self.resumes = []
-        self.starters = []
+        self.last_steps = []
 
-    def route(self, folder, url, own):
-        """Return a step's folder as an absolute path, and its URL, which is None if the step has nothing to do."""
-        name = url
-        if name.startswith("--"):
-            url = self.options.get(name)
-        if url and not is_obs(url):
-            if own and "MA_JOB_DIR" not in os.environ:
-                del self.options[name]  # an ordinary run on the user's machine
-                return None, None
-            url = os.path.normpath(os.path.join(self.first_folder, url))
-            folder = url if own else folder
-        if not url:
-            return None, None
-        self.enter_code_folder()
-        if own:
-            sys.argv[1:] = without_options(sys.argv[1:], [name]) + [name + "=" + folder]
-        if not folder:
-            return None, url
-        return self.absolute(folder), url
-
-    def absolute(self, path):
-        """A path from the command line may be relative to the folder that the job started in."""
-        if path in self.options.values() and exists_only_in(self.first_folder, path):
-            path = os.path.join(self.first_folder, path)
-        return os.path.abspath(path)
-
-    def enter_code_folder(self):
+    def begin(self):
         """ModelArts starts a job above its code folder, where the script's relative paths would lead nowhere."""
-        if self.has_entered:
-            return
-        self.has_entered = True
         here, root = os.path.realpath("."), os.path.realpath(self.root)
-        if here == root or not is_inside(root, here):
-            return
-        main = sys.modules["__main__"]
-        if hasattr(main, "__file__"):
-            main.__file__ = os.path.abspath(main.__file__)
-        sys.path[:] = [os.path.abspath(path) for path in sys.path]
-        os.chdir(self.start_folder)
-        for index, word in enumerate(sys.argv):
-            path = word.partition("=")[2] if word.startswith("-") else word
-            if exists_only_in(self.first_folder, path):
-                sys.argv[index] = word[: -len(path)] + os.path.join(self.first_folder, path)
+        if not self.has_begun and here != root and is_inside(root, here):
+            self.moved_paths = change_folder(self.start_folder)
+        self.has_begun = True
+
+    def route(self, folder, source, own):
+        """Return a step's folder as an absolute path, and its URL, which is None if the step has nothing to do."""
+        given = self.options.get(source) if source.startswith("--") else source
+        if not given or (own and not is_obs(given) and "MA_JOB_DIR" not in os.environ):
+            self.options.pop(source, None)  # an ordinary run on the user's machine
+            return None, None
+        url = given.rstrip("/") if is_obs(given) else os.path.abspath(given)
+        self.begin()
+        if own:
+            folder = (folder or source.lstrip("-")) if is_obs(url) else url
+            replace_argument(self.moved_paths.get(given, given), folder, source)
+        return folder and os.path.abspath(self.moved_paths.get(folder, folder)), url
 
 
-def exists_only_in(folder, path):
-    """Whether a relative path leads somewhere from a folder, and not from the working folder."""
-    first = path.split("/")[0] if "/" in path else None
-    return bool(first) and os.path.exists(os.path.join(folder, first)) and not os.path.exists(first)
+def change_folder(folder):
+    """Keep imports and the paths on the command line working. Return the paths that became absolute."""
+    sys.path[:] = [os.path.abspath(path) for path in sys.path]
+    for names in [vars(module) for module in list(sys.modules.values()) if type(module) is type(sys)]:
+        if names.get("__file__"):
+            names["__file__"] = os.path.abspath(names["__file__"])
+        if isinstance(names.get("__path__"), list):
+            names["__path__"][:] = [os.path.abspath(path) for path in names["__path__"]]
+    sys.argv[0] = os.path.abspath(sys.argv[0])
+    moved = {}
+    for path in filter(None, sys.argv[1:] + list(given_options().values())):
+        first = path.split("/")[0]
+        is_path = os.path.isfile(path) or ("/" in path and os.path.isdir(first))
+        if is_path and not os.path.exists(os.path.join(folder, first)):
+            moved[path] = os.path.join(os.getcwd(), path)
+            replace_argument(path, moved[path])
+    os.chdir(folder)
+    return moved
 
 
 def is_inside(path, folder):
@@ -263,6 +274,11 @@ def say(message):
     sys.stderr.flush()
 
 
+def first_few(items):
+    more = " and %d more" % (len(items) - 10) if len(items) > 10 else ""
+    return ", ".join(sorted(items)[:10]) + more
+
+
 # Storage: an OBS URL, or a local folder that the platform copies by itself
 
 
@@ -272,25 +288,32 @@ def is_obs(url):
 
 def obs_files():
     """Import MoXing, which exists only on ModelArts. Its log handler would turn the script's basicConfig off."""
-    handlers = logging.root.handlers[:]
-    import moxing
+    if "moxing" not in sys.modules:
+        handlers = logging.root.handlers[:]
+        __import__("moxing")
+        logging.root.handlers[:] = handlers
+    return sys.modules["moxing"].file
 
-    logging.root.handlers[:] = handlers
-    return moxing.file
 
-
-def join_url(url, name):
-    return url.rstrip("/") + "/" + name
+def with_retries(action, *args):
+    for pause in (0.2, 1):
+        try:
+            return action(*args)
+        except Exception:
+            time.sleep(pause)
+    return action(*args)
 
 
 def exists(url):
     return obs_files().exists(url) if is_obs(url) else os.path.exists(url)
 
 
+def is_folder(url):
+    return obs_files().is_directory(url) if is_obs(url) else os.path.isdir(url)
+
+
 def holds_files(url):
-    if is_obs(url):
-        return obs_files().is_directory(url) and bool(obs_files().list_directory(url))
-    return os.path.isdir(url) and bool(os.listdir(url))
+    return is_folder(url) and bool(obs_files().list_directory(url) if is_obs(url) else os.listdir(url))
 
 
 def make_folder(folder):
@@ -314,11 +337,41 @@ def copy_folder(url, folder):
     if is_obs(url):
         obs_files().copy_parallel(url, folder)
         return
-    for parent, _, names in os.walk(url, followlinks=True):
-        for name in names:
-            path = os.path.join(parent, name)
-            if os.path.isfile(path):
-                copy_file(path, os.path.join(folder, os.path.relpath(path, url)))
+    for name in os.listdir(url):
+        if os.path.isdir(url + "/" + name):
+            copy_folder(url + "/" + name, folder + "/" + name)
+        elif os.path.isfile(url + "/" + name):
+            copy_file(url + "/" + name, folder + "/" + name)
+
+
+@contextlib.contextmanager
+def scratch_folder(parent=None):
+    folder = tempfile.mkdtemp(prefix=".obs-staging-", dir=parent)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def write_bytes(content, url):
+    with scratch_folder() as scratch:
+        with open(scratch + "/file", "wb") as file:
+            file.write(content)
+        copy_file(scratch + "/file", url)
+
+
+def read_table(url):
+    """Read a JSON object of names. It is empty if the file is missing, or was cut short by a kill."""
+    if not exists(url):
+        return {}
+    with scratch_folder() as scratch:
+        copy_file(url, scratch + "/file")
+        with open(scratch + "/file") as file:
+            text = file.read()
+    table = json.loads(text) if text.endswith("}") else {}
+    if str is bytes:  # Python 2
+        return {key.encode("utf-8"): value.encode("utf-8") for key, value in table.items()}
+    return table
 
 
 # Ranks
@@ -330,135 +383,127 @@ def is_first_rank():
     if get("CM_CHIEF_IP") and not get("RANK_ID"):
         device = get("ASCEND_DEVICE_ID") or get("DEVICE_ID", "0")
         return get("CM_WORKER_IP") == get("CM_CHIEF_IP") and device == get("CM_CHIEF_DEVICE", "0")
-    return get("RANK_SIZE") == "1" or get("RANK_ID", "0").split("-")[-1] == "0"
+    return get("RANK_SIZE") == "1" or (get("RANK_ID") or "0").split("-")[-1] == "0"
 
 
 def once_per_host(key, action):
-    """Let the first process on a host do an action, while the others wait for it.
-
-    A process that has the files holds a lock until it ends, so an earlier job leaves nothing that could mislead.
-    """
+    """Let the first process on a host do an action, while the others wait for it."""
     if os.name != "posix":
-        action()
+        with_retries(action)
         return
     import fcntl
 
-    digest = zlib.crc32(repr((key, os.environ.get("JOB_ID"))).encode("utf-8")) & 0xFFFFFFFF
-    path = os.path.join(tempfile.gettempdir(), "obs-staging-%d-%x.lock" % (os.getuid(), digest))
-    lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    turn, has_files = 0, 1  # the two bytes that are locked
-    fcntl.lockf(lock, fcntl.LOCK_EX, 1, turn)
+    key = zlib.crc32(repr((key, os.environ.get("JOB_ID"))).encode("utf-8"))
+    lock = os.open("%s/.obs-staging-%d-%x" % (tempfile.gettempdir(), os.getuid(), key), os.O_RDWR | os.O_CREAT, 0o600)
+    running, fetching = 0, 1  # the two bytes that are locked
     try:
-        try:
-            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, has_files)
-        except (IOError, OSError):
-            pass  # a running process has done it
-        else:
-            fcntl.lockf(lock, fcntl.LOCK_UN, 1, has_files)
-            action()
-        fcntl.lockf(lock, fcntl.LOCK_SH, 1, has_files)
+        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, running)
+        os.ftruncate(lock, 0)  # no other process is running, so any "done" is from an earlier job
+    except (IOError, OSError):
+        pass
+    fcntl.lockf(lock, fcntl.LOCK_SH, 1, running)  # held until this process ends
+    fcntl.lockf(lock, fcntl.LOCK_EX, 1, fetching)
+    try:
+        if not os.read(lock, 4):
+            with_retries(action)
+            os.write(lock, b"done")
     finally:
-        fcntl.lockf(lock, fcntl.LOCK_UN, 1, turn)
+        fcntl.lockf(lock, fcntl.LOCK_UN, 1, fetching)
+
+
+# Kinds of files
+
+CODE = re.compile(r"\.(py[cox]?|ipynb|sh|so)$")
+CHECKPOINT = re.compile(r"(^|[/\\])checkpoint$|\.(index|meta|ckpt(-\d+)?|data-\d+-of-\d+)$")
+WEIGHTS = re.compile(r"\.(h5|hdf5|model|np[yz]|pb|pickle|pkl|weights)$")
+CACHE = re.compile(r"\.obs-staging-|kernel_meta|(\.git|\.ipynb_checkpoints|__pycache__|(fusion|check)_result.*json)$")
+
+
+def holds_home(folder):
+    return is_inside(os.path.realpath(os.path.expanduser("~")), os.path.realpath(folder))
+
+
+def is_data(job, path, output_folder):
+    """Whether a path is in an input folder, and not in an output folder that lies deeper."""
+    folders = [folder for folder in job.inputs if is_inside(path, folder)]
+    return any(not output_folder or is_inside(folder, output_folder) for folder in folders)
 
 
 # Downloading
 
 
-def fetch_input(url, folder):
+def fetch_input(job, url, folder):
     if holds_files(url):
         if os.path.realpath(url) != os.path.realpath(folder):
             copy_folder(url, folder)
-        return
-    is_file = exists(url) and not obs_files().is_directory(url) if is_obs(url) else os.path.isfile(url)
-    if not is_file:
-        sys.exit("There is no data at " + url)
-    if url != folder:
+    elif is_folder(url) or not exists(url):
+        error = SystemExit if job.script else IOError
+        raise error("There is no data at " + url)
+    elif url != folder:
         copy_file(url, os.path.join(folder, os.path.basename(url)))
 
 
-def fetch_results(job, url):
+def fetch_results(job, url, folder):
     """Put each result of earlier jobs back where it was written."""
-    output = job.uploader.output_for(url)
-    if not holds_files(url) or os.path.realpath(url) == os.path.realpath(output.folder):
+    if url == folder or not holds_files(url):
         return
-    make_folder(output.folder)
-    scratch = tempfile.mkdtemp(prefix=".obs-staging-", dir=output.folder)
-    try:
+    origins = {name: os.path.abspath(path) for path, name in read_table(url + "/.obs-staging-paths.json").items()}
+    kept = []
+    make_folder(folder)
+    with scratch_folder(folder) as scratch:
         copy_folder(url, scratch)
-        others = read_list_of_others(os.path.join(scratch, LIST_OF_OTHERS))
-        for parent, _, names in os.walk(scratch):
-            for name in names:
-                fetched = os.path.join(parent, name)
-                path = local_path(job.uploader, output, os.path.relpath(fetched, scratch), others)
-                if name != LIST_OF_OTHERS and may_restore(path, job.inputs):
-                    make_folder(os.path.dirname(path))
-                    shutil.move(fetched, path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        for fetched, name, _ in list(files_in(scratch, None, set())):
+            path = origins.get(name, os.path.join(folder, name))
+            if may_restore(job, path, None if name in origins else folder):
+                make_folder(os.path.dirname(path))
+                shutil.move(fetched, path)
+            else:
+                kept.append(name)
+    if kept:
+        say("not brought back, to protect the files that are here: " + first_few(kept))
 
 
-def local_path(uploader, output, name, others):
-    """Undo the naming of `Uploader.targets`."""
-    name = name.replace(os.sep, "/")
-    if name.split("/")[0] not in others:
-        return os.path.join(output.folder, name)
-    if name.startswith("other/"):
-        name = name[len("other/") :]
-    for place in uploader.places():
-        if place.prefix and name.startswith(place.prefix):
-            return os.path.join(place.folder, name[len(place.prefix) :])
-    return os.path.join(uploader.work_folder, name)
-
-
-def may_restore(path, inputs):
-    """Only saved weights may replace a file or go among the data, and code never comes back."""
-    name = os.path.basename(path)
-    is_among_data = any(is_inside(path, folder) for folder in inputs)
-    if is_code(name) or os.path.isdir(path):
+def may_restore(job, path, output_folder):
+    """Only a saved model may replace a file or go among the data. Code never comes back."""
+    parent = os.path.dirname(path)
+    while not os.path.lexists(parent):
+        parent = os.path.dirname(parent)
+    is_ours = any(is_inside(path, place.folder) for place in job.uploader.places)
+    if CODE.search(path) or os.path.isdir(path) or not os.path.isdir(parent) or not is_ours:
         return False
-    if is_checkpoint(name):
+    if CHECKPOINT.search(path):
         return True
-    if is_weights(name):
-        return not (is_among_data and os.path.lexists(path))
-    return not (is_among_data or os.path.lexists(path))
-
-
-# Kinds of files
-
-
-def is_code(name):
-    return name.endswith((".py", ".pyc", ".pyo", ".pyx", ".ipynb", ".sh", ".so"))
-
-
-def is_checkpoint(name):
-    return name == "checkpoint" or bool(re.search(r"\.(index|meta|ckpt(-\d+)?|data-\d+-of-\d+)$", name))
-
-
-def is_weights(name):
-    return name.endswith((".h5", ".hdf5", ".model", ".npy", ".npz", ".pb", ".pickle", ".pkl", ".weights"))
-
-
-def is_cache(name):
-    """What Python, Ascend's compiler and this module leave behind."""
-    return name in (".git", ".ipynb_checkpoints", "__pycache__", "check_result.tf.json", "fusion_result.json") or (
-        name.startswith(("kernel_meta", ".obs-staging-"))
-    )
-
-
-def is_too_wide(folder):
-    """Whether a folder is a home folder, holds one, or is shared by all programs."""
-    real = os.path.realpath(folder)
-    shared = (os.path.expanduser("~"), tempfile.gettempdir(), "/tmp")
-    return any(is_inside(os.path.realpath(other), real) for other in shared)
+    is_model = output_folder and WEIGHTS.search(path)
+    if is_data(job, path, output_folder):
+        return is_model and not os.path.lexists(path)
+    return is_model or not os.path.lexists(path)
 
 
 # Finding the results
 
-# `pattern` picks names in the folder, or is None for all. Files go to `url`, with `prefix` before their names.
+# `pattern` picks names in the folder, or is None for all. `prefix` goes before them, and is None in an output folder.
 Place = collections.namedtuple("Place", "folder pattern url prefix")
 Result = collections.namedtuple("Result", "path target stamp")
-# This file at a URL lists the names there that did not come from the checkpoint folder.
-LIST_OF_OTHERS = ".other-results.json"
+
+
+def add_output(job, folder, url, own):
+    """Return the Place that owns the URL, or None if there is no URL in this run."""
+    folder, url = job.route(folder, url, own)
+    if not url:
+        return None
+    folder, pattern = folder or os.getcwd(), None
+    if "*" in os.path.basename(folder):
+        folder, pattern = os.path.split(folder)
+    elif holds_home(folder):
+        sys.exit("Give the output a folder of its own: all of %s would be searched for results." % folder)
+    if is_obs(url):
+        obs_files()  # a missing MoXing should stop the job now, and not after training
+    elif os.path.realpath(url) == os.path.realpath(folder):
+        url = folder
+    job.uploader = job.uploader or Uploader(job, url)
+    earlier = [place for place in job.uploader.places if place.url == url and place.prefix is None]
+    job.uploader.places.append(Place(folder, pattern, url, "" if earlier and url == job.uploader.url else None))
+    return (earlier or job.uploader.places)[-1]
 
 
 def stamp_of(path):
@@ -470,217 +515,183 @@ def stamp_of(path):
     return (status.st_mtime, status.st_size, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
-def files_in(place, skipped):
-    """Yield the path, name and stamp of each file in a place, except in caches and in `skipped` folders."""
-    top = os.path.realpath(place.folder)
-    followed = set()
-    pending = [(top, "")]
-    while pending:
-        folder, prefix = pending.pop()
-        try:
-            names = os.listdir(folder)
-        except OSError:
-            continue
-        if prefix and ("pyvenv.cfg" in names or "conda-meta" in names):
-            continue
-        if place.pattern and not prefix:
-            names = [name for name in names if name == "checkpoint" or fnmatch.fnmatch(name, place.pattern)]
+def files_in(top, pattern, seen):
+    """Yield the path, name and stamp of each file below a folder. Skip caches, and the real paths in `seen`."""
+    for parent, folders, names in os.walk(top, followlinks=True):
+        if parent != top and ("pyvenv.cfg" in names or "conda-meta" in folders):
+            folders[:], names = [], []
+        if parent == top and pattern:
+            folders[:] = fnmatch.filter(folders, pattern)
+            names = fnmatch.filter(names, pattern) + ["checkpoint"]
+        folders[:] = [name for name in folders if should_enter(os.path.join(parent, name), top, seen)]
         for name in names:
-            path = os.path.join(folder, name)
-            if is_cache(name) or path in skipped:
-                continue
+            path = os.path.join(parent, name)
             stamp = stamp_of(path)
-            if stamp:
-                yield path, prefix + name, stamp
-            elif not os.path.islink(path):
-                pending.append((path, prefix + name + "/"))
-            else:
-                real = os.path.realpath(path)
-                is_covered = any(is_inside(real, other) or is_inside(other, real) for other in followed | {top})
-                if not (is_covered or real in skipped or is_too_wide(real)):
-                    followed.add(real)
-                    pending.append((real, prefix + name + "/"))
+            if stamp and not CACHE.match(name):
+                yield path, path[len(top) :].lstrip(os.sep).replace(os.sep, "/"), stamp
 
 
-def read_list_of_others(path):
-    if not os.path.isfile(path):
-        return set()
-    with open(path) as file:
-        names = json.load(file)
-    return {name if isinstance(name, str) else name.encode("utf-8") for name in names}
-
-
-def uploader_of(job):
-    if job.uploader is None:
-        job.uploader = Uploader(job.root)
-        job.starters.append(job.uploader.remember_files)
-        job.starters.append(lambda: run_at_end(job.uploader.finish))
-    return job.uploader
-
-
-class Uploader(object):
-    """Knows which files were there before the job, and sends the others."""
-
-    def __init__(self, root):
-        self.root = root
-        self.work_folder = os.getcwd()
-        self.outputs = []
-        self.folders = []
-        self.before = {}  # the stamp of each path when the job started
-        self.sent = {}  # the path and stamp that each target was last given
-        self.others = set()  # what LIST_OF_OTHERS is known to hold
-        self.left_out = set()
-        self.lock = threading.Lock()
-
-    def add_output(self, folder, url):
-        folder = folder or self.work_folder
-        parent, name = os.path.split(folder)
-        self.outputs.append(Place(parent, name, url, "") if "*" in name else Place(folder, None, url, ""))
-        if is_obs(url):
-            obs_files()  # a missing MoXing should stop the job now, and its exit handlers should run after ours
-
-    def add_folder(self, folder):
-        """Below the URL a relative folder keeps its path, and an absolute one its name."""
-        names = [name for name in os.path.normpath(folder).split(os.sep) if name not in ("", ".", "..")]
-        prefix = "/".join(names[-1:] if os.path.isabs(folder) else names) + "/"
-        if any(place.prefix == prefix for place in self.folders):
-            prefix = "/".join(names) + "/"
-        if names and not is_inside(os.path.abspath(folder), self.work_folder):
-            self.folders.append(Place(os.path.abspath(folder), None, self.outputs[0].url, prefix))
-
-    def output_for(self, url):
-        return next(output for output in self.outputs if output.url == url)
-
-    def places(self):
-        """All that is searched. A file belongs to the first place that has it."""
-        url = self.outputs[0].url
-        places = self.outputs + self.folders + [Place(self.work_folder, None, url, "")]
-        if not is_inside(self.root, self.work_folder):
-            places.append(Place(self.root, None, url, os.path.basename(self.root) + "/"))
-        return places
-
-    def files(self):
-        """Yield each file once, with its place, path, name and stamp."""
-        places = []
-        for place in self.places():
-            if not place.pattern and is_too_wide(place.folder):
-                self.left_out.add(place.folder + " (a home or system folder is not searched)")
-            else:
-                places.append(place)
-        skipped = {os.path.realpath(place.folder) for place in places if not place.pattern}
-        skipped.update(os.path.realpath(place.url) for place in self.outputs if not is_obs(place.url))
-        seen = set()
-        for place in places:
-            for path, name, stamp in files_in(place, skipped):
-                if path not in seen:
-                    seen.add(path)
-                    yield place, path, name, stamp
-
-    def remember_files(self):
-        self.before = {path: stamp for _, path, _, stamp in self.files()}
-
-    def targets(self):
-        """Return the results, and the top-level names of those that are not from an output folder.
-
-        Those keep their relative paths below the first URL. If the checkpoint folder has that name, they go to other/.
-        """
-        found = list(self.files())
-        main = self.outputs[0]
-        own = {name.split("/")[0] for place, _, name, _ in found if place.url == main.url and place in self.outputs}
-        results, others = [], set()
-        for place, path, name, stamp in found:
-            if self.before.get(path) == stamp:
-                continue
-            if is_code(name):
-                self.left_out.add(path + " (code)")
-                continue
-            self.before.pop(path, None)
-            name = place.prefix + name
-            if place not in self.outputs:
-                if name.split("/")[0] in own or name.startswith("other/"):
-                    name = "other/" + name
-                others.add(name.split("/")[0])
-            results.append(Result(path, join_url(place.url, name), stamp))
-        return results, others
-
-    def changes(self):
-        """Return the results that their URL does not have yet."""
-        results, others = self.targets()
-        if not others <= self.others:
-            try:
-                self.others = with_retries(lambda: extend_list_of_others(self.outputs[0].url, others))
-            except Exception as error:
-                say("could not write %s: %r" % (LIST_OF_OTHERS, error))
-        return [result for result in results if self.sent.get(result.target) != (result.path, result.stamp)]
-
-    def send(self, results, copy):
-        """Upload files, the `checkpoint` files last, and return the errors. `copy` uploads any other result."""
-        states = [result for result in results if os.path.basename(result.path) == "checkpoint"]
-        files = [result for result in results if os.path.basename(result.path) != "checkpoint"]
-        errors = self.send_each(files, copy)
-        failed = {os.path.splitext(result.target)[0] for result, _ in errors}
-        return errors + self.send_each(states, lambda state: send_checkpoint_state(state, failed))
-
-    def send_each(self, results, copy):
-        """Use a few threads, since every request to OBS waits for an answer."""
-        pending, errors = list(results), []
-
-        def work():
-            while True:
-                try:
-                    result = pending.pop()
-                except IndexError:
-                    return
-                try:
-                    # Once many files have failed, the fault is not a passing one.
-                    if with_retries(lambda: copy(result), 3 if len(errors) < 8 else 1):  # noqa: B023
-                        self.sent[result.target] = (result.path, result.stamp)
-                except Exception as error:
-                    errors.append((result, error))
-
-        threads = [threading.Thread(target=work) for _ in range(min(len(pending) // 4, 8))]
-        for thread in threads:
-            thread.start()
-        work()
-        for thread in threads:
-            thread.join()
-        return errors
-
-    def send_changes(self):
-        """Return whether all went well."""
-        with self.lock:
-            errors = self.send(self.changes(), send_file)
-        for result, error in errors[:10]:
-            say("the upload of %s to %s failed: %r" % (result.path, result.target, error))
-        if len(errors) > 10:
-            say("%d more uploads failed." % (len(errors) - 10))
-        return not errors
-
-    def finish(self):
-        is_complete = self.send_changes()
-        urls = ", ".join(sorted({output.url for output in self.outputs}))
-        left_out = sorted(self.left_out)
-        if left_out:
-            more = " and %d more" % (len(left_out) - 10) if len(left_out) > 10 else ""
-            say("not uploaded: " + ", ".join(left_out[:10]) + more)
-        if self.sent:
-            say("uploaded %d file(s) to %s" % (len(self.sent), urls))
-        else:
-            searched = ", ".join(sorted({place.folder for place in self.places()}))
-            say("WARNING: NOTHING WAS UPLOADED to %s. Results were looked for in %s." % (urls, searched))
-        return is_complete
+def should_enter(folder, top, seen):
+    real = os.path.realpath(folder)
+    if real in seen or CACHE.match(os.path.basename(folder)) or holds_home(real):
+        return False
+    if os.path.islink(folder) and (is_inside(real, os.path.realpath(top)) or is_inside(os.path.realpath(top), real)):
+        return False
+    seen.add(real)
+    return True
 
 
 # Uploading
 
 
-def with_retries(action, attempts=3):
-    for attempt in range(1, attempts):
+class Names(object):
+    """The name at the URL of each result from outside the output folder. A later job needs it to put the file back."""
+
+    def __init__(self, url, found):
+        self.table_url = url + "/.obs-staging-paths.json"
+        self.saved = self.attempt(read_table) or {}
+        self.table, self.used = dict(self.saved), set(self.saved.values())
+        own = [name for place, name, _ in found.values() if place.url == url and place.prefix is None]
+        self.reserved = {name.split("/")[0] for name in own}
+
+    def has_lost_its_name(self, path):
+        return self.table.get(path, "").split("/")[0] in self.reserved
+
+    def choose(self, path, name):
+        """A name that is taken gets "other-" before it."""
+        if path not in self.table or self.has_lost_its_name(path):
+            while name in self.used or name.split("/")[0] in self.reserved:
+                name = "other-" + name
+            self.table[path] = name
+            self.used.add(name)
+        return self.table[path]
+
+    def save(self):
+        if self.table != self.saved:
+            self.attempt(lambda url: write_bytes(json.dumps(self.table).encode("ascii"), url))
+
+    def attempt(self, action):
+        """The results matter more than this table, so a failure does not stop them."""
         try:
-            return action()
-        except Exception:
-            time.sleep(0.5 * attempt)
-    return action()
+            return with_retries(action, self.table_url)
+        except Exception as error:
+            say("a resume may put files in the wrong folder, because %s failed: %r" % (self.table_url, error))
+
+
+class Uploader(object):
+    """Knows which files were there before the job, and sends the others."""
+
+    def __init__(self, job, url):
+        self.job, self.url = job, url
+        self.work_folder = os.getcwd()
+        self.places = [Place(self.work_folder, None, url, "")]
+        if not is_inside(os.path.realpath(job.root), self.work_folder):
+            self.places.append(Place(job.root, None, url, os.path.basename(job.root) + "/"))
+        self.before = {}  # the stamp of each path when the job started
+        self.sent = {}  # the Result that each target was last given
+        self.left_out = set()
+        self.lock = threading.RLock()
+        self.at_start = [self.remember_files, lambda: run_at_end(self.finish)]
+        self.at_end = []
+
+    def remember_files(self):
+        self.before = {path: stamp for path, (_, _, stamp) in self.files().items()}
+
+    def files(self):
+        """Return the place, name and stamp of each path."""
+        seen = {os.path.realpath(place.folder) for place in self.places if not place.pattern}
+        found = {}
+        for place in sorted(self.places, key=lambda place: place.prefix is not None):
+            is_shared = holds_home(place.folder) or place.folder == tempfile.gettempdir()
+            if is_shared and place.prefix is not None and not place.pattern:
+                self.left_out.add(place.folder + " (a home or system folder)")
+                continue
+            for path, name, stamp in files_in(place.folder, place.pattern, seen):
+                is_our_copy = path in self.sent and self.sent[path].path != path
+                if path not in found and not is_our_copy:
+                    found[path] = place, name, stamp
+        return found
+
+    def is_result(self, path, place):
+        output_folder = place.folder if place.prefix is None else None
+        is_model = CHECKPOINT.search(path) or (output_folder and WEIGHTS.search(path))
+        if CODE.search(path) or (path in self.before and not is_model and is_data(self.job, path, output_folder)):
+            self.left_out.add(path + " (code or downloaded data)")
+            return False
+        return True
+
+    def changes(self):
+        """Return the results that their URL lacks."""
+        found = self.files()
+        names = Names(self.url, found)
+        results = []
+        for path, (place, name, stamp) in found.items():
+            origin = os.path.relpath(path, self.work_folder)
+            is_changed = self.before.get(path) != stamp or names.has_lost_its_name(origin)
+            if is_changed and self.is_result(path, place):
+                self.before.pop(path, None)
+                if place.prefix is not None:
+                    name = names.choose(origin, place.prefix + name)
+                results.append(Result(path, place.url + "/" + name, stamp))
+        names.save()
+        self.sent.update((result.target, result) for result in results if result.path == result.target)
+        return [result for result in results if self.sent.get(result.target) != result]
+
+    def send(self, results, copy):
+        """Return the error of each result that failed. Use threads, since each request waits for an answer."""
+        pending, errors = iter(results), {}
+
+        def work():
+            for result in pending:
+                try:
+                    # Once many files have failed, the fault is not a passing one.
+                    has_arrived = with_retries(copy, result) if len(errors) < 8 else copy(result)
+                    if has_arrived:
+                        self.sent[result.target] = result
+                except Exception as error:
+                    errors[result] = error
+
+        run_in_threads(work, min(len(results) // 4, 8))
+        return errors
+
+    def send_changes(self):
+        """Upload the `checkpoint` files last. Return whether all went well."""
+        with self.lock:
+            results = self.changes()
+            errors = self.send([result for result in results if not is_state(result)], send_file)
+            failed = {os.path.splitext(result.target)[0] for result in errors}
+            errors.update(self.send(list(filter(is_state, results)), lambda state: send_state(state, failed)))
+        if errors:
+            reasons = ["%s to %s (%r)" % (result.path, result.target, error) for result, error in errors.items()]
+            say("the upload failed: " + first_few(reasons))
+        return not errors
+
+    def finish(self):
+        for action in self.at_end:
+            action()
+        is_complete = self.send_changes()
+        urls = first_few({place.url for place in self.places})
+        if self.left_out:
+            say("not uploaded: " + first_few(self.left_out))
+        if self.sent:
+            say("uploaded %d file(s) to %s" % (len(self.sent), urls))
+        else:
+            folders = first_few({place.folder for place in self.places})
+            say("WARNING: NOTHING WAS UPLOADED to %s. Results were looked for in %s." % (urls, folders))
+        return is_complete
+
+
+def run_in_threads(work, count):
+    """Call `work` in this thread and in `count` others."""
+    threads = [threading.Thread(target=work) for _ in range(count)]
+    try:
+        for thread in threads:
+            thread.start()
+    except RuntimeError:  # some versions of Python start no thread while they exit
+        pass
+    work()
+    for thread in filter(threading.Thread.is_alive, threads):
+        thread.join()
 
 
 def send_file(result):
@@ -691,106 +702,120 @@ def send_file(result):
     return True
 
 
-def send_bytes(content, target):
-    handle, path = tempfile.mkstemp(prefix=".obs-staging-")
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(content)
-        copy_file(path, target)
-    finally:
-        os.remove(path)
+def is_state(result):
+    """Whether a result is the file in which TensorFlow lists a folder's checkpoints."""
+    return os.path.basename(result.path) == "checkpoint"
 
 
-def extend_list_of_others(url, names):
-    """Add to the list that earlier jobs have left at a URL, and return all its names."""
-    target = join_url(url, LIST_OF_OTHERS)
-    scratch = tempfile.mkdtemp(prefix=".obs-staging-")
-    try:
-        if exists(target):
-            copy_file(target, os.path.join(scratch, LIST_OF_OTHERS))
-        names = names | read_list_of_others(os.path.join(scratch, LIST_OF_OTHERS))
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    send_bytes(json.dumps(sorted(names)).encode("ascii"), target)
-    return names
-
-
-def send_checkpoint_state(state, failed):
-    """Upload TensorFlow's `checkpoint` file, naming only the checkpoints that have arrived.
-
-    Its paths become relative, so that it works in any folder. Return False if the newest checkpoint is missing.
-    """
-    folder, url = os.path.dirname(state.path), state.target.rpartition("/")[0]
-    with open(state.path, "rb") as file:
-        lines = file.readlines()
-    kept = []
-    is_shortened = False
-    for line in lines:
-        match = re.match(b'(model_checkpoint_path|all_model_checkpoint_paths): "(.*/)?(.*)"', line)
-        if match and os.path.realpath(os.path.join(folder, unescaped(match.group(2) or b""))) == folder:
-            prefix = join_url(url, unescaped(match.group(3)))
-            if prefix not in failed and (exists(prefix + ".index") or exists(prefix)):
-                kept.append(match.group(1) + b': "' + match.group(3) + b'"\n')
-            elif match.group(1) == b"model_checkpoint_path":
-                return False
-            else:
-                is_shortened = True
-        elif not (is_shortened and line.startswith(b"all_model_checkpoint_timestamps")):
-            kept.append(line)
-    send_bytes(b"".join(kept), state.target)
+def send_state(state, failed):
+    content = portable_state(state.path, state.target, failed)
+    if content is None:
+        say("%s is not uploaded, because the checkpoint that it names is not at the URL." % state.path)
+        return False
+    write_bytes(content, state.target)
     return True
 
 
-def unescaped(text):
-    """A path as TensorFlow writes it, with octal escapes for what is not ASCII."""
-    raw = codecs.escape_decode(text)[0]
-    return raw if isinstance(raw, str) else os.fsdecode(raw)
+def portable_state(path, target, failed):
+    """A `checkpoint` file with relative paths, and only the checkpoints at its URL. None if the newest is not there."""
+    with open(path, "rb") as file:
+        lines = file.readlines()
+    kept = []
+    for line in lines:
+        match = re.match(b'((all_)?model_checkpoint_paths?): "(?:.*/)?(.*)"', line)
+        if match:
+            name = codecs.escape_decode(match.group(3))[0]  # what is not ASCII has octal escapes
+            prefix = os.path.dirname(target) + "/" + (name if str is bytes else os.fsdecode(name))
+            if prefix not in failed and (exists(prefix + ".index") or exists(prefix)):
+                kept.append(match.group(1) + b': "' + match.group(3) + b'"\n')
+            elif not match.group(2):
+                return None
+        else:
+            kept.append(line)
+    return b"".join(kept)
 
 
 # Syncing during training
 
 
-def keep_syncing(uploader, seconds):
-    while True:
-        time.sleep(seconds)
+class Syncer(object):
+    """Uploads from a thread. Saved models go up under temporary names, and are renamed once they are whole."""
+
+    def __init__(self, uploader, seconds):
+        self.uploader, self.seconds = uploader, seconds
+        self.list_url = uploader.url + "/.obs-staging-renames.json"
+        self.is_stopped = False
+
+    def start(self):
+        thread = threading.Thread(target=self.keep_syncing)
+        thread.daemon = True
+        thread.start()
+
+    def keep_syncing(self):
+        while not self.is_stopped:
+            time.sleep(self.seconds)
+            with self.uploader.lock:
+                if not self.is_stopped:
+                    self.try_to_sync()
+
+    def stop(self):
+        """Sync once more, since a kill can come during the last upload too."""
+        with self.uploader.lock:
+            self.is_stopped = True
+            if not self.try_to_sync():  # the plain upload follows, and no old rename may undo it
+                with_retries(write_bytes, b"{}", self.list_url)
+
+    def try_to_sync(self):
         try:
-            with uploader.lock:
-                errors = [error for _, error in sync(uploader)]
+            with_retries(self.finish_renames)
+            self.sync()
         except Exception as error:
-            errors = [error]
+            say("could not sync, and will try again: %r" % error)
+            return False
+        return True
+
+    def sync(self):
+        results = [result for result in self.uploader.changes() if not is_being_saved(result.path)]
+        models = [result for result in results if CHECKPOINT.search(result.path) or WEIGHTS.search(result.path)]
+        with scratch_folder() as scratch:
+            # Training goes on, so the models are first copied aside, where they cannot change.
+            states = [copy_aside([result], scratch) for result in models if is_state(result)]
+            groups = [copy_aside(saved_with(result), scratch) for result in models if not is_state(result)]
+            for copies in filter(None, groups):
+                self.replace(copies)
+            for copies in filter(None, states):
+                self.replace_state(*copies[0])
+        errors = self.uploader.send(list(set(results) - set(models)), send_file)
         if errors:
-            say("could not sync, and will try again: %r" % errors[0])
+            raise errors.popitem()[1]
 
+    def replace_state(self, state, copy):
+        content = with_retries(portable_state, copy, state.target, ())
+        if content is not None:
+            write_bytes(content, copy)
+            self.replace([(state, copy)])
 
-def sync(uploader):
-    """Upload what is complete. Training goes on, so weights are first copied aside, where they cannot change."""
-    changes = [result for result in uploader.changes() if not is_being_saved(result.path)]
-    scratch = tempfile.mkdtemp(prefix=".obs-staging-", dir=uploader.work_folder)
-    try:
-        ready, copies = [], {}
-        for group in saved_together(changes):
-            name = os.path.basename(group[0].path)
-            if (
-                name == "checkpoint"
-                or not (is_checkpoint(name) or is_weights(name))
-                or copy_aside(group, scratch, copies)
-            ):
-                ready.extend(group)
-        replaced = [result for result in ready if result in copies and exists(result.target)]
-        replace_together(replaced, copies)
-        uploader.sent.update((result.target, (result.path, result.stamp)) for result in replaced)
-        # An index makes its checkpoint look complete, so it follows the rest.
-        indexes = [result for result in ready if result.path.endswith(".index") and result not in replaced]
-        states = [result for result in ready if os.path.basename(result.path) == "checkpoint"]
-        later = set(replaced + indexes + states)
+    def replace(self, copies):
+        """Upload files that belong together. The list of renames lets the next job finish them after a kill."""
+        renames = {}
+        for result, copy in copies:
+            temporary = "%s/.obs-staging-%s" % os.path.split(result.target)
+            with_retries(copy_file, copy, temporary)
+            renames[temporary] = result.target
+        with_retries(write_bytes, json.dumps(renames).encode("ascii"), self.list_url)
+        with_retries(self.finish_renames)
+        self.uploader.sent.update((result.target, result) for result, _ in copies)
 
-        def send_copy(result):
-            return send_file(result._replace(path=copies.get(result, result.path)))
-
-        errors = uploader.send([result for result in ready if result not in later], send_copy)
-        return errors or uploader.send(indexes + states, send_copy)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    def finish_renames(self):
+        urls = [place.url for place in self.uploader.places]
+        # An index makes its checkpoint look complete, and sorts after the data.
+        for source, target in sorted(read_table(self.list_url).items()):
+            if all(any(is_inside(path, url) for url in urls) for path in (source, target)) and exists(source):
+                rename = obs_files().rename if is_obs(target) else shutil.move
+                rename(source, target)
+        if exists(self.list_url):
+            remove = obs_files().remove if is_obs(self.list_url) else os.remove
+            remove(self.list_url)
 
 
 def is_being_saved(path):
@@ -798,119 +823,116 @@ def is_being_saved(path):
     return bool(re.search(r"_temp(_[0-9a-f]+)?[/\\]part-|\.tempstate\d+$|\.tmp[0-9a-f]+$", path))
 
 
-def saved_together(results):
-    """Group the files of each checkpoint. Any other file is a group of its own."""
-    groups = collections.OrderedDict()
-    for result in results:
-        is_part = is_checkpoint(os.path.basename(result.path))
-        groups.setdefault(os.path.splitext(result.path)[0] if is_part else result.path, []).append(result)
-    return list(groups.values())
+def saved_with(result):
+    """The files to upload together. A checkpoint's data goes with its index, which TensorFlow writes later."""
+    prefix, suffix = os.path.splitext(result.path)
+    if suffix.startswith(".data-"):
+        return []
+    if suffix != ".index":
+        return [result]
+    folder, start = os.path.split(prefix)
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    parts = []
+    for name in names:
+        if re.match(re.escape(start) + r"\.data-\d+-of-\d+$", name):
+            path = os.path.join(folder, name)
+            parts.append(Result(path, os.path.splitext(result.target)[0] + name[len(start) :], stamp_of(path)))
+    if all(part.stamp and part.stamp[0] <= result.stamp[0] for part in parts):
+        return parts + [result]
+    return []
 
 
-def copy_aside(group, scratch, copies):
-    """Add a group's files to `copies`. Return False if the script is still writing them."""
-    times = {os.path.splitext(result.path)[1]: result.stamp[0] for result in group}
-    data_times = [written for suffix, written in times.items() if suffix.startswith(".data-")]
-    if data_times and times.get(".index", 0) < max(data_times):
-        return False
-    if is_weights(group[0].path) and abs(time.time() - group[0].stamp[0]) < 0.1:
-        return False  # such files are written in place
-    for result in group:
-        copies[result] = os.path.join(scratch, str(len(copies)))
+def copy_aside(results, scratch):
+    """Return each result with the path of its copy, or nothing if the script is still writing one of them."""
+    copies = [(result, os.path.join(tempfile.mkdtemp(dir=scratch), "file")) for result in results]
+    for result, copy in copies:
         try:
-            shutil.copyfile(result.path, copies[result])
+            shutil.copyfile(result.path, copy)
         except (IOError, OSError):
-            if os.path.exists(result.path):
+            if stamp_of(result.path) == result.stamp:
                 raise
-    return all(stamp_of(result.path) == result.stamp for result in group)
+    unfinished = files_open_for_writing()
+    for result in results:
+        if os.path.realpath(result.path) in unfinished or stamp_of(result.path) != result.stamp:
+            return []
+    return copies
 
 
-def replace_together(results, copies):
-    """Upload under other names first, so that a kill is unlikely to leave half of an old checkpoint."""
-    for result in results:
-        copy_file(copies[result], result.target + ".new")
-    for result in results:
-        rename = obs_files().rename if is_obs(result.target) else shutil.move
-        rename(result.target + ".new", result.target)
+def files_open_for_writing():
+    """Those of this process. Only Linux tells."""
+    paths = set()
+    for link in glob.glob("/proc/self/fd/*"):
+        try:
+            if os.lstat(link).st_mode & stat.S_IWUSR:
+                paths.add(os.readlink(link))
+        except OSError:
+            continue  # closed in the meantime
+    return paths
 
 
 # Endings
 
 
 def run_at_end(finish):
-    """Call `finish` once, when this process exits, calls os._exit or gets SIGTERM. If it fails, the job fails."""
-    pid, real_exit = os.getpid(), os._exit
-    calls = []
+    """Call `finish` when this process exits, calls os._exit or gets SIGTERM. If it fails, the job fails."""
+    pid, real_exit, real_fork = os.getpid(), os._exit, getattr(os, "fork", None)
+    under_way = []
 
-    def finish_once():
-        if os.getpid() != pid or calls:
+    def end():
+        if os.getpid() != pid:  # a forked worker
             return
-        calls.append(True)
+        under_way.append(True)
+        is_complete = False
         try:
             flush_open_files()
             is_complete = finish()
         except Exception as error:
             say("the upload failed: %r" % error)
-            is_complete = False
-        if not is_complete:
-            real_exit(1)  # Python would ignore an error here, and report success
-
-    def at_exit():
-        try:
-            if os.getpid() == pid:
-                wait_for_last_results()
         finally:
-            finish_once()
+            if not is_complete:
+                real_exit(1)  # Python would ignore an error here, and report success
+        under_way.pop()
 
     def exit_at_once(status):
-        finish_once()
+        end()
         real_exit(status)
 
     def on_sigterm(number, frame):
-        if os.getpid() == pid and calls:
-            return  # the upload is under way
-        finish_once()
-        signal.signal(number, signal.SIG_DFL)
-        os.kill(os.getpid(), number)
-
-    atexit.register(at_exit)
-    os._exit = exit_at_once
-    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, on_sigterm)
-        keep_from_forks(on_sigterm)
-
-
-def keep_from_forks(handler):
-    """A worker with a Python handler would ignore SIGTERM until its native call returns."""
-    real_fork = getattr(os, "fork", None)
+        if not under_way:
+            end()
+            signal.signal(number, previous)
+            os.kill(os.getpid(), number)
 
     def fork():
+        """A worker with a Python handler would ignore SIGTERM until its native call returns."""
         child = real_fork()
-        if child == 0 and signal.getsignal(signal.SIGTERM) is handler:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if child == 0 and signal.getsignal(signal.SIGTERM) is on_sigterm:
+            signal.signal(signal.SIGTERM, previous)
         return child
 
+    previous = signal.signal(signal.SIGTERM, on_sigterm) or signal.SIG_DFL
+    atexit.register(end)
+    atexit.register(run_earlier_exit_handlers)
+    os._exit = exit_at_once
     if real_fork:
         os.fork = fork
 
 
-def wait_for_last_results():
-    """Do now what other exit handlers would do after ours: wait for child processes, and stop the NPU's profiler."""
-    if "multiprocessing" in sys.modules:
-        for child in sys.modules["multiprocessing"].active_children():
-            if not child.daemon:
-                child.join()
-    close_npu = getattr(sys.modules.get("npu_bridge"), "npu_close", None)
-    if close_npu:
-        atexit.unregister(close_npu)
-        close_npu()
+def run_earlier_exit_handlers():
+    """These would run after the upload. They wait for child processes, and write the profiler's last data."""
+    for module, name in (("multiprocessing.util", "_exit_function"), ("npu_bridge", "npu_close")):
+        if hasattr(sys.modules.get(module), name):
+            getattr(sys.modules[module], name)()
 
 
 def flush_open_files():
     """Python flushes a file that the script never closed only after the exit handlers."""
-    for item in gc.get_objects():
-        if type(item) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-            try:
+    items = gc.get_objects()
+    if str is bytes:  # Python 2 does not list its files
+        items += gc.get_referents(*items)
+    for item in items:
+        try:
+            if type(item).__name__ in ("file", "TextIOWrapper", "BufferedWriter") and item.mode[0] != "r":
                 item.flush()
-            except (IOError, OSError, RuntimeError, ValueError):
-                continue
+        except Exception:
+            continue  # closed, or not a real file
