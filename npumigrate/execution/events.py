@@ -79,6 +79,23 @@ class UncaughtError(Record, Located):
     missing_module: str | None
 
 
+class ChildFailure(Record, Located):
+    """A child process has ended with a status other than 0, and the script did not end it. `where` started it."""
+
+    # Its process id, or None for `os.system`.
+    child: int | None
+    # The command line, or the name of a `multiprocessing.Process`.
+    command: str
+    # As in subprocess: negative for a signal.
+    status: int
+
+
+class DisplayUse(Record, Located):
+    """The script tried to open a window or wait for a click, and the simulator skipped that."""
+
+    call: str
+
+
 class Hang(Record, Located):
     reason: str
 
@@ -95,12 +112,16 @@ class InexactFeature(Record):
     feature: str
 
 
+# A Python process has started. The first one is the script.
+START = Event[Record]("start")
 SESSION = Event[SessionOpened]("session")
 SESSION_RAN = Event[SessionFirstRun]("session-ran")
 STEP = Event[TrainingStep]("step")
 STOP = Event[Stop]("stop")
 FINISH = Event[Record]("finish")
 ERROR = Event[UncaughtError]("error")
+CHILD_FAILED = Event[ChildFailure]("child-failed")
+DISPLAY = Event[DisplayUse]("display")
 HANG = Event[Hang]("hang")
 COPY = Event[MoxingCopy]("copy")
 INEXACT = Event[InexactFeature]("inexact")
@@ -143,6 +164,8 @@ class Weights(Record):
     weights: dict[str, VariableState]
     # The variables that no optimizer trains, such as moving averages.
     state: dict[str, VariableState]
+    # For each weight, the mean distance of its numbers from those of its first record.
+    moved: dict[str, float]
 
 
 class Graph(Record, Located):

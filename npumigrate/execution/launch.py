@@ -25,8 +25,6 @@ HOROVOD_STAND_IN = ("stand_ins/gpu",)
 
 _BOOT = Path(plan.__file__).with_name("boot")
 _POLL_SECONDS = 0.025
-# Only the end of a longer output is kept.
-_OUTPUT_BYTES = 4_000_000
 # How long a script on our terminal gets for its clean-up, such as an upload, before it is killed.
 _GRACE_SECONDS = 10
 
@@ -46,6 +44,8 @@ class Launch:
     # Modules of npumigrate/simulator/probes, each with its options: see simulator/probe.py.
     probes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     stand_ins: Sequence[str] = NPU_STAND_INS
+    # True if the sessions run on a real NPU, which needs no help with the ops that a CPU lacks.
+    on_device: bool = False
     # Give the script our terminal, instead of capturing its output.
     echo: bool = False
     # The folder that the ranks of a job share: see `as_ranks`.
@@ -133,6 +133,7 @@ class _Running:
         return plan.Plan(
             records=str(self._records_file),
             tf2=runtime.kind == "tf2",
+            on_device=one.on_device,
             steps=one.steps,
             obs_root=os.path.abspath(one.obs_root) if one.obs_root else None,
             stand_ins=list(one.stand_ins),
@@ -197,5 +198,5 @@ def environment_for(runtime: Runtime, one: Launch) -> dict[str, str]:
 
 def _tail(path: Path) -> str:
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _OUTPUT_BYTES))
+        file.seek(max(0, path.stat().st_size - processes.OUTPUT_BYTES))
         return file.read().decode("utf-8", "replace").replace("\r\n", "\n")

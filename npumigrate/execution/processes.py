@@ -11,10 +11,16 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 import psutil
 
+# Only the end of a longer output is kept.
+OUTPUT_BYTES = 4_000_000
+_CHUNK_BYTES = 65_536
+# The guard gets the script's environment and folder, so it must import nothing from either.
+_GUARD = "import sys; sys.path += sys.argv[1:3]; from npumigrate.execution import guard; guard.main(sys.argv[3:])"
+_GUARD_PATH = (str(Path(__file__).parents[2]), str(Path(psutil.__file__).parents[1]))
 _SCAN_SECONDS = 0.5
 _KILL_SECONDS = 5
 
@@ -26,14 +32,48 @@ class Child(Protocol):
 
 
 def spawn(command: Sequence[str], cwd: Path, env: Mapping[str, str], output: tuple[Path, Path] | None) -> Child:
-    """Start a process group. `output` names files for stdout and stderr; None shares our terminal."""
+    """Start a process group under guard.py. `output` names files for stdout and stderr; None shares our terminal."""
+    guarded = [sys.executable, "-I", "-S", "-c", _GUARD, *_GUARD_PATH, str(os.getpid()), *command]
     if output is None:
-        return subprocess.Popen(command, cwd=cwd, env=env, start_new_session=True)
-    stdout_file, stderr_file = output
-    with stdout_file.open("ab") as stdout, stderr_file.open("ab") as stderr:
-        return subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
-        )
+        return subprocess.Popen(guarded, cwd=cwd, env=env, start_new_session=True)
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(
+        guarded, bufsize=0, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
+    )
+    return _Captured(process, output)
+
+
+class _Captured:
+    """A child whose output goes through pipes, so that it cannot fill the disk."""
+
+    def __init__(self, process: subprocess.Popen[bytes], output: tuple[Path, Path]) -> None:
+        self.pid = process.pid
+        self._process = process
+        self._readers = [
+            threading.Thread(target=_keep_end, args=(pipe, file), daemon=True)
+            for pipe, file in zip((process.stdout, process.stderr), output, strict=True)
+        ]
+        for reader in self._readers:
+            reader.start()
+
+    def poll(self) -> int | None:
+        status = self._process.poll()
+        while status is not None and self._readers:
+            self._readers.pop().join(_KILL_SECONDS)
+        return status
+
+
+def _keep_end(pipe: IO[bytes], path: Path) -> None:
+    """Copy the pipe to the file. Whenever the file has twice the size to keep, drop its first half."""
+    with pipe, path.open("r+b", buffering=0) as file:
+        while chunk := pipe.read(_CHUNK_BYTES):
+            file.write(chunk)
+            if file.tell() >= 2 * OUTPUT_BYTES:
+                file.seek(-OUTPUT_BYTES, os.SEEK_END)
+                end = file.read()
+                file.seek(0)
+                file.write(end)
+                file.truncate()
 
 
 class ProcessTree:
@@ -69,6 +109,12 @@ class ProcessTree:
 
     def kill(self) -> int:
         """End every process of the tree, and return the child's status."""
+        if self.child.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                # The child goes last, because a guard is the only link to the processes that it has adopted.
+                child = psutil.Process(self.child.pid)
+                child.suspend()
+                kill_descendants(child)
         self.interrupt(getattr(signal, "SIGKILL", signal.SIGTERM))
         for member in self._members:
             with contextlib.suppress(psutil.Error):
@@ -79,6 +125,18 @@ class ProcessTree:
         while any(map(_is_alive, self._members)) and time.monotonic() < deadline:
             time.sleep(0.005)
         return status
+
+
+def kill_descendants(parent: psutil.Process) -> None:
+    """Search again after each round, because a process may start another just before it is killed."""
+    deadline = time.monotonic() + _KILL_SECONDS
+    while time.monotonic() < deadline:
+        alive = list(filter(_is_alive, parent.children(recursive=True)))
+        if not alive:
+            return
+        for process in alive:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
 
 
 def _is_alive(process: psutil.Process) -> bool:

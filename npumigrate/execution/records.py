@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,6 +12,9 @@ from npumigrate.execution.events import Event, RecordType, UncaughtError
 from npumigrate.frameworks.npu_options import Setting
 
 NPU_OPTIMIZER = "NpuOptimizer"
+# These end a child that crashed or ran out of memory. Others, such as SIGTERM, are requests to end.
+_CRASH_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGKILL")
+_CRASH_STATUSES = {-number for number in signal.Signals if number.name in _CRASH_SIGNALS}
 
 
 class Location(NamedTuple):
@@ -61,6 +65,20 @@ class RecordedSession:
 
 
 @dataclass(frozen=True)
+class ChildCrash:
+    """A process that the script started, and that crashed."""
+
+    # None for a command of `os.system` that is not Python.
+    pid: int | None
+    # The command line, or the name of a `multiprocessing.Process`. Empty if the script never waited for it.
+    command: str
+    status: int | None
+    # The line that raised the exception, or else the line that started the process.
+    where: Location | None
+    error: UncaughtError | None
+
+
+@dataclass(frozen=True)
 class Outcome:
     # As in subprocess: negative for a signal.
     status: int
@@ -93,6 +111,39 @@ class Outcome:
         """The exception that ended the script."""
         errors = self.events(events.ERROR)
         return errors[-1] if errors and self.status else None
+
+    @cached_property
+    def child_crashes(self) -> list[ChildCrash]:
+        """The children that raised an exception, were killed by a fault, or are Python and exited with an error.
+
+        The status of another program is its answer, as with `grep`. What fails after the step limit has ended the
+        script does not count: a worker then finds its pipe closed.
+        """
+        pythons = [record["pid"] for record in self.events(events.START)]
+        errors: dict[int | None, UncaughtError] = {}
+        failures: list[events.ChildFailure] = []
+        script_is_ending = False
+        for record in self.records:
+            if record["pid"] == pythons[0] and _ends_script(record):
+                script_is_ending = True
+            elif events.ERROR.matches(record) and not script_is_ending:
+                errors[record["pid"]] = record
+            elif events.CHILD_FAILED.matches(record):
+                python_failed = record["child"] in pythons and record["status"] > 0 and not script_is_ending
+                if python_failed or record["status"] in _CRASH_STATUSES:
+                    failures.append(record)
+        crashes = []
+        for failure in failures:
+            error = errors.pop(failure["child"], None)
+            where = (error and location(error)) or location(failure)
+            crashes.append(ChildCrash(failure["child"], failure["command"], failure["status"], where, error))
+        return crashes + [ChildCrash(pid, "", None, location(error), error) for pid, error in errors.items()]
+
+
+def _ends_script(record: events.Record) -> bool:
+    if events.STOP.matches(record):
+        return record["exits"]
+    return events.ERROR.matches(record) or events.FINISH.matches(record)
 
 
 def _session(record: events.SessionOpened, first_run: events.SessionFirstRun | None) -> RecordedSession:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from dataclasses import dataclass
 from typing import Any, Collection, Iterable, Iterator, TypeVar
@@ -20,7 +21,7 @@ class Reach:
     fetches: tuple[Any, ...]
     fed: frozenset[str]
     ops: frozenset[Any]
-    # The ops among them that change weights.
+    # The ops among them that change weights, or give their gradient to an optimizer outside the graph.
     updates: frozenset[Any]
 
     @property
@@ -31,6 +32,7 @@ class Reach:
 def reach_of(fetches: tuple[Any, ...], fed: frozenset[str]) -> Reach:
     ops = upstream(fetches, fed)
     updates = {op for op in ops if _OPTIMIZER_OP.match(op.type)}
+    updates |= ops & external_gradients(fetches[0].graph)
     return Reach(fetches, fed, frozenset(ops), frozenset(updates or _assigned_from_gradients(ops)))
 
 
@@ -53,6 +55,24 @@ def attached(owner: Any, name: str, initial: _State) -> _State:
         setattr(owner, "_npumigrate_" + name, initial)
     state: _State = getattr(owner, "_npumigrate_" + name)
     return state
+
+
+def external_gradients(graph: Any) -> set[Any]:
+    """The ops whose results go to an optimizer outside the graph."""
+    return attached(graph, "external_gradients", set())
+
+
+@contextlib.contextmanager
+def building(graph: Any, scope: str, beside: Any = None) -> Iterator[None]:
+    """Add ops, even to a graph that has been finalized. They join the loop or branch that the op `beside` is in."""
+    finalized, graph._finalized = graph._finalized, False
+    try:
+        with graph.as_default(), graph.control_dependencies(None), graph.name_scope(scope):
+            if beside is not None:
+                graph._set_control_flow_context(beside._control_flow_context)
+            yield
+    finally:
+        graph._finalized = finalized
 
 
 def is_gradient(op: Any) -> bool:

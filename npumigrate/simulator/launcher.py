@@ -6,10 +6,9 @@ import atexit
 import importlib
 import os
 import sys
-import traceback
 
-from npumigrate.simulator import observer, plan
-from npumigrate.simulator.locations import user_frames
+from npumigrate.simulator import channels_first, children, display, external_optimizers, observer, plan
+from npumigrate.simulator.locations import record_error
 from npumigrate.simulator.probe import Probe
 
 
@@ -21,6 +20,11 @@ def start(path_position: int) -> None:
     here = os.path.dirname(__file__)
     sys.path[path_position:path_position] = [os.path.join(here, name) for name in plan.current.stand_ins]
     plan.record("start")
+    children.install()
+    external_optimizers.install()
+    display.install()
+    if not plan.current.on_device:
+        channels_first.install()
     probes = [
         importlib.import_module(".probes." + name, __package__).create(options)
         for name, options in plan.current.probes.items()
@@ -33,22 +37,11 @@ def start(path_position: int) -> None:
 
 
 def _finish(probes: list[Probe], pid: int) -> None:
-    if pid != os.getpid():
-        return
     error = getattr(sys, "last_value", None)
     if error is not None:
-        _record_error(error)
+        record_error(error)
+    if pid != os.getpid():
+        return
     for probe in probes:
         probe.finish()
     plan.record("finish")
-
-
-def _record_error(error: BaseException) -> None:
-    frames = user_frames((frame.filename, frame.lineno or 0) for frame in traceback.extract_tb(error.__traceback__))
-    plan.record(
-        "error",
-        type=type(error).__name__,
-        message=str(getattr(error, "message", None) or error),
-        missing_module=error.name if isinstance(error, ModuleNotFoundError) else None,
-        where=frames[-1] if frames else None,
-    )

@@ -6,8 +6,11 @@ import functools
 import itertools
 import os
 import sys
+import traceback
 from types import FrameType
 from typing import Any, Iterable, Iterator, Tuple
+
+from npumigrate.simulator import plan
 
 Location = Tuple[str, int]
 
@@ -41,6 +44,18 @@ def keras_frames() -> list[FrameType]:
 
 def caller() -> Location | None:
     return next(iter(user_stack()), None)
+
+
+def record_error(error: BaseException) -> None:
+    """Record the exception that ends this process, with the user's innermost line."""
+    frames = user_frames((frame.filename, frame.lineno or 0) for frame in traceback.extract_tb(error.__traceback__))
+    plan.record(
+        "error",
+        type=type(error).__name__,
+        message=str(getattr(error, "message", None) or error),
+        missing_module=error.name if isinstance(error, ModuleNotFoundError) else None,
+        where=frames[-1] if frames else None,
+    )
 
 
 def origin(op: Any) -> Location | None:

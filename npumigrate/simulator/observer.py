@@ -26,9 +26,9 @@ def install(probes: list[Probe]) -> None:
     after_import("tensorflow.python.client.session", _patch)
 
 
-def fetch_unobserved(session: Any, fetches: Any) -> Any:
+def fetch_unobserved(session: Any, fetches: Any, feeds: Any = None) -> Any:
     """Run fetches for a probe. The run is not counted, and no probe is told of it."""
-    return _plain_run(session, fetches)
+    return _plain_run(session, fetches, feeds)
 
 
 def _patch(module: Any) -> None:

@@ -8,6 +8,9 @@ from importlib.machinery import ModuleSpec
 from types import BuiltinFunctionType, ModuleType
 from typing import Any, Callable
 
+# Standalone Keras, Keras from 2.13 on, and tf.keras in TensorFlow 1.
+KERAS_PACKAGES = ("keras", "keras.src", "tensorflow.python.keras")
+
 _waiting: dict[str, list[Callable[[Any], None]]] = {}
 
 

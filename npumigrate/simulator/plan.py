@@ -14,6 +14,8 @@ VARIABLE = "NPUMIGRATE_PLAN"
 class Plan:
     records: str = os.devnull
     tf2: bool = False
+    # True if the sessions run on a real NPU.
+    on_device: bool = False
     steps: int | None = None
     obs_root: str | None = None
     # Folders that go on sys.path, relative to this package, such as stand_ins/ascend.

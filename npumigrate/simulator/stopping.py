@@ -14,10 +14,15 @@ from npumigrate.simulator.locations import stack, user_stack
 
 # These loops take OutOfRangeError for the end of the data: they save, and the script goes on.
 _MONITORED_LOOPS = ("monitored_session", "slim.learning")
+_EXTERNAL_LOOP = "npumigrate.simulator.external_optimizers"
 _THREAD_GRACE_SECONDS = 3
 _MOST_REFUSALS = 5
 _refusals = 0
 _begun = False
+
+
+class StepsDone(BaseException):
+    """Ends the search of an optimizer outside the graph. See external_optimizers.py."""
 
 
 def end_keras_fit() -> None:
@@ -52,6 +57,10 @@ def refuse_step() -> NoReturn:
 
         _record_stop(exits=False)
         raise OutOfRangeError(None, None, "npumigrate: the steps asked for are done")
+    external = any(frame.f_globals.get("__name__") == _EXTERNAL_LOOP for frame in stack())
+    if external and _refusals == 1:
+        _record_stop(exits=False)
+        raise StepsDone
     if _refusals > _MOST_REFUSALS:  # A bare `except:` in the loop swallows the exit.
         _exit_now()
     exit_script()

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -82,3 +83,22 @@ def test_a_project_folder_named_in_full_gives_the_migrated_modules(project):
     )
 
     assert project.verify("train.py", "--backend", "cpu", "--steps", 2)["verdict"] == "pass"
+
+
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="needs /dev/shm")
+def test_files_in_shared_memory_are_kept_and_multiprocessing_works(project):
+    script = project.folder / "train.py"
+    script.write_text(
+        "import multiprocessing, os, shutil, sys\n"
+        "shutil.rmtree(sys.argv[1])\n"
+        "shared = multiprocessing.Array('i', [-1, -2])\n"
+        "open(os.devnull, 'w').write('text')\n"
+        "print(os.path.exists(sys.argv[1]), multiprocessing.Pool(2).map(abs, shared[:]))\n"
+    )
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        Path(folder, "weights").write_text("old")
+
+        outcome = run_sandboxed(script, folder, confine=True)
+
+        assert outcome.stdout == "False [1, 2]\n", outcome.stderr
+        assert Path(folder, "weights").read_text() == "old"

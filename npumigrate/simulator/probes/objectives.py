@@ -80,7 +80,12 @@ def objective_of(reach: Reach) -> Objective:
     used = [found for found in known if not reach.ops.isdisjoint(found.gradients.values())]
     trained = {op for found in used for op, gradient in found.gradients.items() if gradient in reach.ops}
     trainable = {variable.op for variable in graph.get_collection("trainable_variables")}
-    variables = [variable for variable in graph.get_collection("variables") if variable.op in reach.ops]
+    # An optimizer outside the graph feeds the weights.
+    variables = [
+        variable
+        for variable in graph.get_collection("variables")
+        if variable.op in reach.ops or variable.name in reach.fed
+    ]
     # An imported graph came with its gradients, so none was seen being made. Use its trainable variables.
     weights = {variable.op: variable for variable in variables if variable.op in (trained or trainable)}
     state = [

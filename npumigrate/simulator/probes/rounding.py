@@ -5,14 +5,13 @@ This is a forecast. Which other ops a device runs in fp16, and how it accumulate
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import re
 import threading
-from typing import Any, Iterator
+from typing import Any
 
 from npumigrate.simulator import plan
-from npumigrate.simulator.graphs import Reach, attached, is_gradient
+from npumigrate.simulator.graphs import Reach, attached, building, is_gradient
 from npumigrate.simulator.locations import forward, origin
 from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe, Run
@@ -102,7 +101,7 @@ class _Rounding(Probe):
         watched = [(input_sites[slot], tensor) for slot, tensor in inputs]
         if self._rounds_outputs:
             watched.append((output_site, output))
-        with _building_beside(op):
+        with building(op.graph, _SCOPE, beside=op):
             for slot, tensor in inputs:
                 op._update_input(slot, self._rounded(tensor))
             self._callbacks.append(functools.partial(self._measure, [site for site, _ in watched]))
@@ -174,19 +173,6 @@ def _is_cube_work(op: Any) -> bool:
         and op.outputs[0].dtype.name == "float32"
         and not any(name in forward(op).node_def.attr for name in _EXEMPTING_ATTRIBUTES)
     )
-
-
-@contextlib.contextmanager
-def _building_beside(op: Any) -> Iterator[None]:
-    """New ops join the loop or branch that `op` is in, even in a graph that has been finalized."""
-    graph = op.graph
-    finalized, graph._finalized = graph._finalized, False
-    with graph.as_default(), graph.control_dependencies(None), graph.name_scope(_SCOPE):
-        graph._set_control_flow_context(op._control_flow_context)
-        try:
-            yield
-        finally:
-            graph._finalized = finalized
 
 
 @functools.lru_cache(maxsize=64)

@@ -10,7 +10,7 @@ from typing import Any
 
 from npumigrate.simulator import plan
 from npumigrate.simulator.graphs import Reach
-from npumigrate.simulator.patching import after_import, wrap
+from npumigrate.simulator.patching import KERAS_PACKAGES, after_import, wrap
 from npumigrate.simulator.probe import Probe
 from npumigrate.simulator.sandbox import file_hooks, graph_paths, landlock, redirection
 from npumigrate.simulator.sandbox.overlay import SMALL_FILE_BYTES, Overlay
@@ -25,6 +25,7 @@ def create(options: dict[str, Any]) -> Probe:
     redirection.overlay = Overlay(options["folder"])
     if options["confine"] and _CONFINED not in os.environ:  # Child processes inherit it.
         os.environ[_CONFINED] = "1"
+        # The C library makes the semaphores of multiprocessing in /dev/shm, so only the overlay protects that.
         landlock.confine_writes([options["folder"], os.path.dirname(plan.current.records), "/dev", "/proc"])
     file_hooks.install()
     sys.path_hooks.insert(0, file_hooks.import_from_view)
@@ -36,7 +37,7 @@ def create(options: dict[str, Any]) -> Probe:
         lambda module: wrap(module.Graph, "_create_op_internal", graph_paths.redirect_constant),
     )
     # A download would be thrown away with the overlay, so a dataset in Keras's cache is used as it is.
-    for keras in ("keras", "keras.src", "tensorflow.python.keras"):
+    for keras in KERAS_PACKAGES:
         after_import(keras + ".utils.data_utils", _trust_cache)
     return _Sandbox()
 

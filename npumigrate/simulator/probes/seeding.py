@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 import collections
+import hashlib
 import itertools
 import os
 import random
 import sys
 import zlib
+from types import FrameType
 from typing import Any, Callable, Counter
 
-from npumigrate.simulator.graphs import attached, in_order, upstream
-from npumigrate.simulator.locations import stack
+from npumigrate.simulator.graphs import attached
+from npumigrate.simulator.locations import is_users, stack
 from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe
+from npumigrate.simulator.probes import listings, loaders, ordering
 from npumigrate.simulator.ranks import exchange
 
 _SEED = 7
 # Ranks start from different weights, as on real devices, so that a missing broadcast shows.
 _RANK_STRIDE = 1_000_003
+# Temporary names and keys have to stay unique.
+_KEEP_ENTROPY = ("tempfile", "uuid", "multiprocessing", "secrets")
 
 
 def create(options: dict[str, Any]) -> Probe:
-    return _Seeding(_SEED + _RANK_STRIDE * exchange.rank(), options.get("on_device", False))
+    on_device = options.get("on_device", False)
+    listings.install()
+    loaders.install()
+    if not on_device:
+        ordering.install()
+    return _Seeding(_SEED + _RANK_STRIDE * exchange.rank(), on_device)
 
 
 class _Seeding(Probe):
@@ -40,10 +50,12 @@ class _Seeding(Probe):
         random.seed(seed)
         after_import("numpy.random", self._seed_numpy)
         after_import("tensorflow.python.framework.random_seed", self._count_random_ops)
-        after_import("tensorflow.python.ops.data_flow_ops", _fill_shuffle_queues)
-        after_import("tensorflow.python.training.queue_runner_impl", _single_queue_threads)
-        after_import("keras.backend.tensorflow_backend", lambda module: wrap(module, "function", _updating_last))
-        wrap(os, "listdir", _sorted_listing)
+        wrap(os, "urandom", self._system_bytes)
+        # `random.SystemRandom` has the function under this name.
+        wrap(random, "_urandom", self._system_bytes)
+        self._forks = 0
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._count_fork, after_in_child=self._seed_child)
 
     def configure(self, config: Any) -> None:
         """Make each sum add up in the same order in every run. The record still shows the script's own config."""
@@ -51,11 +63,29 @@ class _Seeding(Probe):
             return
         config.intra_op_parallelism_threads = config.inter_op_parallelism_threads = 1
         config.allow_soft_placement = True
-        config.graph_options.optimizer_options.global_jit_level = config.graph_options.optimizer_options.OFF
-        rewrites = config.graph_options.rewrite_options
-        rewrites.remapping, rewrites.memory_optimization = rewrites.OFF, rewrites.NO_MEM_OPT
-        rewrites.meta_optimizer_iterations = rewrites.ONE
-        rewrites.ClearField("optimizers")
+        # Graph optimizers regroup sums, and the two scripts ask for different ones.
+        graph_options = config.graph_options
+        graph_options.ClearField("optimizer_options")
+        graph_options.optimizer_options.global_jit_level = graph_options.optimizer_options.OFF
+        graph_options.ClearField("rewrite_options")
+        graph_options.rewrite_options.disable_meta_optimizer = True
+
+    def _count_fork(self) -> None:
+        if not _calling_module().startswith("subprocess"):
+            self._forks += 1
+
+    def _seed_child(self) -> None:
+        """Give each forked process seeds of its own. Python has just seeded its `random` from the system."""
+        self._seed = zlib.crc32(f"{self._seed} child {self._forks}".encode())
+        random.seed(self._seed)
+
+    def _system_bytes(self, original: Any, size: int) -> Any:
+        """Replace the system's entropy for the script and for gym. Other libraries may need it for security."""
+        frame = _calling_frame()
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if not (is_users(frame.f_code.co_filename) or package in ("gym", "gymnasium")):
+            return original(size)
+        return hashlib.shake_128(str(self._given_or_next_seed(None)).encode()).digest(size)
 
     def _given_or_next_seed(self, seed: Any) -> Any:
         """Return the seed, or the next repeatable one if it is None.
@@ -71,8 +101,7 @@ class _Seeding(Probe):
     def _seed_generator(self, keyword: str) -> Callable[..., Any]:
         def around(original: Any, generator: Any, *args: Any, **kwargs: Any) -> Any:
             given = args[0] if args else kwargs.pop(keyword, None)
-            # Temporary names have to stay unique.
-            keeps_entropy = _calling_module().startswith(("tempfile", "uuid", "multiprocessing"))
+            keeps_entropy = _calling_module().startswith(_KEEP_ENTROPY)
             return original(generator, given if keeps_entropy else self._given_or_next_seed(given), *args[1:], **kwargs)
 
         return around
@@ -104,49 +133,14 @@ class _Seeding(Probe):
                 vars(sys.modules[exported])["get_seed"] = get_seed
 
 
+def _calling_frame() -> FrameType:
+    """The innermost frame outside `random` and the simulator, or the outermost one if there is none."""
+    for frame in stack():
+        name = str(frame.f_globals.get("__name__"))
+        if name != "random" and not name.startswith("npumigrate."):
+            break
+    return frame
+
+
 def _calling_module() -> str:
-    names = (str(frame.f_globals.get("__name__")) for frame in stack())
-    return next((name for name in names if name != "random" and not name.startswith("npumigrate.")), "")
-
-
-def _sorted_listing(original: Any, *args: Any, **kwargs: Any) -> list[Any]:
-    """Two copies of a folder need not list their files in the same order."""
-    return sorted(original(*args, **kwargs))
-
-
-def _updating_last(original: Any, inputs: Any, outputs: Any, updates: Any = None, **kwargs: Any) -> Any:
-    """Make the updates of a Keras function wait until all their new values are computed.
-
-    Standalone Keras assigns a weight, or Adam's step count, while other ops may still have to read it.
-    """
-    ops = (getattr(update, "op", update) for update in updates or ())
-    assigns = {op for op in ops if getattr(op, "type", "").startswith("Assign") and not op._control_flow_context}
-    if assigns:
-        after = set(assigns)
-        for op in in_order(upstream(assigns, ())):
-            if not after.isdisjoint([*op.control_inputs, *(tensor.op for tensor in op.inputs)]):
-                after.add(op)
-        graph = next(iter(assigns)).graph
-        with graph.control_dependencies(in_order({op.inputs[1].op for op in assigns} - after)):
-            computed = graph.create_op("NoOp", [], [], name="npumigrate_computed")
-        for op in in_order(assigns):
-            op._add_control_input(computed)
-    return original(inputs, outputs, updates=updates, **kwargs)
-
-
-def _fill_shuffle_queues(module: Any) -> None:
-    """Let a shuffling queue dequeue only when it is full, because its order depends on how full it is."""
-
-    def around(original: Any, queue: Any, capacity: Any, min_after_dequeue: Any, *args: Any, **kwargs: Any) -> None:
-        bounded = isinstance(capacity, int) and capacity > 0
-        original(queue, capacity, capacity - 1 if bounded else min_after_dequeue, *args, **kwargs)
-
-    wrap(module.RandomShuffleQueue, "__init__", around)
-
-
-def _single_queue_threads(module: Any) -> None:
-    def around(original: Any, runner: Any, *args: Any, **kwargs: Any) -> Any:
-        runner._enqueue_ops = runner._enqueue_ops[:1]
-        return original(runner, *args, **kwargs)
-
-    wrap(module.QueueRunner, "create_threads", around)
+    return str(_calling_frame().f_globals.get("__name__"))

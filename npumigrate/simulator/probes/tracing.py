@@ -31,6 +31,8 @@ class _Tracing(Probe):
         self._on_device = on_device
         self._runs_after_stop = 0
         self._graphs: dict[Reach, int] = {}
+        # For each weight's op, its value when it was first recorded.
+        self._first_values: dict[Any, Any] = {}
 
     def before_run(self, run: Run) -> None:
         if not run.foreground:
@@ -45,7 +47,7 @@ class _Tracing(Probe):
         if run.training:
             run.wanted += objective_of(run.reach).losses
             if run.step == 1:
-                plan.record("weights", step=0, **_variables(run))
+                plan.record("weights", step=0, **self._variables(run))
 
     def after_run(self, run: Run) -> None:
         if not run.foreground:
@@ -65,7 +67,25 @@ class _Tracing(Probe):
                 values=[_value(tensor, run, tensor in losses) for tensor in named.values()],
             )
         if run.training:
-            plan.record("weights", step=run.step, **_variables(run))
+            plan.record("weights", step=run.step, **self._variables(run))
+
+    def _variables(self, run: Run) -> dict[str, Any]:
+        """For each variable, a checksum and the mean of its magnitudes. For each weight, also how far it has moved."""
+        objective = objective_of(run.reach)
+        # An optimizer outside the graph feeds its weights, and assigns them only at its end.
+        fed = {variable.name: run.feeds[variable.name] for variable in objective.weights if variable.name in run.feeds}
+        weight_values, state_values = fetch_unobserved(run.session, [objective.weights, objective.state], fed)
+        weights, state = _by_op(objective.weights, weight_values), _by_op(objective.state, state_values)
+        return {
+            "weights": {op.name: (_digest(value), _mean_magnitude(value)) for op, value in weights.items()},
+            "state": {op.name: (_digest(value), _mean_magnitude(value)) for op, value in state.items()},
+            "moved": {op.name: self._distance_moved(op, value) for op, value in weights.items()},
+        }
+
+    def _distance_moved(self, op: Any, value: Any) -> float:
+        if op not in self._first_values or self._first_values[op].shape != value.shape:
+            self._first_values[op] = value.copy()
+        return _mean_magnitude(value - self._first_values[op])
 
     def _graph_number(self, run: Run) -> int:
         """Number the run's graph, and record a new one. A device compiles one for each set of fetches and feeds."""
@@ -122,6 +142,14 @@ def _digest(array: Any) -> int:
     return zlib.crc32(array.tobytes(), zlib.crc32(str(array.shape).encode()))
 
 
+def _by_op(variables: list[Any], values: list[Any]) -> dict[Any, Any]:
+    return {variable.op: value for variable, value in zip(variables, values) if _is_numeric(value) and value.size}
+
+
+def _mean_magnitude(array: Any) -> float:
+    return float(abs(array).mean(dtype="float64"))
+
+
 def _value(tensor: Any, run: Run, is_loss: bool) -> dict[str, Any]:
     value = run.values[tensor.name]
     # A matrix of one number is a prediction for one sample, not a metric.
@@ -164,7 +192,8 @@ def _inputs(run: Run) -> list[dict[str, Any]]:
     import numpy as np
 
     batches = {tensor.name: run.values[tensor.name] for tensor in _batches(run.reach) if tensor.name in run.values}
-    arrays = {name: np.asarray(value) for name, value in {**run.feeds, **batches}.items()}
+    weights = {variable.name for variable in objective_of(run.reach).weights} if run.training else set()
+    arrays = {name: np.asarray(value) for name, value in {**run.feeds, **batches}.items() if name not in weights}
     return [
         {
             "name": name,
@@ -175,20 +204,3 @@ def _inputs(run: Run) -> list[dict[str, Any]]:
         }
         for name, array in arrays.items()
     ]
-
-
-def _variables(run: Run) -> dict[str, Any]:
-    """For each variable, a checksum and the mean of its magnitudes."""
-    import numpy as np
-
-    objective = objective_of(run.reach)
-    groups = {"weights": objective.weights, "state": objective.state}
-    values = fetch_unobserved(run.session, groups)
-    return {
-        group: {
-            variable.op.name: (_digest(value), float(np.abs(value).mean(dtype=np.float64)))
-            for variable, value in zip(variables, values[group])
-            if _is_numeric(value) and value.size
-        }
-        for group, variables in groups.items()
-    }

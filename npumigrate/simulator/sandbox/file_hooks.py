@@ -109,7 +109,7 @@ def install() -> None:
     for module, functions in _FUNCTIONS.items():
         after_import(module, functools.partial(_hook, functions))
     after_import("h5py._hl.files", lambda module: wrap(module.File, "__init__", _open_hdf5))
-    after_import("pathlib", _refresh_pathlib)
+    after_import("pathlib", refresh_pathlib)
     wrap(os.path, "islink", _is_scripts_link)
     vars(shutil)["_use_fd_functions"] = False  # Paths below a descriptor cannot be redirected.
 
@@ -155,7 +155,7 @@ def _open_hdf5(original: Any, file: Any, name: Any, mode: str | None = None, *ar
         original(file, path, mode, *args, **kwargs)
 
 
-def _refresh_pathlib(module: Any) -> None:
+def refresh_pathlib(module: Any) -> None:
     """Give pathlib the patched functions. Up to Python 3.10 it keeps those that `os` had at its import."""
     accessor = getattr(module, "_NormalAccessor", None)
     for name in _FUNCTIONS["os"]:

@@ -24,6 +24,8 @@ from typing import ContextManager
 from npumigrate.simulator.sandbox.locking import file_lock
 
 _DEVICES = ("/dev", "/proc", "/sys")
+# This holds ordinary files. Users keep datasets and checkpoints there, because it is fast.
+_SHARED_MEMORY = "/dev/shm"
 _LEFT_LINKED = (".git", ".hg", ".svn", "__pycache__", "node_modules", "site-packages")
 # How much `copy_small_files` copies in advance. The rest stays linked, and is copied when the script writes to it.
 _TREE_ENTRIES = 2000
@@ -87,7 +89,7 @@ class Overlay:
     def view(self, path: str) -> str:
         """Return the path in the view that stands for this one. Devices and scratch files keep their paths."""
         path = os.path.abspath(path)
-        if is_inside(path, self.folder) or any(is_inside(path, device) for device in _DEVICES):
+        if is_inside(path, self.folder) or _is_device(path):
             return path
         drive, rest = os.path.splitdrive(path)
         anchor = os.path.join(self.root, drive.replace(":", "").replace("\\", "+") or _POSIX_ANCHOR)
@@ -224,6 +226,10 @@ class Overlay:
         if os.path.lexists(draft):
             os.replace(draft, path)
         os.rmdir(os.path.dirname(draft))
+
+
+def _is_device(path: str) -> bool:
+    return any(is_inside(path, folder) for folder in _DEVICES) and not is_inside(path, _SHARED_MEMORY)
 
 
 def _is_special(path: str) -> bool:

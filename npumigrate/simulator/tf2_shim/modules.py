@@ -40,6 +40,7 @@ _CONTRIB = {
     "losses": ("tf_slim.losses",),
     "metrics": ("tf_slim.metrics", "tf_slim.metrics.classification"),
     "mixed_precision": (".contrib:ExponentialUpdateLossScaleManager FixedLossScaleManager LossScaleOptimizer",),
+    "opt": (".external_optimizer:ScipyOptimizerInterface",),
     "rnn": (f"{_V1}.nn.rnn_cell", _RNN_FUNCTIONS, ".contrib:stack_bidirectional_dynamic_rnn"),
     "rnn.python.ops.core_rnn_cell": (".contrib:_Linear _linear",),
     "seq2seq": (".contrib:sequence_loss",),

@@ -1,0 +1,90 @@
+"""Keeps a script from opening a window or waiting for a click, and records where it tried to."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any
+
+from npumigrate.simulator import plan
+from npumigrate.simulator.locations import Location, caller
+from npumigrate.simulator.patching import after_import, resolve, wrap
+
+# For each module, the functions to skip, with what they return instead.
+_SKIPPED: dict[str, dict[str, Any]] = {
+    "matplotlib.pyplot": {"show": None, "pause": None},
+    "matplotlib.figure": {"Figure.show": None, "Figure.ginput": (), "Figure.waitforbuttonpress": None},
+    "PIL.Image": {"Image.show": None},
+    "cv2": {
+        **dict.fromkeys(("imshow", "namedWindow", "moveWindow", "resizeWindow", "startWindowThread")),
+        **dict.fromkeys(("setWindowTitle", "setMouseCallback", "destroyWindow", "destroyAllWindows")),
+        # No key was pressed.
+        **dict.fromkeys(("waitKey", "waitKeyEx"), -1),
+    },
+}
+_FILE_BACKENDS = ("agg", "cairo", "pdf", "pgf", "ps", "svg", "template")
+_recorded: set[Location | None] = set()
+
+
+def install() -> None:
+    os.environ["MPLBACKEND"] = "Agg"
+    for module, functions in _SKIPPED.items():
+        after_import(module, functools.partial(_skip_all, functions))
+    after_import("matplotlib", lambda module: wrap(module, "use", _choose_backend))
+    after_import("matplotlib.pyplot", lambda module: wrap(module, "switch_backend", _choose_backend))
+    after_import("gym.core", lambda module: _wrap_environments(module.Env))
+
+
+def _record(call: str) -> None:
+    where = caller()
+    if where not in _recorded:
+        _recorded.add(where)
+        plan.record("display", call=call, where=where)
+
+
+def _skip_all(functions: dict[str, Any], module: Any) -> None:
+    for dotted, result in functions.items():
+        found = resolve(module, dotted)
+        if found:
+            wrap(*found, functools.partial(_skip, f"{module.__name__}.{dotted}", result))
+
+
+def _skip(call: str, result: Any, *_: Any, **__: Any) -> Any:
+    _record(call)
+    return result
+
+
+def _choose_backend(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """Keep Agg where the script asks for a backend with windows, such as TkAgg."""
+    backend = args[0] if args else kwargs.get("backend") or kwargs.get("newbackend")
+    if not isinstance(backend, str) or backend.lower() in _FILE_BACKENDS:
+        return original(*args, **kwargs)
+    _record(f"the matplotlib backend {backend}")
+    return original("agg")
+
+
+def _wrap_environments(base: Any) -> None:
+    """Each gym environment has a `render` of its own, so patch the classes as they are defined."""
+    inherited = vars(base).get("__init_subclass__")
+
+    def init_subclass(subclass: Any, **kwargs: Any) -> None:
+        if inherited:
+            inherited.__func__(subclass, **kwargs)
+        else:
+            super(base, subclass).__init_subclass__(**kwargs)
+        if "render" in vars(subclass):
+            wrap(subclass, "render", _render)
+
+    base.__init_subclass__ = classmethod(init_subclass)
+    # In early versions the base class draws, through `_render`.
+    wrap(base, "render", _render)
+    for existing in base.__subclasses__():
+        if "render" in vars(existing):
+            wrap(existing, "render", _render)
+
+
+def _render(original: Any, environment: Any, *args: Any, **kwargs: Any) -> Any:
+    mode = args[0] if args else kwargs.get("mode") or getattr(environment, "render_mode", None) or "human"
+    if mode != "human" or kwargs.get("close"):
+        return original(environment, *args, **kwargs)
+    return _skip("gym.Env.render", None)

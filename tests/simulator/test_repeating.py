@@ -1,0 +1,49 @@
+"""A seeded script computes the same in every run, and still means what it says."""
+
+from pathlib import Path
+
+import pytest
+from running import run_script, run_source
+
+pytestmark = pytest.mark.tensorflow
+
+FIXTURES = Path(__file__).parents[2] / "fixtures" / "simulator"
+
+ORDER = """\
+import tensorflow as tf
+
+x = tf.Variable(1.0)
+double, add = tf.assign(x, x * 2), tf.assign_add(x, 3.0)
+with tf.control_dependencies([add]):
+    after = x + 0.5
+before = tf.sqrt(tf.square(x))
+counting = tf.while_loop(lambda i: i < 4, lambda i: tf.tuple([i + 1, tf.assign_add(x, 1.0)])[0], [0])
+sess = tf.Session()
+sess.run(x.initializer)
+print(sess.run([after, before, add.op, double.op])[:2], sess.run(x))
+print(sess.run([add.op, before])[1], sess.run(x))
+print(sess.run([counting, before])[1], sess.run(x))
+metadata = tf.RunMetadata()
+sess.run(add, options=tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE), run_metadata=metadata)
+print(bool(metadata.step_stats.dev_stats))
+"""
+
+
+def test_races_within_a_run_have_one_result_whatever_the_graph_options():
+    outputs = {run_script(FIXTURES / "races.py", *args, seeded=True).stdout for args in ((), (), ("other",))}
+
+    assert len(outputs) == 1
+
+
+def test_reads_come_first_writes_come_as_written_and_only_what_is_fetched_runs(tmp_path):
+    assert run_source(ORDER, tmp_path, seeded=True).stdout == "[5.5, 1.0] 5.0\n5.0 8.0\n8.0 12.0\nTrue\n"
+
+
+def test_entropy_folders_pipelines_and_generators_repeat(tmp_path):
+    (tmp_path / "data").mkdir()
+    for number in range(20):
+        (tmp_path / "data" / str(number * 7 % 20)).touch()
+
+    first, second = (run_script(FIXTURES / "random_sources.py", cwd=tmp_path, seeded=True).stdout for _ in range(2))
+
+    assert first == second
