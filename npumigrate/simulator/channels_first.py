@@ -9,6 +9,8 @@ from npumigrate.simulator.patching import after_import, wrap
 
 # Other formats, such as NCHW_VECT_C, are the GPU's own, and must still fail.
 _CHANNELS_LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC"}
+# A session refuses a graph that has one of these as NCHW, even if it never runs.
+_REFUSED_UNUSED = ("DepthToSpace", "SpaceToDepth")
 _AXIS_ATTRIBUTES = ("strides", "ksize", "dilations", "explicit_paddings")
 
 
@@ -48,10 +50,14 @@ def install() -> None:
 
 
 class _Replaced:
-    """The op that the script asked for, with the outputs of its replacement. TensorFlow's wrappers read both."""
+    """Shows TensorFlow's wrappers the op that the script asked for, with the outputs of its replacement."""
 
-    def __init__(self, op: Any, outputs: list[Any]) -> None:
-        self._op, self.outputs = op, outputs
+    def __init__(self, op: Any, inputs: Any, outputs: list[Any], data_format: bytes) -> None:
+        self._op, self._data_format = op, data_format
+        self.inputs, self.outputs = inputs, outputs
+
+    def get_attr(self, name: str) -> Any:
+        return self._data_format if name == "data_format" else self._op.get_attr(name)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._op, name)
@@ -74,8 +80,10 @@ def _create(original: Any, graph: Any, op_type: str, inputs: Any, *args: Any, **
     layout = _OPS[op_type]
     to_last = [0, *range(2, rank), 1]
     with graph.as_default(), graph.name_scope(arguments.get("name") or op_type) as scope:
-        # This op never runs. It refuses bad arguments with TensorFlow's own message, and knows the static shapes.
-        asked = original(graph, op_type, inputs, **{**arguments, "name": "channels_first"})
+        asked = None
+        if op_type not in _REFUSED_UNUSED:
+            # This op never runs. It refuses bad arguments with TensorFlow's own message, and knows the static shapes.
+            asked = original(graph, op_type, inputs, **{**arguments, "name": "channels_first"})
         moved = list(inputs)
         for position in layout.images:
             moved[position] = tf.transpose(inputs[position], to_last)
@@ -87,11 +95,13 @@ def _create(original: Any, graph: Any, op_type: str, inputs: Any, *args: Any, **
             attrs=_moved_attributes(attributes, to_last),
             input_types=None,
         )
-        outputs = list(original(graph, op_type, moved, **arguments).outputs)
+        replacement = original(graph, op_type, moved, **arguments)
+        outputs = list(replacement.outputs)
         if layout.gives_image:
             outputs[0] = tf.transpose(outputs[0], [0, rank - 1, *range(1, rank - 1)], name=scope)
-    outputs[0].set_shape(asked.outputs[0].shape)
-    return _Replaced(asked, outputs)
+    if asked:
+        outputs[0].set_shape(asked.outputs[0].shape)
+    return _Replaced(asked or replacement, inputs, outputs, data_format)
 
 
 def _moved_attributes(attributes: dict[str, Any], to_last: list[int]) -> dict[str, Any]:

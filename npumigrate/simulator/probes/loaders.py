@@ -83,9 +83,11 @@ def _serial_op(original: Any, graph: Any, op_type: str, inputs: Any, *args: Any,
         return original(graph, op_type, inputs, *args, **kwargs)
     import tensorflow.compat.v1 as tf
 
+    op_def = inspect.signature(original).bind(graph, op_type, inputs, *args, **kwargs).arguments.get("op_def")
+    parameters = op_def.input_arg if op_def else ()
     inputs = list(inputs)
     # Count from the end, because a list of captured tensors comes before these inputs.
-    for position, parameter in enumerate(reversed(graph._get_op_def(op_type).input_arg), 1):
+    for position, parameter in enumerate(reversed(parameters), 1):
         if parameter.name in _SERIAL_INPUTS:
             with graph.as_default():
                 value = _SERIAL_INPUTS[parameter.name]
