@@ -99,6 +99,9 @@ def _restore_internal_names(real: Any) -> None:
     vars(sys.modules["tensorflow.python.framework.ops"]).setdefault("Tensor", real.Tensor)
     for name in ("Assert", "case", "cond", "while_loop"):
         vars(sys.modules["tensorflow.python.ops.control_flow_ops"]).setdefault(name, getattr(real.compat.v1, name))
+    # This module would import the layer from tf_keras, even where Keras 2 is the package `keras`.
+    normalization = importlib.import_module("tensorflow.python.layers.normalization")
+    vars(normalization).setdefault("BatchNormalization", real.compat.v1.layers.BatchNormalization)
     vars(real.compat.v1.keras.optimizers).setdefault("experimental", real.keras.optimizers.experimental)
 
 
