@@ -1,19 +1,21 @@
-"""Reads the values of --obs-data and --obs-output."""
+"""Reads the values of --obs-data, --obs-output and --obs-sync."""
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from npumigrate.errors import NpumigrateError
-from npumigrate.settings import Settings
+from npumigrate.settings import Settings, is_off
 from npumigrate.staging.shared_folders import is_shared
 
 # In place of a URL: the one that the job passes as --data_url or --train_url.
 JOB = "job"
 DATA_URL, TRAIN_URL = "--data_url", "--train_url"
+_LONGEST_SYNC = 30 * 24 * 3600
 _SCHEMES = ("obs://", "s3://")
 
 
@@ -44,12 +46,29 @@ def output_requests(settings: Settings) -> StagingRequests:
     return requests
 
 
+def sync_seconds(settings: Settings, earlier: float | None = None) -> float | None:
+    """Returns the time between uploads during training. Without the flag, that of an `earlier` run stays."""
+    if settings.obs_sync is None:
+        return earlier
+    if is_off(settings.obs_sync):
+        return None
+    try:
+        seconds = float(settings.obs_sync)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= _LONGEST_SYNC:
+        raise NpumigrateError(
+            f"--obs-sync {settings.obs_sync!r}: give a number of seconds above 0 and up to {_LONGEST_SYNC}, or off."
+        )
+    return int(seconds) if seconds.is_integer() else seconds
+
+
 def _requests(flag: str, values: Sequence[str]) -> StagingRequests:
     requests = tuple(dict.fromkeys(_request(flag, value) for value in values))
     if sum(request.local is None for request in requests) > 1:
         raise NpumigrateError(f"{flag} has several URLs for one folder. Give each its own, as {flag} LOCAL=URL.")
-    if len(requests) > 1 and any(request.url == JOB for request in requests):
-        raise NpumigrateError(f"{flag} takes one folder for the job's URL, or any number with written-in URLs.")
+    if sum(request.url == JOB for request in requests) > 1:
+        raise NpumigrateError(f"{flag} has several folders for the job's URL. Write in a URL for all but one of them.")
     return requests
 
 

@@ -75,6 +75,7 @@ _BY_LAST_NAME = {
     **_calls(Role.RESTORE, _FOLDER, "latest_checkpoint get_checkpoint_state checkpoints_iterator", "checkpoint_dir"),
     **_calls(Role.RESTORE, _PREFIX, "import_meta_graph NewCheckpointReader", "meta_graph_or_file"),
     **_calls(Role.RESTORE, _PREFIX, "init_from_checkpoint assign_from_checkpoint_fn", "model_path ckpt_dir_or_file"),
+    **_calls(Role.RESTORE, _PREFIX, "warm_start WarmStartSettings", "ckpt_to_initialize_from", _TF),
     **_calls(Role.RESTORE, _PREFIX, "evaluate_once", "checkpoint_path", r"slim\.", at=1),
     **_calls(Role.RESTORE, _FOLDER, "evaluation_loop", "checkpoint_dir", r"slim\.", at=1),
     **_calls(Role.RESTORE, _FOLDER, "prepare_session recover_session ChiefSessionCreator", "checkpoint_dir", at=None),

@@ -1,4 +1,4 @@
-"""Picks the data folder and the output folders among all that a script reads and writes."""
+"""Picks the data folder and the checkpoint folder among all that a script reads and writes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from npumigrate.staging.paths.accesses import Access, Role, Shape
-from npumigrate.staging.paths.folders import Folder, common_parent, folder_of, patterns_of, spelled
+from npumigrate.staging.paths.folders import WORKING_FOLDER, Folder, common_parent, folder_of, pattern_of, spelled
 from npumigrate.staging.paths.result import WalkResult
 from npumigrate.staging.paths.values import Mark, OptionText
 
@@ -24,6 +24,8 @@ _NOT_DATA = re.compile(
 _MEDIA = re.compile(r"\.(jpe?g|png|bmp|gif|wav|mp[34]|avi)$", re.IGNORECASE)
 _NOT_FILES = re.compile(r"/(proc|sys|dev|etc)/|.*://")
 _SAVES = (Role.SAVE, Role.RESUME)
+# These start a new model from another's weights.
+_WARM_STARTS = ("init_from_checkpoint", "assign_from_checkpoint_fn", "warm_start", "WarmStartSettings")
 
 
 class _Score(IntEnum):
@@ -39,12 +41,8 @@ class _Score(IntEnum):
 
 
 class Pick(NamedTuple):
-    folders: tuple[Folder, ...]  # several only if they are patterns
+    folder: Folder
     access: Access
-
-    @property
-    def folder(self) -> Folder:
-        return self.folders[0]
 
 
 class Choice(NamedTuple):
@@ -75,16 +73,20 @@ def _outermost(picks: list[Pick]) -> list[Pick]:
 
 
 def only_restores(walk: WalkResult) -> bool:
-    return bool(_accesses(walk, (Role.RESTORE,))) and not _accesses(walk, _SAVES)
+    return bool(_restores(walk)) and not _accesses(walk, _SAVES)
+
+
+def _restores(walk: WalkResult) -> list[Access]:
+    return [access for access in _accesses(walk, (Role.RESTORE,)) if access.title not in _WARM_STARTS]
 
 
 def choose(walk: WalkResult, trains: bool) -> tuple[Choice, Choice]:
-    """Returns the choice of the data folder, and that of the output folder."""
-    output = _choose_output(walk, trains, ())
+    """Returns the choice of the data folder, and that of the checkpoint folder."""
+    output = _choose_output(walk, ())
     learns = trains and not only_restores(walk)
     if output.picked and (option := output.picked.folder.option):
         # One option may name the folder that holds both.
-        inner = _choose_output(walk, trains, (option,))
+        inner = _choose_output(walk, (option,))
         data = _choose_data(walk, learns, inner, (option,))
         if inner.picked and inner != output and data.picked and output.picked.folder.holds(data.picked.folder):
             return data, inner
@@ -122,13 +124,13 @@ def _choose_data(walk: WalkResult, trains: bool, output: Choice, below: Collecti
         root = _widened(root, pick.folder, score)
     rest = _outermost([pick for score, pick in reads if score > _Score.PLAIN_FILE])
     others = [pick for pick in rest if not root.holds(pick.folder) and not pick.folder.is_shared]
-    return Choice(Pick((root,), leaders[0].access), tuple(others))
+    return Choice(Pick(root, leaders[0].access), tuple(others))
 
 
 def _scored_reads(walk: WalkResult, output: Choice, below: Collection[OptionText]) -> tuple[list[_Read], list[Access]]:
     """Returns the reads whose folder is known, and those whose folder is not."""
     written = {item.path for item in _accesses(walk, (Role.WRITE,))}
-    checkpoints = output.picked.folder if output.picked and output.picked.access.role in _SAVES else None
+    checkpoints = output.picked.folder if output.picked else None
     reads: list[_Read] = []
     among_checkpoints: list[_Read] = []
     unclear: list[Access] = []
@@ -142,10 +144,10 @@ def _scored_reads(walk: WalkResult, output: Choice, below: Collection[OptionText
         score = _score(access, folder)
         if access.path in written:  # the script makes this file itself
             score = min(score, _Score.PLAIN_FILE)
-        if score >= _Score.NAMED_DATA or not (checkpoints and checkpoints.holds(folder)):
-            reads.append(_Read(score, Pick((folder,), access)))
+        if score >= _Score.NAMED_DATA or not (checkpoints and not checkpoints.is_shared and checkpoints.holds(folder)):
+            reads.append(_Read(score, Pick(folder, access)))
         elif score > _Score.PLAIN_FILE and (_DATA.search(name) or _SPLIT.search(name)):
-            among_checkpoints.append(_Read(score, Pick((folder,), access)))
+            among_checkpoints.append(_Read(score, Pick(folder, access)))
     if unclear or any(read.score > _Score.SIDE_FILE for read in reads):
         return reads, unclear
     return among_checkpoints, unclear
@@ -215,21 +217,14 @@ def _widened(root: Folder, other: Folder, score: _Score) -> Folder:
 # Output
 
 
-def _choose_output(walk: WalkResult, trains: bool, below: Collection[OptionText]) -> Choice:
-    """The checkpoints come first, then the summaries, then whatever else a training script writes."""
-    saves, logs = _accesses(walk, _SAVES), _accesses(walk, (Role.LOG,))
-    read = {item.path for item in _accesses(walk, (Role.DATASET, Role.READ))}
-    writes = [item for item in _accesses(walk, (Role.WRITE,)) if trains and item.path not in read]
-    picks = [pick for access in (*saves, *logs, *writes) if (pick := _output(access, below))]
-    leading_roles = {access.role for access in saves or logs or writes}
+def _choose_output(walk: WalkResult, below: Collection[OptionText]) -> Choice:
+    saves = _accesses(walk, _SAVES)
+    picks = [pick for access in saves if (pick := _output(access, below))]
+    if not picks:
+        return Choice(unclear=next(iter(saves), None))
     # An option with no default may be the first of two ways to name the folder.
-    leaders = sorted(
-        (pick for pick in picks if pick.access.role in leading_roles), key=lambda pick: pick.folder.is_unset
-    )
-    if not leaders:
-        return Choice(unclear=next(iter(saves or logs), None))
-    places = _outermost([leaders[0], *(pick for pick in picks if _may_follow(pick, leaders[0]))])
-    return Choice(_overridden(places[0]._replace(access=leaders[0].access), leaders), tuple(places[1:]))
+    picks.sort(key=lambda pick: pick.folder.is_unset)
+    return Choice(_overridden(_outermost(picks)[0]._replace(access=picks[0].access), picks))
 
 
 def _overridden(main: Pick, picks: list[Pick]) -> Pick:
@@ -244,41 +239,56 @@ def _overridden(main: Pick, picks: list[Pick]) -> Pick:
             below = (spelled(other.access) for other in picks if main.folder.holds(other.folder))
             if any(f"<{option.names[0]}>" in path for path in below):
                 continue
-            return main._replace(folders=(Folder((option._replace(default=main.folder.parts),)),))
+            return main._replace(folder=Folder((option._replace(default=main.folder.parts),)))
     return main
 
 
 def _output(access: Access, below: Collection[OptionText]) -> Pick | None:
     folder = folder_of(access, below)
     if folder and not folder.is_shared:
-        return Pick((folder,), access)
-    patterns = patterns_of(access) if access.role is not Role.WRITE else []
-    return Pick(tuple(patterns), access) if patterns else None
+        return Pick(folder, access)
+    if folder == WORKING_FOLDER:
+        return Pick(folder, access)
+    pattern = pattern_of(access) if access.role is not Role.WRITE else None
+    return Pick(pattern, access) if pattern else None
 
 
-def _may_follow(pick: Pick, leader: Pick) -> bool:
-    """Returns whether a further folder is uploaded too. One written file does not bring in the data or a project."""
-    if pick.folder.is_unset:
-        return False
-    if pick.access.role is not Role.WRITE:
-        return True
-    is_above = pick.folder.holds(leader.folder) and not pick.folder.option and pick.folder.usual.startswith("/")
-    return not is_above and not _DATA.search(pick.folder.usual)
+def outside_outputs(walk: WalkResult) -> list[Pick]:
+    """Returns the written folders that lie outside the code folder, or that an option can move out of it."""
+    found: dict[Folder, Pick] = {}
+    for access in _accesses(walk, (*_SAVES, Role.LOG, Role.WRITE)):
+        pick = _output(access, ())
+        if pick and not pick.folder.is_below_start:
+            found.setdefault(pick.folder, pick)
+    return list(found.values())
+
+
+def pretrained(walk: WalkResult) -> list[Pick]:
+    """Returns the folders from which the script restores, and to which it does not save."""
+    saved = [folder for access in _accesses(walk, _SAVES) if (folder := folder_of(access))]
+    picks = []
+    for access in _accesses(walk, (Role.RESTORE,)):
+        folder = folder_of(access)
+        if folder is None or folder.is_pattern or folder.is_shared or folder.usual.startswith("~/.keras"):
+            continue
+        is_saved = any(other.holds(folder) or folder.holds(other) for other in saved)
+        # An option with no default more often names the run to resume.
+        if not is_saved and (access.title in _WARM_STARTS or not folder.is_unset):
+            picks.append(Pick(folder, access))
+    return _outermost(picks)
 
 
 def choose_checkpoint(walk: WalkResult) -> Pick | None:
     """Returns the folder that a script restores from, if it saves nothing itself."""
-    found = ((folder_of(access), access) for access in _accesses(walk, (Role.RESTORE,)))
-    picks = [
-        Pick((folder,), access) for folder, access in found if folder and not (folder.is_pattern or folder.is_unset)
-    ]
+    found = ((folder_of(access), access) for access in _restores(walk))
+    picks = [Pick(folder, access) for folder, access in found if folder and not (folder.is_pattern or folder.is_unset)]
     if not picks:
         return None
     # Models side by side, such as logdir/text and logdir/audio, were uploaded as one folder.
     parent = posixpath.dirname(picks[0].folder.usual)
     siblings = [pick.folder for pick in picks if posixpath.dirname(pick.folder.usual) == parent]
     shared = None if any(folder.option for folder in siblings) else common_parent(siblings)
-    return picks[0]._replace(folders=(shared,)) if shared else picks[0]
+    return picks[0]._replace(folder=shared) if shared else picks[0]
 
 
 def restores_from(walk: WalkResult, output: Folder) -> bool:
@@ -286,8 +296,10 @@ def restores_from(walk: WalkResult, output: Folder) -> bool:
     place = output.usual
     if output.is_pattern:
         place = place.rpartition("/")[0] or "."
-    for access in _accesses(walk, (Role.RESTORE, Role.RESUME)):
+    for access in (*_restores(walk), *_accesses(walk, (Role.RESUME,))):
         folder = folder_of(access)
         if folder is None or folder.is_unset or Folder((place,)).holds(folder) or folder.holds(output):
+            return True
+        if place == "." and folder.is_below_start:
             return True
     return False

@@ -35,6 +35,7 @@ from npumigrate.staging.paths.values import (
     text,
     truth_of,
     union,
+    unset_options,
 )
 
 # Each level takes at most four Python frames, so this stays inside Python's own recursion limit.
@@ -252,6 +253,8 @@ class Expressions(ABC):
             if owner.is_exact and isinstance(position, int) and position < len(owner.items):
                 return owner.items[position]
             return elements((owner,))
+        if type(owner) is Text and type(index) is ast.Slice:
+            return strings.start_of_platform(owner, index)
         if owner in library.ARGV and type(index) is ast.Constant:
             return (text(Mark.ARGUMENT),) if index.value else (text(Mark.HERE, "/", Mark.HOLE),)
         if owner in library.ENVIRON:
@@ -293,8 +296,17 @@ class Expressions(ABC):
         found = self.value(node.value, frame)
         return UNKNOWN if node.format_spec or node.conversion == ord("r") else found
 
+    def tested(self, values: Values) -> bool | None:
+        """Returns the truth of a condition. An option that is tested like this is off unless it is given."""
+        if type(values[0]) is Foreign and len(values) == 1:
+            return None
+        for name in unset_options(values):
+            self.effects += 1
+            self.walk.tested_options.add(name)
+        return truth_of(values)
+
     def _conditional(self, node: ast.IfExp, frame: Frame) -> Values:
-        truth = truth_of(self.value(node.test, frame))
+        truth = self.tested(self.value(node.test, frame))
         if truth is None:
             return either([self.value(node.body, frame), self.value(node.orelse, frame)])
         return either([self.value(node.body if truth else node.orelse, frame)])
@@ -304,7 +316,7 @@ class Expressions(ABC):
         found = []
         for operand in node.values:
             values = self.value(operand, frame)
-            truth = truth_of(values)
+            truth = self.tested(values)
             if truth is None or operand is node.values[-1]:
                 found.append(values)
             elif truth == stops_at:
@@ -315,17 +327,22 @@ class Expressions(ABC):
         operand = self.value(node.operand, frame)
         if type(node.op) is not ast.Not:
             return UNKNOWN
-        truth = truth_of(operand)
+        truth = self.tested(operand)
         return UNKNOWN if truth is None else _TRUTHS[not truth]
 
     def _comparison(self, node: ast.Compare, frame: Frame) -> Values:
         left = self.value(node.left, frame)
         operator = type(node.ops[0])
+        if len(node.ops) == 1 and operator in (ast.In, ast.NotIn) and type(left[0]) is Text:
+            is_in = strings.platform_is_in(left, self.value(node.comparators[0], frame))
+            return UNKNOWN if is_in is None else _TRUTHS[is_in == (operator is ast.In)]
         if len(node.ops) > 1 or operator not in _EQUALITY_TESTS or type(left[0]) is Foreign:
             self.search(node.comparators, frame)
             return UNKNOWN
         right = self.value(node.comparators[0], frame)
         left_text, right_text = literal_of(left), literal_of(right)
+        if right == NONE or right_text == "":
+            self.tested(left)
         if right == NONE and (left == NONE or left_text is not None):
             is_same = left == NONE
         elif left_text is not None and right_text is not None:

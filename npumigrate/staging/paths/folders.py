@@ -14,7 +14,6 @@ from npumigrate.staging.shared_folders import is_shared
 
 _GLOBS = frozenset(("glob", "iglob", "rglob", "Glob", "list_files", "match_filenames_once", "Dataset"))
 _FOLDER_NAME = re.compile(r"(dir|directory|folder|root)$", re.IGNORECASE)
-_CHECKPOINT_FILES = ("*.index", "*.meta", "*.data-*")
 
 
 class Folder(NamedTuple):
@@ -41,8 +40,25 @@ class Folder(NamedTuple):
         """Whether it comes from an option that has no default."""
         return any(isinstance(part, OptionText) and not part.default for part in self.parts)
 
+    @property
+    def is_below_start(self) -> bool:
+        """Whether every run has it in the folder that the script starts in."""
+        is_fixed = all(isinstance(part, str) for part in self.parts)
+        return is_fixed and not re.match(r"[/~]|\w:|\.\.(/|$)", self.usual)
+
+    @property
+    def starts_at_script(self) -> bool:
+        """Whether it is built from `__file__`, and so does not depend on the working folder."""
+        first = self.parts[0] if self.parts else None
+        if isinstance(first, OptionText) and first.default:
+            first = first.default[0]
+        return first is Mark.HERE
+
     def holds(self, other: Folder) -> bool:
         return (other.usual + "/").startswith(self.usual + "/")
+
+
+WORKING_FOLDER = Folder((".",))
 
 
 def _spelled(parts: Parts) -> str:
@@ -194,8 +210,8 @@ def _deeper(folder: Folder, rest: Parts, shape: Shape) -> Folder | None:
     return folder
 
 
-def patterns_of(access: Access) -> list[Folder]:
-    """Returns patterns that match only the files of an output in a shared folder, such as `/tmp/model.ckpt*.index`."""
+def pattern_of(access: Access) -> Folder | None:
+    """Returns a pattern for the files of an output in a shared folder, such as `/tmp/model.ckpt*`."""
     parts = _with_holes(access, access.path)
     if parts and isinstance(parts[0], OptionText) and parts[0].default and Mark.HOLE in parts[0].default:
         parts = text(*parts[0].default, *parts[1:]).parts
@@ -207,16 +223,11 @@ def patterns_of(access: Access) -> list[Folder]:
     pattern = re.sub(r"\*+", "*", fixed + star + after.partition("/")[0])
     whole = _spelled((*start, pattern))
     name = whole.rpartition("/")[2]
+    if access.shape is Shape.PREFIX and star and "/" not in after:
+        pattern = pattern.rstrip("*") + "*"
     if not name.strip("*.") or whole.startswith("*") or "<--" in whole or is_shared(whole):
-        return []
-    if not start:
-        pattern = pattern.removeprefix("./")
-    if access.shape is not Shape.PREFIX or "/" in after:
-        return [Folder(text(*start, pattern).parts, is_pattern=True)]
-    stem = text(*start, pattern.rstrip("*")).parts
-    files = [text(*stem, ending) for ending in _CHECKPOINT_FILES]
-    files.append(strings.join([strings.parent(stem).parts, ("checkpoint",)]))
-    return [Folder(file.parts, is_pattern=True) for file in files]
+        return None
+    return Folder(text(*start, pattern if star else pattern + "*").parts, is_pattern=True)
 
 
 def _as_pattern(part: Part) -> str:

@@ -26,6 +26,7 @@ from npumigrate.staging.paths.values import (
     elements,
     literal_of,
     text,
+    truth_of,
     union,
 )
 
@@ -36,6 +37,9 @@ ARGV: Values = (Foreign("sys.argv"),)
 ENVIRON: Values = (Foreign("os.environ"),)
 _KNOWN_OBJECTS: dict[str, Values] = {
     "sys.argv": ARGV,
+    "os.name": (text("posix"),),
+    "sys.platform": (text("linux"),),
+    "platform.system()": (text("Linux"),),
     "os.getcwd()": (text("."),),
     "os.curdir": (text("."),),
     "os.path.curdir": (text("."),),
@@ -212,6 +216,7 @@ class DeclaredOption(NamedTuple):
     attribute: str  # that holds it once the command line is parsed
     spellings: tuple[str, ...]
     value: Values
+    is_required: bool = False
 
 
 def declares_option(name: str) -> bool:
@@ -238,7 +243,7 @@ def _defined_flag(given: CallValues, is_text: bool) -> DeclaredOption | None:
 
 def _added_argument(given: CallValues) -> DeclaredOption | None:
     words = [word for word in map(literal_of, given.positional) if word]
-    if not words:
+    if not words or len(words) < len(given.positional):
         return None
     long_spellings = [word for word in words if word.startswith("--")]
     short_spellings = [word for word in words if word.startswith("-") and word not in long_spellings]
@@ -252,7 +257,7 @@ def _added_argument(given: CallValues) -> DeclaredOption | None:
         value = option(spellings, given.get(None, "default"))
     else:
         value = (text(Mark.ARGUMENT),)
-    return DeclaredOption(attribute, spellings, value)
+    return DeclaredOption(attribute, spellings, value, truth_of(given.get(None, "required") or NONE) is True)
 
 
 def with_default(declared: Values, default: Values) -> Values:

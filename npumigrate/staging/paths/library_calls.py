@@ -33,11 +33,13 @@ from npumigrate.staging.paths.values import (
     Values,
     elements,
     flattened,
+    literal_of,
     text,
     union,
 )
 
 _PARSERS = ("parse_args", "parse_known_args")
+_REQUIRERS = ("mark_flag_as_required", "mark_flags_as_required")
 _LOOKS_AT_FILES = ("os.chdir", "os.path.exists", "os.path.is", "os.system", "subprocess.", "shutil.")
 REFLECTION = frozenset(("builtins.super", "builtins.getattr", "importlib.import_module"))
 # With one of these keywords, or with `**`, any call may take a folder or pass values to a callback.
@@ -62,7 +64,9 @@ def _library_function(name: str) -> LibraryFunction:
     name = name.removesuffix("().__init__")
     last = name.rpartition(".")[2]
     may_use_files = accesses.may_take_a_path(name) or name.startswith(_LOOKS_AT_FILES)
-    may_use_options = library.declares_option(name) or last in (*_PARSERS, "set_defaults") or name.startswith("getopt.")
+    may_use_options = (
+        library.declares_option(name) or last in (*_PARSERS, *_REQUIRERS, "set_defaults") or name.startswith("getopt.")
+    )
     is_notable = (
         may_use_files
         or may_use_options
@@ -202,11 +206,11 @@ class LibraryCalls(Expressions):
     def _command_line(self, name: str, given: CallValues) -> Values:
         """Returns the result of a call that declares or parses options, and nothing for any other call."""
         last = name.rpartition(".")[2]
-        if library.declares_option(name) and (declared := library.declared_option(name, given)):
-            self.walk.option_names.update(declared.spellings)
-            earlier = self.options.fields.get(declared.attribute, ())
-            self._set_option(declared.attribute, union([earlier, declared.value]))
+        if library.declares_option(name):
+            self._declare(last, library.declared_option(name, given))
             return UNKNOWN
+        if last in _REQUIRERS:
+            self.walk.required_options.update(f"--{literal_of((value,))}" for value in given.flattened())
         if name.startswith("getopt."):
             for value in elements(given.get(2, "longopts")):
                 if isinstance(value, Text) and value.literal:
@@ -221,6 +225,17 @@ class LibraryCalls(Expressions):
         if last == "parse_known_args" or name.startswith("optparse."):
             return (Items([(self.options,), UNKNOWN]),)
         return (self.options,)
+
+    def _declare(self, function: str, declared: library.DeclaredOption | None) -> None:
+        if declared is None:
+            self.walk.computed_options.add(function)
+            return
+        self.walk.option_names.update(declared.spellings)
+        self.walk.option_attributes.update(dict.fromkeys(declared.spellings, declared.attribute))
+        if declared.is_required:
+            self.walk.required_options.update(declared.spellings)
+        earlier = self.options.fields.get(declared.attribute, ())
+        self._set_option(declared.attribute, union([earlier, declared.value]))
 
     def _set_option(self, attribute: str, values: Values) -> None:
         """An option stays declared after the branch that declares it."""

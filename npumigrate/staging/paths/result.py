@@ -21,6 +21,10 @@ class WalkResult:
         self.accesses: dict[Access, None] = {}  # in the order of the run
         self.called: set[str] = set()  # library functions, by canonical name
         self.option_names: set[str] = set()  # such as "--data_dir"
+        self.option_attributes: dict[str, str] = {}  # where each declared option is found after parsing
+        self.required_options: set[str] = set()  # declared so, or the script stops without them
+        self.tested_options: set[str] = set()  # they have no default, and the script asks whether they were given
+        self.computed_options: set[str] = set()  # the calls, such as "add_argument", whose option's name is not known
         self.reads_arguments = False
         self.limit: Limit | None = None  # the first that was reached
         # The entry script's top-level statement that is being walked, and the first to use files or the command line.

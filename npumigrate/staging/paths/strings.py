@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 import string
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ from npumigrate.staging.paths.values import (
     NONE,
     UNKNOWN,
     CallValues,
+    Constant,
     Items,
     Mark,
     OptionText,
@@ -22,6 +24,7 @@ from npumigrate.staging.paths.values import (
     Text,
     Value,
     Values,
+    flattened,
     literal_of,
     literal_text,
     text,
@@ -30,6 +33,8 @@ from npumigrate.staging.paths.values import (
 
 _PERCENT = re.compile(r"%(?:\((\w*)\))?([-#0 +.\d*]*[a-zA-Z%])")
 _HOLE: Parts = (Mark.HOLE,)
+# What `os.name`, `sys.platform` and `platform.system()` give in a job.
+_PLATFORMS = ("posix", "linux", "Linux")
 _KEEPS_TEXT = frozenset(("strip", "encode", "decode", "resolve", "absolute", "as_posix"))
 
 
@@ -168,6 +173,8 @@ def text_method(owner: Text, name: str, given: CallValues) -> Values:
     first = given.get(0)
     if name in _KEEPS_TEXT and not (name == "strip" and first):
         return (owner,)
+    if name in ("lower", "startswith") and owner.literal in _PLATFORMS:
+        return _platform_method(owner.literal or "", name, first)
     if name == "rstrip" and literal_of(first) in (None, "/"):
         return (_without_last_slash(owner) if first else owner,)
     if name == "format":
@@ -207,3 +214,38 @@ def _replaced(value: Text, old: str | None, new: str | None) -> Values:
         return UNKNOWN
     changed: list[Part] = [part.replace(old, new) if isinstance(part, str) else part for part in value.parts]
     return (text(*changed),)
+
+
+# Tests of the platform
+
+
+def _platform_method(platform: str, name: str, argument: Values) -> Values:
+    if name == "lower":
+        return literal_text(platform.lower())
+    starts = _literals(argument)
+    return UNKNOWN if starts is None else (Constant(platform.startswith(starts)),)
+
+
+def platform_is_in(left: Values, right: Values) -> bool | None:
+    """Decides `"win" in sys.platform` and `os.name in ("nt", "ce")`. Returns None for any other test."""
+    word, whole = literal_of(left), literal_of(right)
+    if word is not None and whole is not None:
+        return word in whole if whole in _PLATFORMS else None
+    if word not in _PLATFORMS or len(right) > 1 or not (isinstance(right[0], Items) and right[0].is_exact):
+        return None
+    choices = _literals(right)
+    return None if choices is None else word in choices
+
+
+def start_of_platform(owner: Text, index: ast.Slice) -> Values:
+    """Returns the value of `sys.platform[:3]`, and an unknown one for any other slice."""
+    platform, end = owner.literal or "", index.upper
+    if platform in _PLATFORMS and not index.lower and not index.step and isinstance(end, ast.Constant):
+        return literal_text(platform[: end.value]) if isinstance(end.value, int) else UNKNOWN
+    return UNKNOWN
+
+
+def _literals(values: Values) -> tuple[str, ...] | None:
+    """Returns a text, or those in a tuple. Returns None if one is not known."""
+    found = [literal_of((value,)) for value in flattened([values])]
+    return tuple(word for word in found if word is not None) if found and None not in found else None

@@ -263,6 +263,15 @@ def _with_fallback(parts: Parts, fallback: Parts) -> Values:
     return (Text((parts[0]._replace(default=fallback),)),)
 
 
+def unset_options(values: Values) -> Iterator[str]:
+    """Yields the names of the values that are just an option with no default."""
+    for value in values:
+        if type(value) is Text and len(value.parts) == 1:
+            part = value.parts[0]
+            if type(part) is OptionText and not part.default and not part.is_parent:
+                yield part.names[0]
+
+
 def elements(values: Values) -> Values:
     """Returns what a loop over these gives."""
     groups: list[Values] = []

@@ -10,7 +10,9 @@ from typing import Any
 
 from npumigrate.frameworks.names import NPU_INIT, NPU_INIT_NAMES
 from npumigrate.semantics.caching import per_module
+from npumigrate.semantics.entry import ends_the_run
 from npumigrate.semantics.module import Module
+from npumigrate.semantics.signatures import dotted
 from npumigrate.staging.paths import library
 from npumigrate.staging.paths.calls import STEPS_PER_LINE, Calls
 from npumigrate.staging.paths.expressions import DEEPEST
@@ -30,8 +32,8 @@ from npumigrate.staging.paths.values import (
     elements,
     literal_of,
     text,
-    truth_of,
     union,
+    unset_options,
 )
 
 _DATA_ROOT = re.compile(r"data(set)?s?_?(dir|root|path|folder|home)?$", re.IGNORECASE)
@@ -63,6 +65,7 @@ class _Walker(Calls):
             ast.ClassDef: self._class_definition,
             ast.Return: self._return,
             ast.If: self._if,
+            ast.Assert: self._assert,
             ast.For: self._loop,
             ast.While: self._loop,
             ast.With: self._with,
@@ -168,11 +171,16 @@ class _Walker(Calls):
         return True
 
     def _if(self, node: ast.If, frame: Frame) -> bool:
-        truth = truth_of(self.value(node.test, frame))
+        if _stops(node.body[-1]) and (missing := _missing_value(node.test)):
+            self.walk.required_options.update(unset_options(self.value(missing, frame)))
+        truth = self.tested(self.value(node.test, frame))
         if truth is None:
             self.memory.branch(self.block, (node.body, node.orelse), frame)
             return False
         return self.block(node.body if truth else node.orelse, frame)
+
+    def _assert(self, node: ast.Assert, frame: Frame) -> None:
+        self.walk.required_options.update(unset_options(self.value(node.test, frame)))
 
     def _loop(self, node: ast.For | ast.While, frame: Frame) -> None:
         # A flag such as `done = False` that the loop changes would look constant in the one round that is walked.
@@ -251,6 +259,21 @@ class _Walker(Calls):
         frame.fields.update(__name__=(text(name),), __file__=(file,))
         if module.tree.body:
             self.steps_left += STEPS_PER_LINE * (module.tree.body[-1].end_lineno or 0)
+
+
+def _stops(statement: ast.stmt) -> bool:
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return ends_the_run(statement) or (isinstance(call, ast.Call) and dotted(call.func) == "parser.error")
+
+
+def _missing_value(test: ast.expr) -> ast.expr | None:
+    """Returns `x` for `not x`, `x is None` and `x == ""`."""
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return test.operand
+    if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Is | ast.Eq):
+        other = test.comparators[0]
+        return test.left if isinstance(other, ast.Constant) and other.value in (None, "") else None
+    return None
 
 
 def _marked(name: str, values: Values) -> Values:

@@ -1,11 +1,14 @@
-"""Copy the data from OBS before training, and the checkpoints to OBS however the script ends.
+"""Copy the data from OBS before training, and the results to OBS however the script ends.
 
-A ModelArts job starts with its data in OBS, and its disk is wiped when it ends. This rule traces the paths that a
-script reads and writes, and adds one marked block to it. With no flags the block takes `--data_url` and `--train_url`
-from the job, and does nothing without them. `--obs-data` and `--obs-output` write the URLs in instead.
+A ModelArts job starts with its data in OBS, and its disk is wiped when it ends. This rule finds a script's data and
+checkpoint folders, and adds one marked block that downloads the data and uploads every file that the job creates or
+changes. With no flags the block takes `--data_url` and `--train_url` from the job, and does nothing without them.
+`--obs-data` and `--obs-output` write the URLs in instead, and `--obs-sync` uploads during training too. With
+`--shared-helpers` the block is an import and one call.
 
-A script that already uses npu_bridge or moxing is staged only through those flags, and so is a notebook. A block that
-you have edited is never rewritten. `--no-obs` adds no block, and removes one that is unedited. See docs/modelarts.md.
+A script that already uses npu_bridge or moxing is staged only through `--obs-data` and `--obs-output`, and so is a
+notebook. A block that you have edited is never rewritten. `--no-obs` adds no block, and removes one that is unedited.
+See docs/modelarts.md.
 """
 
 # Source: https://github.com/huaweicloud/ModelArts-Lab, docs/moxing_api_doc/MoXing_API_File.md
@@ -20,7 +23,14 @@ from npumigrate.frameworks.imports import npu_imports
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.entry import is_entry_script
 from npumigrate.staging.block import DATA_ONLY, OUTPUT_ONLY, Block, find_block
-from npumigrate.staging.requests import JOB, StagingRequest, StagingRequests, data_requests, output_requests
+from npumigrate.staging.requests import (
+    JOB,
+    StagingRequest,
+    StagingRequests,
+    data_requests,
+    output_requests,
+    sync_seconds,
+)
 
 from . import edits
 
@@ -45,10 +55,15 @@ _FROM_JOB = (StagingRequest(None, JOB),)
 
 def validate(settings: Settings) -> list[str]:
     asked = data_requests(settings) + output_requests(settings)
+    seconds = sync_seconds(settings)
     if asked and settings.no_obs:
         raise NpumigrateError("--no-obs turns staging off, so it cannot go with --obs-data or --obs-output.")
+    if seconds and settings.no_obs:
+        raise NpumigrateError("--no-obs turns staging off, so it cannot go with --obs-sync.")
     if asked and not settings.wants("obs-staging"):
         return ["--obs-data and --obs-output do nothing, because the rule obs-staging is left out."]
+    if seconds and not settings.wants("obs-staging"):
+        return ["--obs-sync does nothing, because the rule obs-staging is left out."]
     return []
 
 
@@ -56,12 +71,14 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     block = find_block(module)
     data, output = data_requests(settings), output_requests(settings)
     if block and block.is_edited:
-        if data or output or settings.profiling:
+        changes_sync = sync_seconds(settings, block.sync_seconds) != block.sync_seconds
+        changes_form = settings.shared_helpers and not block.is_shared and not module.source.is_notebook
+        if data or output or changes_sync or changes_form or settings.profiling:
             yield Finding(
                 block.first_line,
                 "This staging block was edited, so it is left as it is. Make the change in it yourself, or delete it "
                 "with its two marker lines and run again with --obs-data and --obs-output.",
-                advice=not (data or output),
+                advice=not (data or output or changes_sync),
             )
     elif settings.no_obs:
         if block:
@@ -73,6 +90,8 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         default = () if module.source.is_notebook or _is_migrated(module.original) else _FROM_JOB
         if data or output or default:
             yield from _stage(module, settings, None, data or default, output or default)
+        elif sync_seconds(settings):
+            yield from _stage(module, settings, None, (), ())
 
 
 def _is_migrated(original: Module) -> bool:
@@ -92,7 +111,7 @@ def _updated(earlier: StagingRequests, asked: StagingRequests) -> StagingRequest
 def _stage(
     module: Module, settings: Settings, block: Block | None, data: StagingRequests, output: StagingRequests
 ) -> Iterator[Finding]:
-    # The walker and the block's templates are large, and only an entry script needs them.
+    # The walker is large, and only an entry script needs it.
     from npumigrate.staging.paths.scripts import is_job, may_be_job
     from npumigrate.staging.paths.walker import walk_script
     from npumigrate.staging.plan import plan_for
@@ -105,16 +124,15 @@ def _stage(
     walk = walk_script(module, block.statements if block else ())
     if not (block or is_job(module, walk)):
         return
-    plan = plan_for(module, walk, data, output, settings.profiling)
+    plan = plan_for(module, walk, data, output, settings, block)
     line = block.first_line if block else (walk.first_use or module.tree.body[0]).lineno
     yield from doubts(plan, data, output, line)
-    if not plan.transfers or (block and (data, output) == (block.data, block.output) and _loses_a_folder(block, plan)):
+    if not (plan.inputs or plan.outputs) or (block and _loses_a_folder(block, plan, data, output)):
         return
-    name = getattr(block.statements[0], "name", "stage_obs") if block else module.free_name("stage_obs")
-    lines = block_lines(module, plan, name, _scope(data, output))
+    lines = block_lines(module, plan, block, _scope(data, output))
     if block is None:
         fix = edits.insertion(module, lines, walk.first_use)
-    elif block.end_marker != lines[-1]:
+    elif not block.end_marker.startswith(lines[-1]):
         fix = Fix(module).replace_block(block.first_line, block.last_line, lines)
     else:
         return
@@ -129,8 +147,15 @@ def _scope(data: StagingRequests, output: StagingRequests) -> str:
     return ""
 
 
-def _loses_a_folder(block: Block, plan: StagingPlan) -> bool:
+def _loses_a_folder(block: Block, plan: StagingPlan, data: StagingRequests, output: StagingRequests) -> bool:
     """Returns whether the block copies a folder that is no longer found. Such a block is kept, with its URLs."""
-    picks = ((block.downloads, plan.data), (block.uploads, plan.output))
-    traced = [found for routes, found in picks if any(not route.is_named for route in routes)]
-    return any(found.unclear or not plan.walk.is_complete for found in traced)
+    if (data, output) != (block.data, block.output):
+        return False
+    written_in = {route.url for route in (*block.downloads, *block.uploads)} - {JOB}
+    if not written_in <= {transfer.request.url for transfer in plan.transfers}:
+        return True
+    is_cut_short = not plan.walk.is_complete
+    had_data = any(not route.is_named for route in block.downloads)
+    had_checkpoints = any(not route.is_named and route.folder != "." for route in block.uploads)
+    loses_data = had_data and (is_cut_short or (plan.data.unclear and not plan.inputs))
+    return bool(loses_data or (had_checkpoints and (is_cut_short or plan.output.unclear)))

@@ -2,44 +2,51 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from npumigrate.rule_api import Finding
 from npumigrate.source.display import shell_word
 from npumigrate.staging.paths.accesses import Role
-from npumigrate.staging.paths.choice import Choice
+from npumigrate.staging.paths.choice import Choice, pretrained
 from npumigrate.staging.paths.folders import Folder, has_windows_separator, spelled
 from npumigrate.staging.paths.result import Limit
-from npumigrate.staging.plan import DATA_URL, TRAIN_URL, StagingPlan, Transfer
-from npumigrate.staging.requests import JOB, StagingRequests
+from npumigrate.staging.plan import StagingPlan, Transfer
+from npumigrate.staging.requests import DATA_URL, JOB, TRAIN_URL, StagingRequests
 
 _FOLDERS_LISTED = 4
-_KEPT_FILE = re.compile(r"[^/<*]+\.(pickle|pkl|p|np[yz]|json|csv|h5|pb|vocab)")
 
 
 def summary(plan: StagingPlan, is_notebook: bool) -> str:
     sentences = [f"Data: {_url(item, DATA_URL)} is copied into {_place(item, 'read')}." for item in plan.inputs]
-    uploads: dict[tuple[str, str], Transfer] = {}
-    for item in plan.outputs:
-        uploads.setdefault((_url(item, TRAIN_URL), item.reason), item)
-    if uploads:
-        moves = "; ".join(f"{_place(item, 'written')} goes to {url}" for (url, _), item in uploads.items())
+    if plan.outputs:
         when = "after each cell" if is_notebook else "however the script ends"
-        sentences.append(f"Output, {when}: {moves}.")
-    for item in plan.checkpoints:
-        if item in plan.outputs:
+        if plan.sync_seconds:
+            when = f"every {plan.sync_seconds} seconds and {when}"
+        sentences.append(f"Output, {when}: {_moves(plan)}.")
+    for item in plan.outputs:
+        if item.is_resumed:
             sentences.append(f"The script may restore, so {_url(item, TRAIN_URL)} is fetched first.")
-        else:
-            sentences.append(f"Checkpoints: {_url(item, TRAIN_URL)} is copied into {_place(item, 'read')}.")
+    if plan.layout.start != ".":
+        sentences.append(f"A job starts the script in {plan.layout.start}, counted from the script's folder.")
     return " ".join(sentences)
 
 
+def _moves(plan: StagingPlan) -> str:
+    verb = "read" if plan.only_restores else "written"
+    first, *rest = plan.outputs
+    places = ["the code folder", *(_name(folder) for folder in plan.other_outputs if not folder.is_unset)]
+    others = f"new or changed file in {' or '.join(dict.fromkeys(places))}"
+    if first.folder.usual == "." and not first.folder.option:
+        moves = [f"every {others} goes to {_url(first, TRAIN_URL)}"]
+    else:
+        moves = [f"{_place(first, verb)} goes to {_url(first, TRAIN_URL)}, with every other {others}"]
+    moves += [f"{_place(item, verb)} goes to {_url(item, TRAIN_URL)}" for item in rest]
+    return "; ".join(moves)
+
+
 def _url(transfer: Transfer, option: str) -> str:
-    url = f"the job's {option}" if transfer.request.url == JOB else transfer.request.url
-    return f"{url.rstrip('/')}/{transfer.subfolder}" if transfer.subfolder else url
+    return f"the job's {option}" if transfer.request.url == JOB else transfer.request.url
 
 
 def _place(transfer: Transfer, verb: str) -> str:
@@ -79,7 +86,7 @@ def doubts(plan: StagingPlan, data: StagingRequests, output: StagingRequests, li
     """A URL that was given and cannot be used blocks the migration. The job's URL is optional, so it gives advice."""
     halves = (
         _Half("data", "--obs-data", DATA_URL, data, plan.data, bool(plan.inputs)),
-        _Half("output", "--obs-output", TRAIN_URL, output, plan.output, bool(plan.outputs or plan.checkpoints)),
+        _Half("output", "--obs-output", TRAIN_URL, output, plan.output, bool(plan.outputs)),
     )
     if plan.walk.limit:
         yield from _cut_short(plan.walk.limit, halves, line)
@@ -88,9 +95,16 @@ def doubts(plan: StagingPlan, data: StagingRequests, output: StagingRequests, li
             yield from _unstaged(plan, half, line)
     if any(not item.request.local for item in plan.inputs):
         yield from _other_inputs(plan)
-    if output:
-        yield from _unstaged_checkpoints(plan, output[0].url)
-        yield from _loose_files(plan, output[0].url)
+    if plan.transfers:
+        yield from _pretrained(plan, data)
+    if plan.outputs:
+        yield from _unknown_checkpoints(plan)
+    elif plan.sync_seconds and plan.trains:
+        yield Finding(
+            line,
+            "--obs-sync does nothing here, because no output is staged. Add --obs-output job, or a URL.",
+            advice=True,
+        )
     yield from _backslashes(plan)
 
 
@@ -119,10 +133,12 @@ def _unstaged(plan: StagingPlan, half: _Half, line: int) -> Iterator[Finding]:
             f"staged. Write the URL in with {half.flag} {value}.",
             advice=True,
         )
-    elif url and (found.unclear or found.untraced_option) and len(half.requests) == 1:
+    elif half.is_staged:
+        return
+    elif url and (found.unclear or found.untraced_option):
         at = found.unclear.at if found.unclear else line
         yield Finding(at, _unclear(half, example), advice=url == JOB or not plan.trains)
-    elif url and url != JOB and plan.trains and not half.is_staged:
+    elif url and url != JOB and plan.trains:
         yield Finding(
             line,
             f"No {half.what} path was found in this script, so {url} is not used here. "
@@ -147,7 +163,7 @@ def _unclear(half: _Half, url: str) -> str:
 
 def _other_inputs(plan: StagingPlan) -> Iterator[Finding]:
     for pick in plan.data.others:
-        if not pick.folder.is_unset and not any(item.folder.holds(pick.folder) for item in plan.transfers):
+        if not pick.folder.is_unset and not _is_staged(plan, pick.folder):
             yield Finding(
                 pick.access.at,
                 f"{pick.access.title} also reads {pick.folder.usual}, which is not staged. Unless it ships with the "
@@ -156,32 +172,46 @@ def _other_inputs(plan: StagingPlan) -> Iterator[Finding]:
             )
 
 
-def _unstaged_checkpoints(plan: StagingPlan, url: str) -> Iterator[Finding]:
-    if plan.only_restores and not plan.checkpoints and (plan.transfers or url != JOB):
-        restore = next(access for access in plan.walk.accesses if access.role is Role.RESTORE)
+def _is_staged(plan: StagingPlan, folder: Folder) -> bool:
+    return any(item.folder.holds(folder) for item in plan.transfers)
+
+
+def _pretrained(plan: StagingPlan, data: StagingRequests) -> Iterator[Finding]:
+    # The flag replaces all its earlier values, so the advice repeats them.
+    values = [
+        f"{item.request.local}={item.request.url}" if item.request.local else item.request.url for item in plan.inputs
+    ]
+    for folder, access in pretrained(plan.walk):
+        if _is_staged(plan, folder) or (folder.is_unset and any(request.local for request in data)):
+            continue
+        if folder.is_unset and folder.option:
+            source, local = f"{folder.option.names[0]}, if that is given", "LOCAL"
+        else:
+            source, local = folder.usual, folder.usual
+        flags = " ".join(f"--obs-data {shell_word(value)}" for value in (*values, f"{local}=URL"))
         yield Finding(
-            restore.at,
-            f"The checkpoint folder cannot be told from the path that {restore.title} gets, so nothing is fetched. "
-            f"Name it with --obs-output {shell_word(f'LOCAL={url}')}.",
+            access.at,
+            f"{access.title} reads pretrained weights from {source}. They are not staged. Unless they ship with the "
+            f"code, run with {flags}.",
             advice=True,
         )
 
 
-def _loose_files(plan: StagingPlan, url: str) -> Iterator[Finding]:
-    """Reports results that are written beside the code, such as a vocabulary that the evaluation needs."""
-    if not (plan.outputs and plan.trains):
+def _unknown_checkpoints(plan: StagingPlan) -> Iterator[Finding]:
+    first = plan.outputs[0]
+    if first.reason or first.request.local or first.is_own:
         return
-    named = {}
-    for access in plan.walk.accesses:
-        name = spelled(access).removeprefix("./")
-        if access.role is Role.WRITE and _KEPT_FILE.fullmatch(name):
-            named[name] = access
-    loose = [name for name in named if not any(fnmatchcase(name, item.folder.usual) for item in plan.outputs)]
-    if loose:
+    if plan.only_restores:
+        access = next((access for access in plan.walk.accesses if access.role is Role.RESTORE), None)
+        result = "so earlier results are fetched into the working folder"
+    else:
+        access = plan.output.unclear
+        result = "so the checkpoints are uploaded only if they are in the code folder"
+    if access:
         yield Finding(
-            named[loose[0]].at,
-            f"Written beside the code, and so not uploaded: {', '.join(loose)}. To keep one, write it into the output "
-            f"folder, or give both --obs-output {shell_word(url)} and --obs-output {shell_word(f'{loose[0]}*={url}')}.",
+            access.at,
+            f"The checkpoint folder cannot be told from the path that {access.title} gets, {result}. Name it with "
+            f"--obs-output LOCAL=URL, as in --obs-output {shell_word(f'output={first.request.url}')}.",
             advice=True,
         )
 

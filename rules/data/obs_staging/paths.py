@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from npumigrate.source.text import Source
 from npumigrate.staging.paths.values import Mark, OptionText, Parts
 
-_NAMES_A_PATH = re.compile(r"(dir|directory|path|folder|root|file|data|out|output|save|checkpoints?|logs?)$", re.I)
-
 
 class PathWriter(NamedTuple):
     source: Source
-    data_options: Collection[OptionText | None]
+    supplied: Mapping[str, str]  # the values that the block gives to required options
+    prefix: str  # stands before the helper's names
 
     def code(self, path: Parts) -> str:
         first, *rest = path or ("",)
@@ -34,22 +32,14 @@ class PathWriter(NamedTuple):
         return " + ".join([code, *(self.code((part,)) for part in rest if part is not Mark.ROOT)])
 
     def _option(self, option: OptionText) -> str:
-        code = self.code(option.default or (self.supplied(option) or "",))
+        code = self.code(option.default or (self.supplied.get(option.names[0], ""),))
         for name in reversed(option.names):
             if not name.startswith("-"):
                 code = f"os.getenv({self.source.literal(name)}, {code})"
             elif not self.source.is_notebook:
-                code = f"given.get({self.source.literal(name)}, {code})"
+                code = f"{self.prefix}option({self.source.literal(name)}, {code})"
         if option.is_expanded:
             code = f"os.path.expanduser({code})"
         if option.is_parent:
             code = f"os.path.dirname({code})"
         return code
-
-    def supplied(self, option: OptionText) -> str | None:
-        """Returns a value for an option that has no default, or None if it names a data file or a dataset."""
-        if not _NAMES_A_PATH.search(option.names[0]):
-            return None
-        if option in self.data_options:
-            return None if option.is_parent else "data/"
-        return "output/model" if option.is_parent else "output/"
