@@ -4,7 +4,7 @@ import sys
 import textwrap
 
 import pytest
-from migrating import ROOT, migrate
+from migrating import ROOT, command, migrate, write_project
 
 # The block is also valid on Python 2.7: name such an interpreter here to run these tests on it.
 PYTHON = os.environ.get("NPUMIGRATE_TEST_BLOCK_PYTHON", sys.executable)
@@ -15,6 +15,7 @@ class Job:
 
     def __init__(self, root):
         self.folder, self.obs, self.temporary = root / "code", root / "obs", root / "tmp"
+        self.python, self.script, self.start_folder = PYTHON, "main.py", self.folder
         self.temporary.mkdir()
         self.put("b/in/table.txt", "1 2 3")
 
@@ -26,13 +27,21 @@ class Job:
         header = "import os, sys\nimport tensorflow as tf\n"
         return migrate(self.folder, header + textwrap.dedent(code), select=("obs-staging",), **options)
 
+    def migrate_with(self, files, *flags):
+        """Through the command line, which also writes a shared helper."""
+        write_project(self.folder, files)
+        printed = command(".", "--inplace", "--select=obs-staging", *flags, cwd=self.folder)
+        assert printed.status == 0, printed.errors
+        assert command(".", "--check", "--select=obs-staging", cwd=self.folder).status == 0, "not settled"
+        return printed
+
     def start(self, *args, **env):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("RANK_", "PYTHON"))}
         own = {"PYTHONPATH": ROOT / "fixtures/staging/fakes", "PYTHONDONTWRITEBYTECODE": 1, "LC_ALL": "C.UTF-8"}
         own |= {"FAKE_OBS": self.obs, "TMPDIR": self.temporary, "HOME": self.temporary, **env}
         return subprocess.Popen(
-            [PYTHON, "main.py", *map(str, args)],
-            cwd=self.folder,
+            [self.python, self.script, *map(str, args)],
+            cwd=self.start_folder,
             env=inherited | {name: str(value) for name, value in own.items()},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -54,7 +63,7 @@ class Job:
 
     def uploaded(self, key="b/out"):
         root = self.obs / key
-        return sorted(path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file())
+        return sorted(path.relative_to(root).as_posix() for path in root.rglob("[!.]*") if path.is_file())
 
     def copies(self):
         log = self.obs / "log"

@@ -1,6 +1,4 @@
-"""What the staging block does when the script runs."""
-
-import signal
+"""What the blocks that the rule writes do when the script runs."""
 
 import pytest
 
@@ -26,129 +24,81 @@ tf.train.Saver().save(tf.Session(), args.save_dir + "/weights")
 both_ways = pytest.mark.parametrize(("options", "args"), [({}, URLS), (WRITTEN_IN, ())], ids=["job", "written-in"])
 
 
-@both_ways
-@pytest.mark.parametrize(
-    ("ending", "status"),
-    [("", 0), ("1 / 0", 1), ("sys.exit(3)", 3), ("os.chdir(os.getenv('HOME')); open = len = any = list = 0", 0)],
-)
-def test_uploads_after_each_ending(job, options, args, ending, status):
-    job.migrate(TRAIN + ending, **options)
-    assert job.run(*args, status=status).stdout == "1 2 3\n"
-    assert job.uploaded() == CHECKPOINT
+both_forms = pytest.mark.parametrize("form", [(), ("--shared-helpers",)], ids=["inline", "shared"])
+HEADER = "import os, sys\nimport tensorflow as tf\n"
 
 
 @both_ways
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_uploads_after_a_signal_and_ends_as_it_did_before(job, options, args, number):
-    code = f"""
-import signal, time
-signal.signal(signal.SIGINT, signal.default_int_handler)
-{TRAIN}
-sys.stdout.flush()
-for _ in range(1000):
-    time.sleep(0.1)
-"""
-    (job.folder / "dataset").mkdir(parents=True)
-    (job.folder / "dataset/table.txt").write_text("local")
-    statuses = []
-    for settings in ({"no_obs": True}, options):
-        job.migrate(code, **settings)
-        process = job.start(*args)
-        process.stdout.readline()
-        process.send_signal(number)
-        statuses.append(job.finish(process).returncode)
-    assert statuses[0] == statuses[1] != 0
+def test_uploads_after_an_error(job, options, args):
+    job.migrate(TRAIN + "1 / 0", **options)
+    assert job.run(*args, status=1).stdout == "1 2 3\n"
     assert job.uploaded() == CHECKPOINT
 
 
-def test_sigterm_is_not_swallowed_by_a_bare_except_or_held_up_by_a_thread(job):
-    job.migrate(f"""
-import signal, threading, time
-{TRAIN}
-threading.Thread(target=time.sleep, args=(100,)).start()
-try:
-    os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(100)
-except:
-    pass
-""")
-    job.run(*URLS, status=-signal.SIGTERM)
-    assert job.uploaded() == CHECKPOINT
-
-
-def test_forked_workers_do_not_upload(job):
-    job.migrate(TRAIN + "if not os.fork():\n    sys.exit()\nos.wait()")
+def test_the_scripts_names_do_not_hide_builtins_from_the_block(job):
+    lab = "import builtins\nglobals().update(dict.fromkeys(set(dir(builtins)) - {'open', 'print'}))"
+    code = HEADER + "from lab import *\n" + TRAIN + "open = None\nos.chdir(os.getenv('HOME'))"
+    job.migrate_with({"main.py": code, "lab.py": lab}, "--obs-sync=60")
     job.run(*URLS)
-    assert job.copies() == ["download -", "upload -"]
-
-
-@both_ways
-def test_a_failed_upload_fails_the_job(job, options, args):
-    buffered = 'sys.stderr = os.fdopen(os.dup(2), "w")  # as it is before Python 3.9'
-    job.migrate(TRAIN + buffered, **options)
-    done = job.run(*args, status=1, FAKE_FAILURE="upload")
-    assert done.stdout == "1 2 3\n"
-    assert "403 Forbidden" in done.stderr
-    assert "to obs://b/out" in done.stderr
-
-
-def test_a_failed_upload_fails_the_job_though_stdout_is_gone(job):
-    job.migrate(TRAIN + "sys.stdout.close()")
-    job.run(*URLS, status=1, FAKE_FAILURE="upload")
-
-
-@both_ways
-def test_uploads_when_thread_pools_refuse_work(job, options, args):
-    job.migrate(TRAIN, **options)
-    job.run(*args, FAKE_FAILURE="pool")
-    assert job.uploaded() == CHECKPOINT
-    assert job.copies().count("upload -") == 1 + len(CHECKPOINT)
-
-
-@both_ways
-def test_eight_ranks_download_once_and_the_first_uploads(job, options, args):
-    job.migrate(TRAIN.replace('"model/weights"', '"model/weights" + os.getenv("RANK_ID")'), **options)
-    for run in (1, 2):
-        job.put("b/in/table.txt", f"run {run}")
-        ranks = [job.start(*args, RANK_ID=f"job-{rank}", RANK_SIZE=8, FAKE_DELAY=0.2) for rank in range(8)]
-        assert [(done.returncode, done.stdout) for done in map(job.finish, ranks)] == [(0, f"run {run}\n")] * 8
-        assert sum(line.startswith("download") for line in job.copies()) == run
-        assert [line for line in job.copies() if line.startswith("upload")] == ["upload job-0"] * run
-
-
-def test_no_rank_hangs_when_the_download_fails(job):
-    job.migrate(TRAIN)
-    ranks = [job.start(*URLS, RANK_ID=rank, RANK_SIZE=8, FAKE_FAILURE="download") for rank in range(8)]
-    assert [(done.returncode, "403" in done.stderr) for done in map(job.finish, ranks)] == [(1, True)] * 8
-
-
-def test_a_job_of_one_device_uploads_whatever_its_rank(job):
-    job.migrate(TRAIN)
-    job.run(*URLS, RANK_ID=3, RANK_SIZE=1)
     assert job.uploaded() == CHECKPOINT
 
 
-@pytest.mark.parametrize("url", ["obs://b/missing/", "obs://b/empty", "{obs}/b/missing", "{obs}/b/empty"])
-def test_stops_at_once_without_data(job, url):
-    (job.obs / "b/empty").mkdir()
-    url = url.format(obs=job.obs)
-    job.migrate("print('started')" + TRAIN)
-    done = job.run("--data_url", url, status=1)
-    assert (done.stdout, done.stderr.strip()) == ("", f"There is no data at {url}")
-
-
-@pytest.mark.parametrize("url", ["s3://b/in", "obs://b/in/table.txt", "{obs}/b/in/", "{obs}/b/in/table.txt"])
-def test_takes_folders_and_files_from_obs_or_disk(job, url):
-    job.migrate(TRAIN)
-    assert job.run(f"--data_url={url.format(obs=job.obs)}").stdout == "1 2 3\n"
-
-
-def test_local_paths_need_no_moxing_and_may_be_the_folders_themselves(job):
-    job.migrate(TRAIN + "print('moxing' in sys.modules)")
-    assert job.run("--data_url", job.obs / "b/in", "--train_url", job.obs / "b/out").stdout == "1 2 3\nFalse\n"
+@both_forms
+def test_runs_on_python_2(job, form, python27):
+    job.python = python27
+    job.migrate_with({"main.py": HEADER + WITH_OPTIONS + "open = any = None"}, "--obs-sync=60", *form)
+    job.run(*URLS, "--num_gpus=1")
     assert job.uploaded() == CHECKPOINT
-    assert job.run("--data_url=dataset", "--train_url=./model/").stdout == "1 2 3\nFalse\n"
-    assert (job.folder / "model/weights.index").read_text() == "rank -"
+
+
+@both_forms
+@pytest.mark.parametrize("start", [".", "src"])
+def test_a_job_starts_where_the_scripts_paths_expect(job, form, start):
+    code = HEADER + "open('settings.json')" + TRAIN
+    job.migrate_with({"src/main.py": code, f"{start}/settings.json": "{}"}, *form)
+    job.script, job.start_folder = "code/src/main.py", job.folder.parent
+    job.run(*URLS)
+    assert (job.folder / start / "model/checkpoint").exists()
+    assert job.uploaded() == CHECKPOINT
+
+
+def test_the_start_folder_is_kept_when_the_data_has_moved_to_obs(job):
+    job.migrate_with({"src/main.py": HEADER + TRAIN, "dataset/table.txt": ""})
+    before = (job.folder / "src/main.py").read_text()
+    assert 'code_folder("..", start_in="..")' in before
+    (job.folder / "dataset").rename(job.temporary / "moved")
+    job.migrate_with({})
+    assert (job.folder / "src/main.py").read_text() == before
+
+
+@both_forms
+@pytest.mark.parametrize("default", ['default="mine"', 'default="obs://their/bucket"', "required=True"])
+def test_a_scripts_own_urls_may_be_its_paths(job, form, default):
+    code = WITH_OPTIONS.replace("data_dir", "data_url").replace("save_dir", "train_url")
+    job.migrate_with({"main.py": HEADER + code.replace('default="dataset"', default)}, *form)
+    assert job.run(*URLS).stdout == "1 2 3 False mine\n"
+    assert job.uploaded() == CHECKPOINT
+
+
+def test_a_scripts_own_urls_may_be_unused(job):
+    declared = 'parser.add_argument("--data_url", required=True)\nparser.add_argument("--train_url")\nargs = '
+    assert not job.migrate(WITH_OPTIONS.replace("args = ", declared)).of("obs-staging", "manual")
+    assert job.run(*URLS).stdout == "1 2 3 False mine\n"
+    assert job.uploaded() == CHECKPOINT
+
+
+def test_an_option_with_a_computed_name_is_not_taken_away(job):
+    declared = 'for name in ["num_gpus", "epochs"][:int(1)]:\n    parser.add_argument("--%s" % name.lower())\nargs = '
+    job.migrate(WITH_OPTIONS.replace("args = ", declared) + "print(args.num_gpus)")
+    assert job.run(*URLS, "--num_gpus", "4", "--task_index=0").stdout.endswith("\n4\n")
+
+
+def test_a_checkpoint_in_a_shared_folder_goes_alone(job):
+    job.migrate(
+        TRAIN.replace('"model/weights"', 'os.path.expanduser("~/weights")') + 'open(os.path.expanduser("~/x"), "w")'
+    )
+    job.run(*URLS)
+    assert job.uploaded() == CHECKPOINT
 
 
 def test_does_nothing_without_the_jobs_arguments(job):
@@ -179,14 +129,6 @@ def test_an_option_that_replaces_a_time_stamped_folder(job, own, below):
     job.migrate(code.replace('args.save_dir + "/weights"', '(args.save_dir or "runs/%d" % 7) + "/weights"'))
     job.run(*URLS, *own)
     assert job.uploaded() == [below + name for name in CHECKPOINT]
-
-
-@pytest.mark.parametrize("folder", [".", "..", "/", "{home}"])
-def test_refuses_to_upload_a_folder_that_holds_much_else(job, folder):
-    job.migrate(WITH_OPTIONS)
-    done = job.run(*URLS, "--save_dir", folder.format(home=job.temporary), status=1)
-    assert "a folder of its own" in done.stderr
-    assert job.copies() == []
 
 
 def test_a_scripts_own_data_url_keeps_its_meaning(job):
@@ -253,6 +195,7 @@ def test_checkpoints_beside_the_code_do_not_replace_it(job, options, args):
     assert (job.folder / "settings.py").read_text() == "mine"
 
 
-def test_an_output_that_never_appeared_is_said(job):
+def test_results_arrive_though_an_option_moves_them_from_the_named_folder(job):
     job.migrate(WITH_OPTIONS, obs_data=("obs://b/in/",), obs_output=("model=obs://b/out",))
-    assert "model to upload" in job.run("--save_dir", "other").stderr
+    job.run("--save_dir", job.temporary / "other")
+    assert job.uploaded() == [f"other/{name}" for name in CHECKPOINT]

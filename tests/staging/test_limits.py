@@ -5,9 +5,9 @@ import re
 
 import pytest
 from migrating import migrate, write_project
+from staging_blocks import steps_in
 
 from npumigrate.frameworks.names import new_project
-from npumigrate.staging.block import BEGIN
 from npumigrate.staging.paths.expressions import Expressions
 from npumigrate.staging.paths.folders import spelled
 from npumigrate.staging.paths.scripts import may_be_job
@@ -15,6 +15,7 @@ from npumigrate.staging.paths.walker import walk_script
 
 HEADER = "import os\nimport numpy as np\nimport tensorflow as tf\n"
 TRAINING = 'np.load("decoy/x.npy")\ntf.train.Saver().save(tf.Session(), "model/weights")\n'
+ALL_HIDDEN = "hide_options('--data_url', '--train_url', '--init_method')"
 URLS = {"obs_data": ("obs://b/in",), "obs_output": ("obs://b/out",)}
 
 
@@ -51,15 +52,15 @@ def paths(folder, code):
 )
 def test_a_walk_that_was_cut_short_picks_nothing_and_says_so(tmp_path, code, reason):
     migrated = migrate(tmp_path, HEADER + code + TRAINING, **URLS)
-    [finding] = migrated.of("obs-staging")
+    [finding] = migrated.of("obs-staging", "manual")
     assert finding.blocking
     assert re.search(f"stopped early.*{reason}.*--obs-data .*--obs-output ", finding.message)
-    assert BEGIN not in migrated.code
+    assert steps_in(migrated.code) == ["resume_and_upload('.', 'obs://b/out')", ALL_HIDDEN]
 
 
 def test_training_may_be_in_the_part_that_was_left_out(tmp_path):
     code = call_chain(100).replace("np.load(p)", "tf.train.Saver().save(None, p)")
-    [finding] = migrate(tmp_path, HEADER + code).of("obs-staging")
+    [finding] = migrate(tmp_path, HEADER + code).of("obs-staging", "manual")
     assert "stopped early" in finding.message
     assert not finding.blocking
 

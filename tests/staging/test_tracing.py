@@ -74,23 +74,24 @@ def test_data(tmp_path, code, expected):
     [
         ('saver.save(sess, os.path.join("runs", str(int(time.time())), "ckpt", "model"))', "runs"),
         ('saver.save(sess, "run_%d/model" % time.time())', "run_*"),
-        ('saver.save(sess=sess, save_path="/tmp/model.ckpt")', "/tmp/model.ckpt*.index"),
+        ('saver.save(sess=sess, save_path="/tmp/model.ckpt")', "/tmp/model.ckpt*"),
         ('tf.summary.FileWriter("logs"); saver.save(sess, "ckpt/m")', "ckpt"),
         ('tf.summary.FileWriter("out"); saver.save(sess, "out/best/m")', "out"),
         ('tf.estimator.DNNClassifier([1], [], config=tf.estimator.RunConfig(model_dir="est"))', "est"),
         ('tf.train.Supervisor(logdir="sv")', "sv"),
         ('tf.train.MonitoredTrainingSession(checkpoint_dir="mts" if rank() == 0 else None)', "mts"),
         ('tf.contrib.slim.learning.train(None, "slim")', "slim"),
-        ('tf.keras.callbacks.ModelCheckpoint("w-{epoch:02d}.h5")', "w-*.h5"),
+        ('tf.keras.callbacks.ModelCheckpoint("w-{epoch:02d}.h5")', "."),
+        ('tf.keras.callbacks.ModelCheckpoint("/tmp/w-{epoch:02d}.h5")', "/tmp/w-*.h5"),
         ('tf.keras.Sequential().save("saved/net.h5")', "saved"),
-        ('np.save("results/weights.npy", 1)', "results"),
+        ('np.save("results/weights.npy", 1)', None),
         ('DATA_DIR = "data"\nsaver.save(sess, DATA_DIR + "/runs/m")', "data/runs"),
         (
             'parser.add_argument("-n", default="a")\nsaver.save(sess, f"{parser.parse_args().n}_{time.time()}/m")',
             "a_*",
         ),
         ("saver.save(sess, sys.argv[2])", "?"),
-        ('tf.estimator.Estimator(None, ".")', "?"),
+        ('tf.estimator.Estimator(None, ".")', "."),
         ('tf.estimator.Estimator(None, os.path.expanduser("~"))', "?"),
         ('saver.save(sess, "./%s/model" % time.time())', "?"),
         ("tf.estimator.Estimator(None, model_dir=None)", None),
@@ -175,3 +176,32 @@ def test_models_side_by_side_are_fetched_together(tmp_path):
     code = "".join(f'saver.restore(sess, tf.train.latest_checkpoint("logdir/{name}"))\n' for name in ("text", "audio"))
     write_project(tmp_path, {"main.py": HEADER + code})
     assert choose_checkpoint(walk_script(new_project().load(tmp_path.resolve() / "main.py"))).folder.usual == "logdir"
+
+
+@pytest.mark.parametrize(
+    ("test", "holds"),
+    [
+        ('os.name == "nt"', False),
+        ('os.name != "posix"', False),
+        ('os.name in ("nt", "ce")', False),
+        ('sys.platform.startswith("win")', False),
+        ('sys.platform.startswith(("linux", "darwin"))', True),
+        ('sys.platform[:3] == "win"', False),
+        ('"win" not in sys.platform', True),
+        ('platform.system() == "Linux"', True),
+        ('platform.system().lower() == "windows"', False),
+        ('"Windows" in platform.system()', False),
+    ],
+)
+def test_the_linux_branch_gives_the_folders(tmp_path, test, holds):
+    code = f"""
+        import platform
+        if {test}:
+            root = "yes"
+        else:
+            root = "no"
+        np.load(root + "/data/x.npy")
+        saver.save(sess, root + "/model/w")
+    """
+    root = "yes" if holds else "no"
+    assert picked(tmp_path, code) == [f"{root}/data", f"{root}/model"]

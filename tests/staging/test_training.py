@@ -49,13 +49,13 @@ def bucket(tmp_path):
     return tmp_path / "obs/b"
 
 
-def test_lenet_with_written_in_urls(tmp_path, bucket):
+@pytest.mark.parametrize("form", [(), ("--shared-helpers",)])
+def test_lenet_with_written_in_urls(tmp_path, bucket, form):
     code = shutil.copytree(ROOT / "fixtures/lenet", tmp_path / "lenet", ignore=shutil.ignore_patterns("checkpoint"))
     shutil.move(code / "MNIST_data", bucket / "MNIST_data")
     (code / "config.py").write_text((code / "config.py").read_text().replace("MAX_ITER = 300", "MAX_ITER = 3"))
     flags = ("--obs-data", "obs://b/MNIST_data/", "--obs-output", "obs://b/ckpt")
-    assert command("Train.py", "--inplace", *flags, cwd=code).status == 0
-    assert (code / "Train.py").read_text().count("mox.file.copy_parallel(") == 2
+    assert command("Train.py", "--inplace", *flags, *form, cwd=code).status == 0
     assert run_script(code / "Train.py", obs_root=bucket.parent).steps == 3
     assert (bucket / "ckpt/variable.ckpt.index").exists()
 

@@ -224,7 +224,19 @@ def _choose_output(walk: WalkResult, below: Collection[OptionText]) -> Choice:
         return Choice(unclear=next(iter(saves), None))
     # An option with no default may be the first of two ways to name the folder.
     picks.sort(key=lambda pick: pick.folder.is_unset)
-    return Choice(_overridden(_outermost(picks)[0]._replace(access=picks[0].access), picks))
+    # With summaries in "run" and checkpoints in "run/best", the URL holds the whole run.
+    around = [pick for access in _accesses(walk, (Role.LOG, Role.WRITE)) if (pick := _output(access, below))]
+    around = [pick for pick in around if _may_be_run_folder(pick)]
+    return Choice(_overridden(_outermost([*picks, *around])[0]._replace(access=picks[0].access), picks))
+
+
+def _may_be_run_folder(pick: Pick) -> bool:
+    """One written file does not make the data folder, or a whole project, the output folder."""
+    folder = pick.folder
+    if folder.is_unset or folder.is_shared:
+        return False
+    is_project = folder.usual.startswith("/") and not folder.option
+    return pick.access.role is Role.LOG or not (is_project or _DATA.search(folder.usual))
 
 
 def _overridden(main: Pick, picks: list[Pick]) -> Pick:
