@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from npumigrate.semantics.module import Module
 from npumigrate.staging.block import find_block
-from npumigrate.staging.paths.accesses import Access, Role, Shape
+from npumigrate.staging.paths.accesses import Access, Role
 from npumigrate.staging.paths.folders import Folder, folder_of, spelled
 from npumigrate.staging.paths.result import WalkResult
 from npumigrate.staging.paths.values import OptionText
@@ -104,12 +104,15 @@ def _is_required(walk: WalkResult, option: OptionText) -> bool:
     name = option.names[0]
     if name in walk.required_options:
         return True
-    # An empty default is a path like any other.
-    if name in walk.tested_options or option.default is not None:
+    if name in walk.tested_options:
         return False
     return any(not _runs_without(access) for access in walk.accesses if _starts_with(access, name))
 
 
 def _runs_without(access: Access) -> bool:
-    is_bare = len(access.path) == 1 and access.shape is Shape.FOLDER
-    return is_bare and access.role is Role.RESUME and access.title in _OFF_WITHOUT_FOLDER
+    """Recognises `args.prefix + "weights/a"` with an empty default, and `Supervisor(logdir=args.logdir)`."""
+    option, *rest = access.path
+    if not rest:
+        return access.role is Role.RESUME and access.title in _OFF_WITHOUT_FOLDER
+    is_empty = isinstance(option, OptionText) and option.default == ()
+    return is_empty and isinstance(rest[0], str) and not rest[0].startswith("/")

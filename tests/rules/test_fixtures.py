@@ -38,6 +38,8 @@ def kind_of(finding):
 def migrate_copy(before, folder):
     write_project(folder, {"main.py": before.read_bytes()})
     arguments = ["main.py", "--inplace", "--format=json", *shlex.split(directive(before, "options"))]
+    if before.parent.name != "obs-staging":  # its block would bury what the other rules do
+        arguments.append("--no-obs")
     printed = command(*arguments, cwd=folder)
     assert printed.status == 0, printed.errors
     assert json.loads(command(*arguments, cwd=folder).output)["files"][0]["status"] == "unchanged"

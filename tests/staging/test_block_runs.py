@@ -197,5 +197,5 @@ def test_checkpoints_beside_the_code_do_not_replace_it(job, options, args):
 
 def test_results_arrive_though_an_option_moves_them_from_the_named_folder(job):
     job.migrate(WITH_OPTIONS, obs_data=("obs://b/in/",), obs_output=("model=obs://b/out",))
-    job.run("--save_dir", job.temporary / "other")
-    assert job.uploaded() == [f"other/{name}" for name in CHECKPOINT]
+    job.run("--save_dir", job.temporary / "moved")
+    assert job.uploaded() == [f"moved/{name}" for name in CHECKPOINT]

@@ -72,12 +72,11 @@ def _nested_helper(names: frozenset[str]) -> _Code:
 
 
 def _builtin_imports(names: Iterable[str]) -> list[str]:
-    """Python 2 comes first, because the package `future` gives it a `builtins` with other types."""
     listed = ["    " + line for line in textwrap.wrap(", ".join(sorted(names)), 100)]
     return [
-        "try:  # the script may have its own variables of these names",
+        "if sys.version_info[0] == 2:  # the script may have its own variables of these names",
         *_indented(["from __builtin__ import (", *listed, ")"]),
-        "except ImportError:",
+        "else:",
         *_indented(["from builtins import (", *listed, ")"]),
     ]
 
