@@ -152,7 +152,7 @@ def test_deep_code_is_migrated_or_refused_and_never_crashes(tmp_path):
     assert done.returncode == 2 and "Traceback" not in done.stderr
     for name in ("sum.py", "chain.py", "elif.py"):
         assert "npu_config_proto" in (tmp_path / name).read_text()
-    assert sum("nested too deeply" in line for line in done.stderr.splitlines()) == 3
+    assert sum("nested too deeply to parse" in line for line in done.stderr.splitlines()) == 3
 
 
 def test_names_print_as_text_on_any_console(tmp_path):

@@ -246,3 +246,13 @@ def test_the_estimator_and_loss_scale_helpers_run(tmp_path):
     migrated(tmp_path / "canned", {"a.py": (ROOT / "fixtures/rules/estimator/canned.before.py").read_bytes()})
     assert (tmp_path / "canned/npumigrate_estimator.py").exists()
     assert all(session.on_npu for session in run_script(tmp_path / "canned/a.py").sessions if session.ran)
+
+
+def test_the_flag_replaces_inline_staging_blocks(tmp_path):
+    script = "import tensorflow as tf\n\nsess = tf.Session()\n"
+    write_project(tmp_path, {"a.py": script, "b.py": script})
+    assert FLAG in command(".", "--inplace", "--obs-data=data=obs://bucket/data", cwd=tmp_path).errors
+    assert command(".", "--inplace", FLAG, cwd=tmp_path).status == command(".", "--check", cwd=tmp_path).status == 0
+    files = python_files(tmp_path)
+    assert files["npumigrate_obs.py"] == helper_bytes("npumigrate_obs")
+    assert b"obs://bucket/data" in files["a.py"] and b"def " not in files["a.py"]

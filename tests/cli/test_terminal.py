@@ -49,3 +49,10 @@ def test_added_definitions_are_folded(tmp_path):
     shown = on_a_terminal(tmp_path, "--shared-helpers", NO_COLOR="1")
     assert re.search(r"npumigrate_hccl.py\S* \(new file\)\s+\+\[helper code .*: \d+ lines folded\]", shown)
     assert "init_resource" not in shown
+
+
+def test_the_staging_block_is_folded_down_to_its_call(tmp_path):
+    write_project(tmp_path, {"a.py": SCRIPT})
+    shown = on_a_terminal(tmp_path, "--obs-data=data=obs://bucket/data", NO_COLOR="1")
+    assert re.search(r"\+    \[functions that copy to and from OBS: \d+ lines folded\]", shown)
+    assert 'download(folder="data", url="obs://bucket/data")' in shown and "moxing" not in shown

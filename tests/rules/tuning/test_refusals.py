@@ -68,13 +68,13 @@ def test_written_with_a_warning(tmp_path, flags, warning, written):
 @pytest.mark.parametrize("word", ["off", "OFF", "false"])
 def test_profiling_off_leaves_no_trace_whatever_the_settings_file_says(tmp_path, word):
     script = SCRIPT + "tf.train.Saver().save(sess, 'model/w')\n"
-    settings = '[tool.npumigrate]\nprofiling = "prof"\naic-metrics = "Memory"\n'
+    settings = '[tool.npumigrate]\nprofiling = "/cache/prof"\naic-metrics = "Memory"\n'
     write_project(tmp_path, {"main.py": script, "pyproject.toml": settings})
     command("main.py", "--inplace", cwd=tmp_path)
-    assert 'abspath("prof")' in (tmp_path / "main.py").read_text()
+    assert 'also_upload("/cache/prof")' in (tmp_path / "main.py").read_text()
 
     printed = command("main.py", "--inplace", "--profiling", word, cwd=tmp_path)
 
     code = (tmp_path / "main.py").read_text()
     assert printed.status == 0
-    assert not any(text in code for text in (f'"{word}"', '"prof"', "profiling_"))
+    assert not any(text in code for text in (f'"{word}"', '/prof"', "profiling_"))
