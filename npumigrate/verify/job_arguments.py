@@ -42,7 +42,9 @@ def job_arguments(versions: Versions, args: Sequence[str], cwd: Path, may_invent
         given = argument_value(args, name)
         if given and "://" not in given:
             local_urls.append(os.path.normpath(cwd / given))
-        if given is None and name in may_invent and _needs_a_url(modules, name):
+        block = versions.staging_block
+        needs_a_url = f"--{name}" in block.job_options if block else _needs_a_url(modules, name)
+        if given is None and name in may_invent and needs_a_url:
             migrated.append(f"--{name}={url}")
     return ScriptArguments(tuple(reference), tuple(migrated), tuple(local_urls))
 
@@ -65,6 +67,8 @@ def _added_by_migration(versions: Versions, name: str) -> bool:
         return block is not None and (block.is_edited or name in block.names)
     if any(_knows(module.tree, name) for module in versions.original.modules):
         return False
+    if versions.staging_block:
+        return True
     return any(_knows(module.tree, name) for module in versions.migrated_modules.values())
 
 
