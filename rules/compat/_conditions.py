@@ -47,6 +47,11 @@ def is_guarded(module: Module, node: ast.AST) -> bool:
     return False
 
 
+def is_fallback(module: Module, node: ast.AST) -> bool:
+    """Whether the code is written for old and new releases, and tries one form after the other."""
+    return is_guarded(module, node) or any(isinstance(outer, ast.ExceptHandler) for outer in module.ancestors(node))
+
+
 def _tests_the_version(test: ast.expr) -> bool:
     calls_dir = any(isinstance(node, ast.Call) and last_name(node.func) == "dir" for node in ast.walk(test))
     return calls_dir or any(re.search(_VERSION_TERM, term) for term in terms_of(test))

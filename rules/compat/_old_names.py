@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 from npumigrate.tables import table
 
-from ._conditions import is_guarded as is_guarded
-
 # The packages that the table covers. A file that imports none of them does not need the table to be read.
 PACKAGES = frozenset(
     ("tensorflow", "scipy", "sklearn", "urllib", "urllib2", "urlparse", "httplib", "cPickle", "copy_reg", "Queue",
@@ -27,6 +25,16 @@ class OldName(NamedTuple):
     keywords: dict[str, str] = {}  # noqa: RUF012
     most_positional: int | None = None
     python2: bool = True
+    snippet: str | None = None
+
+    @property
+    def is_from_version_0(self) -> bool:
+        """Whether TensorFlow 1.0 had dropped this name. Those of contrib, and private ones, went later."""
+        if self.old.startswith("tensorflow.models.rnn."):
+            return True
+        is_later = self.old.startswith(("tensorflow.contrib", "tensorflow.examples", "tensorflow.models"))
+        is_private = "._" in self.old
+        return self.old.startswith("tensorflow.") and not is_later and not is_private
 
     def advice(self, name: str) -> str:
         if self.remedy:
@@ -42,6 +50,8 @@ class OldName(NamedTuple):
 def old_names() -> dict[str, OldName]:
     data = table(__file__, "old_names")
     rows = {old: OldName(old, remedy=remedy) for old, remedy in data["gone"].items()}
+    for old, snippet in data["rewritten"].items():
+        rows[old] = OldName(old, remedy="Use Pillow or imageio, or install scipy<1.3 and Pillow.", snippet=snippet)
     for old, row in data["moved"].items():
         details = dict(row)
         rows[old] = OldName(old, new=details.pop("to"), **details)

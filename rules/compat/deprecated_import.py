@@ -19,6 +19,8 @@ from npumigrate.tables import table
 
 from ._conditions import is_guarded
 from ._old_names import PACKAGES, OldName, look_up, short
+from ._scipy_images import replaced_import
+from ._uses import runs_with_tensorflow
 
 PHASE = Phase.NORMALISE
 ANY_FILE = True
@@ -39,7 +41,10 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         if is_users_own or is_guarded(module, alias):
             continue
         if row := look_up(target.removesuffix(".*")):
-            yield _old_import(module, alias, row)
+            if row.snippet and runs_with_tensorflow(module):
+                yield replaced_import(module, alias, row)
+            else:
+                yield _old_import(module, alias, row)
         elif _needs_from_import(module, alias):
             yield from _as_from_import(module, alias)
 

@@ -22,7 +22,8 @@ from npumigrate.frameworks.eager import Sign
 from npumigrate.rule_api import Finding, Module, Phase, Settings, is_file_suppressed, is_suppressed, per_module
 from npumigrate.semantics.entry import is_entry_script
 
-from ._old_names import is_guarded, short
+from ._conditions import is_guarded
+from ._old_names import short
 
 PHASE = Phase.SCREEN
 EXAMPLE = """\

@@ -1,8 +1,8 @@
 """Replace functions that TensorFlow 1.15 no longer has.
 
 Code from the 0.x releases calls names such as `tf.merge_summary` and `tf.mul`. They are replaced where the
-replacement is exact, and reported otherwise, as are SciPy's image functions. The table is
-`rules/compat/old_names.toml`.
+replacement is exact, and reported otherwise. SciPy's image functions, such as `scipy.misc.imread`, become functions on
+Pillow that give the same arrays. The table is `rules/compat/old_names.toml`.
 """
 
 from __future__ import annotations
@@ -19,8 +19,11 @@ from npumigrate.semantics.signatures import argument, dotted, last_name, may_hid
 
 from ._conditions import is_guarded
 from ._old_names import PACKAGES, OldName, old_names, short
+from ._scipy_images import image_function, replaced_message
+from ._uses import call_of, member_read, runs_with_tensorflow
 
-PHASE = Phase.NORMALISE
+# After deprecated-import, whose new imports decide what the names resolve to.
+PHASE = Phase.REPAIR
 ANY_FILE = True
 EXAMPLE = """\
 import tensorflow as tf
@@ -35,7 +38,14 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         return
     reported: set[str] = set()
     for node, row in _old_uses(module):
-        if _has_exact_replacement(module, node, row):
+        if row.snippet and runs_with_tensorflow(module):
+            fix = Fix(module)
+            fix.replace(node, image_function(fix, row, node))
+            # The imread of scipy.ndimage had another name for its first parameter.
+            if (call := call_of(module, node)) and (path := argument(call, "fname")):
+                fix.name_argument(call, path, "name")
+            yield Finding(node, replaced_message(row.old), fix)
+        elif _has_exact_replacement(module, node, row):
             yield Finding(node, f"{short(row.old)} is now {short(row.new or '')}.", _replacement(module, node, row))
         elif row.old not in reported:
             reported.add(row.old)
@@ -50,7 +60,7 @@ def _old_uses(module: Module) -> Iterator[tuple[ast.Attribute, OldName]]:
         row = old_names().get(module.resolve(node) or "")
         if row is None or is_guarded(module, node) or _is_imported_under_the_old_name(module, node, row):
             continue
-        has_longer_row = f"{row.old}.{_member_read(module, node)}" in old_names()
+        has_longer_row = f"{row.old}.{member_read(module, node)}" in old_names()
         if not has_longer_row:
             yield node, row
 
@@ -67,21 +77,10 @@ def _is_imported_under_the_old_name(module: Module, node: ast.Attribute, row: Ol
     return row.new is None and any(module.import_target(alias).startswith(row.old) for alias in module.nodes(ast.alias))
 
 
-def _member_read(module: Module, node: ast.Attribute) -> str | None:
-    """Returns "c" for the `a.b` in `a.b.c`."""
-    outer = module.parent(node)
-    return outer.attr if isinstance(outer, ast.Attribute) else None
-
-
-def _call_of(module: Module, node: ast.Attribute) -> ast.Call | None:
-    outer = module.parent(node)
-    return outer if isinstance(outer, ast.Call) and outer.func is node else None
-
-
 def _has_exact_replacement(module: Module, node: ast.Attribute, row: OldName) -> bool:
-    if row.new is None or (row.only and _member_read(module, node) not in row.only):
+    if row.new is None or (row.only and member_read(module, node) not in row.only):
         return False
-    call = _call_of(module, node)
+    call = call_of(module, node)
     if call is None or not row.keywords:
         return True
     if may_hide(call) or not row.takes_positional(len(call.args)):
@@ -101,7 +100,7 @@ def _has_old_summary_arguments(module: Module, call: ast.Call) -> bool:
 def _replacement(module: Module, node: ast.Attribute, row: OldName) -> Fix:
     fix = Fix(module)
     fix.replace(node, _spell(module, fix, row.new or "", node))
-    if call := _call_of(module, node):
+    if call := call_of(module, node):
         for item in call.keywords:
             if item.arg in row.keywords:
                 fix.name_argument(call, item.value, row.keywords[item.arg])

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from npumigrate.rules.compat.duplicate_flag import TAKEN
+from npumigrate.rules.compat._flags import TAKEN
 from npumigrate.rules.compat.unsupported_api import groups
 from running import run_source
 
