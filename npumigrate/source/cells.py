@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.source.lexer import logical_lines
@@ -21,6 +22,7 @@ _IPYTHON_LINE = re.compile(
     )""",
     re.MULTILINE,
 )
+_ANY_IPYTHON_LINE = re.compile(_IPYTHON_LINE.pattern.replace("(?x)", "(?x)^"), re.MULTILINE)
 
 
 def parse_cells(cells: Iterable[tuple[int, str]]) -> tuple[ast.Module, str, Dialect, dict[int, str]]:
@@ -29,29 +31,39 @@ def parse_cells(cells: Iterable[tuple[int, str]]) -> tuple[ast.Module, str, Dial
     skipped = {}
     oldest = Dialect.CURRENT
     for first_line, text in cells:
-        # A CR at the end of a cell pairs up with the break's LF.
-        code = (text + "\n").replace("\r\n", "\n").replace("\r", "\n")[:-1]
-        try:
-            _, shadow, dialect = parse(_without_magics(code) + "\n")
-            shadows.append(shadow[:-1])
-            oldest = min(oldest, dialect)
-        except NpumigrateError as error:
-            shadows.append(_blank(code))
-            skipped[first_line] = str(error)
+        shadow, dialect, problem = _read_cell(text)
+        shadows.append(shadow)
+        oldest = min(oldest, dialect)
+        if problem:
+            skipped[first_line] = problem
     tree, shadow, _ = parse("\n \n".join(shadows))
     return tree, shadow, oldest, skipped
+
+
+@lru_cache(maxsize=1024)
+def _read_cell(text: str) -> tuple[str, Dialect, str | None]:
+    """A cell's shadow, its dialect, and why it cannot be read. Most cells are the same after a round of edits."""
+    # A CR at the end of a cell pairs up with the break's LF.
+    code = (text + "\n").replace("\r\n", "\n").replace("\r", "\n")[:-1]
+    try:
+        _, shadow, dialect = parse(without_magics(code) + "\n")
+    except NpumigrateError as error:
+        return _blank(code), Dialect.CURRENT, str(error)
+    return shadow[:-1], dialect, None
 
 
 def _blank(code: str) -> str:
     return re.sub(r"[^\n]", " ", code)
 
 
-def _without_magics(code: str) -> str:
+def without_magics(code: str) -> str:
     """A cell's code with `%magic`, `!shell` and `name?` lines blanked out. Every position stays the same."""
     if magic := _CELL_MAGIC.match(code):
         if not _RUNS_PYTHON.match(magic[1]):
             return _blank(code)
         code = _blank(magic[0]) + code[magic.end() :]
+    if not _ANY_IPYTHON_LINE.search(code):
+        return code
     pieces = []
     copied = position = 0
     # A shell line may hold a lone quote or bracket, so reading starts afresh after each line.

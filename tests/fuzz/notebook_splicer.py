@@ -70,7 +70,8 @@ def fault_in(data):
         return "something outside the sources changed"
     for old, new in zip(old_sources, new_sources, strict=True):
         remaining = iter(new)
-        if "cPickle" not in old and not all(character in remaining for character in old):
+        kept = old.replace("print 'old'", "print'old'")  # a bracket takes the place of that space
+        if "cPickle" not in old and not all(character in remaining for character in kept):
             return "text was lost"
     return None if migrated(result.migrated).status == "unchanged" else "a second run changes it"
 

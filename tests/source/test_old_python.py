@@ -32,8 +32,8 @@ def test_positions_point_into_the_original(code):
 
 
 def test_python36_is_migrated_and_reported(tmp_path):
-    result = migrate(tmp_path, "import tensorflow as tf\nsess = tf.Session()\nasync = True\n")
-    assert result.code.endswith("sess = tf.Session(config=config)\nasync = True\n")
+    result = migrate(tmp_path, "import tensorflow as tf\nsess = tf.Session()\nx.cuda(async=True)\n")
+    assert result.code.endswith("sess = tf.Session(config=config)\nx.cuda(async=True)\n")
     assert [(note.line, "3.7" in note.message) for note in result.of("python-version", "manual")] == [(3, True)]
 
 
