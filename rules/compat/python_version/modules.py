@@ -23,12 +23,22 @@ def check(module: Module) -> Iterator[Finding]:
         members = rows["members"].get(package, {})
         if package in rows["renamed"]:
             new = f"six.moves.{rows['renamed'][package]}"
-            if member != "*":
-                yield _imported_again(module, alias, f"{new}.{member}" if member else new)
+            statement = module.parent(alias)
+            if not isinstance(statement, ast.ImportFrom):
+                yield _imported_again(module, alias, new)
+            elif alias is statement.names[0]:
+                start = start_of_package(module, statement)
+                fix = Fix(module).replace_text(start, start + len(package), new)
+                yield Finding(alias, f"{package} exists only in Python 2. It is now {new}.", fix)
         elif member in members:
             yield _imported_again(module, alias, members[member])
         elif not member:
             yield from _attributes(module, alias, members)
+
+
+def start_of_package(module: Module, statement: ast.ImportFrom) -> int:
+    """The offset of the `a` in `from a import b`."""
+    return module.source.text.index(statement.module or "", module.source.span(statement)[0] + len("from"))
 
 
 def _is_gone(package: str) -> bool:
@@ -42,7 +52,7 @@ def _imported_again(module: Module, alias: ast.alias, new: str) -> Finding:
     bound = alias.asname or alias.name
     line = f"from {package} import {name}" if name == bound else f"from {package} import {name} as {bound}"
     fix = Fix(module)
-    if getattr(statement, "names", []) == [alias] and statement.lineno == statement.end_lineno:
+    if getattr(statement, "names", []) == [alias]:
         fix.replace_statements([statement], [line])
     else:
         fix.remove_import(alias).insert_after(statement, [line])

@@ -12,6 +12,7 @@ from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import last_name
 
 from .evidence import has_future, runs_on_python2
+from .modules import start_of_package
 
 _IN_PACKAGE, _AT_TOP = "as part of its package", "as a script, or from the import path"
 _MESSAGE = "Python 3 does not look for `{}` beside this file. The import is now relative."
@@ -89,8 +90,7 @@ def _made_relative(module: Module, alias: ast.alias, name: str, is_also_script: 
     fix = Fix(module)
     if isinstance(statement, ast.ImportFrom):
         if not is_also_script:
-            start = module.source.span(statement)[0]
-            at = module.source.text.index(name, start + len("from"))
+            at = start_of_package(module, statement)
             return Finding(alias, _MESSAGE.format(name), fix.replace_text(at, at, "."))
         old = ast.unparse(statement)
         lines = [old.replace("from ", "from .", 1)]

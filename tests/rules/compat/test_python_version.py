@@ -132,7 +132,10 @@ PROGRAMS = {
         import os, Queue, urllib2, urllib
         import cPickle as pickle
         from StringIO import StringIO
-        from urlparse import urlparse, urljoin
+        from urlparse import (urlparse,  # both
+            urljoin)
+        from itertools import (imap,
+            izip)
         import ConfigParser
         print Queue.Queue().empty(), urllib.quote("a b"), urllib2.HTTPError.__name__, StringIO("x").read()
         print urlparse("s://a/b").path, urljoin("a/", "b"), ConfigParser.RawConfigParser().sections()
