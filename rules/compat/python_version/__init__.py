@@ -50,5 +50,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 def _is_allowed_for(module: Module, finding: Finding) -> bool:
     if isinstance(finding.at, int) or not is_guarded(module, finding.at):
         return False
+    if finding.fix is None:
+        return True  # A second run no longer knows that this was Python 2, and must give the same verdict.
     # In Python 2 code, a catch-all is there for other errors.
     return is_guarded(module, finding.at, trusts_catch_all=False) or not has_python2_habits(module)
