@@ -15,6 +15,7 @@ from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, Value, pe
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
 from ._uses import call_of, item_of, member_read, runs_with_tensorflow, uses_of
+from .python_version.evidence import runs_on_python2
 
 PHASE = Phase.NORMALISE
 ANY_FILE = True
@@ -39,7 +40,10 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
                 message = (
                     "This file holds pickled objects, so np.load gets allow_pickle=True. Load only files you trust."
                 )
-                yield Finding(call, message, Fix(module).add_argument(call, "allow_pickle", "True"), shown=True)
+                fix = Fix(module).add_argument(call, "allow_pickle", "True")
+                if not argument(call, "encoding", 4) and runs_on_python2(module):
+                    fix.add_argument(call, "encoding", '"latin1"')  # for the arrays that Python 2 pickled
+                yield Finding(call, message, fix, shown=True)
     if "keras" in module.imported_packages:
         for call in module.calls_to(_KERAS_LOADERS)[:1]:
             yield Finding(

@@ -310,3 +310,8 @@ def test_conversion_needs_no_cache_folder(tmp_path):
     arguments = [sys.executable, "-m", "npumigrate", "main.py", "--inplace"]
     subprocess.run(arguments, cwd=tmp_path, env=environment, check=True, capture_output=True)
     assert (tmp_path / "main.py").read_text().endswith("print(1)\n")
+
+
+def test_pickled_arrays_of_python_2_get_an_encoding(tmp_path):
+    old = HEAD + "import numpy as np\nprint np.load('weights.npy').item()\n"
+    assert """np.load('weights.npy', allow_pickle=True, encoding="latin1")""" in migrate(tmp_path, old).code
