@@ -74,7 +74,8 @@ def test_zero_steps_is_never_a_pass(project):
 
 @pytest.mark.tensorflow
 def test_a_script_that_differs_from_itself_is_inconclusive(project):
-    project.add("original.py", None, before_training("features += np.frombuffer(os.urandom(8), 'uint8') / 99"))
+    clock_seed = "import time\nfeatures += np.random.RandomState(time.time_ns() % 2**32).rand(8)"
+    project.add("original.py", None, before_training(clock_seed))
 
     report = project.verify("original.py", "--no-obs", "--backend", "cpu", "--steps", 2)
 
