@@ -32,6 +32,7 @@ from npumigrate.semantics.caching import per_module
 from npumigrate.semantics.module import Module
 from npumigrate.semantics.signatures import last_name
 from npumigrate.source.lexer import tokens
+from npumigrate.source.text import Source
 from npumigrate.staging import first_format
 from npumigrate.staging.requests import DATA_URL, JOB, TRAIN_URL, StagingRequest, StagingRequests
 from npumigrate.staging.routes import Route, Routes, usual_path
@@ -40,6 +41,7 @@ BEGIN = "# npumigrate: begin OBS staging"
 END = "# npumigrate: end OBS staging"
 DATA_ONLY, OUTPUT_ONLY = " (data only)", " (output only)"
 _FORMAT = 2
+_MARKER = re.compile(rf"(?:{BEGIN}|{END})[^\r\n]*")
 
 
 class Block(NamedTuple):
@@ -89,17 +91,29 @@ def _requests(routes: Routes) -> StagingRequests:
     return tuple(dict.fromkeys(found)) or (StagingRequest(None, JOB),)
 
 
+class _Marker(NamedTuple):
+    line: int
+    text: str
+
+
+def _markers(source: Source) -> list[_Marker]:
+    """The markers are comments, which the tree lacks. Only text inside a statement needs the slow split into tokens."""
+    found = [_Marker(source.position(match.start())[0], match[0]) for match in _MARKER.finditer(source.text)]
+    if not found:
+        return []
+    spans = [range(source.first_line(item), (item.end_lineno or 0) + 1) for item in source.tree.body]
+    if all(source.line(line).startswith(text) and not any(line in span for span in spans) for line, text in found):
+        return found
+    comments = (token for token in tokens(source.text) if token.kind == "comment" and _MARKER.match(token.text))
+    return [_Marker(source.position(token.start)[0], token.text) for token in comments]
+
+
 @per_module
 def find_block(module: Module) -> Block | None:
-    source = module.source
-    # The markers are comments, which the tree lacks. This test only saves splitting each file into tokens.
-    if BEGIN not in source.text and END not in source.text:
-        return None
-    comments = (token for token in tokens(source.text) if token.kind == "comment")
-    marks = [token for token in comments if token.text.startswith((BEGIN, END))]
+    marks = _markers(module.source)
     if not marks:
         return None
-    first, last = (source.position(mark.start)[0] for mark in (marks[0], marks[-1]))
+    first, last = marks[0].line, marks[-1].line
     statements = tuple(statement for statement in module.tree.body if first < statement.lineno < last)
     scope = next((scope for scope in (DATA_ONLY, OUTPUT_ONLY) if scope in marks[0].text), "")
     marker = marks[-1].text.rstrip()

@@ -343,3 +343,8 @@ def test_a_notebook_that_only_reads_data_gets_a_block(tmp_path):
     code = "".join(json.loads(notebook.read_text())["cells"][0]["source"])
     ast.parse(code)
     assert steps_in(code) == ["download('dataset', 'obs://b/in/')"]
+
+
+def test_a_marker_in_a_string_is_not_a_block(tmp_path):
+    code = f'{SCRIPT}text = """\n{BEGIN}\n"""\n'
+    assert len(steps_in(migrate(tmp_path, code).code)) == 2
