@@ -39,7 +39,7 @@ rewrite_options = parameter_group(
     click.option("--npu-strategy", is_flag=True, help="Replace MirroredStrategy with NPUStrategy."),
     click.option("--profiling", metavar="DIR", help="Make the job write the NPU profiler's data here, or: off."),
     click.option("--aic-metrics", metavar="NAME", help="What --profiling measures. Default: PipeUtilization."),
-    click.option("--aoe", metavar="MODE", help="Set the operator tuner's mode: 1, 2, 4, mdat or off."),
+    click.option("--aoe", metavar="MODE", help="Set the operator tuner's mode: 1, 2, 4 or off."),
     click.option("--npu-option", metavar="KEY=VALUE", multiple=True, help="Set any NPU option. May be repeated."),
 )
 

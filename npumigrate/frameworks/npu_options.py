@@ -144,6 +144,10 @@ def _unmet_requirement(option: KnownOption, setting: Setting) -> str | None:
 
 
 def _matches(pattern: str) -> Callable[[str], bool]:
+    return lambda text: re.fullmatch(pattern, text) is not None
+
+
+def _matches_without_spaces(pattern: str) -> Callable[[str], bool]:
     return lambda text: re.fullmatch(pattern, text.replace(" ", "")) is not None
 
 
@@ -171,14 +175,19 @@ def _is_json_object(text: str) -> bool:
         return False
 
 
-_NUMBERS = _separated("-?[0-9]+", ",")
+_NUMBERS = _separated("[0-9]+", ",")
+_SHAPE = _separated("-?[0-9]+", ",")
+_RANGES = _separated(r"(?:data|getnext):\[[^;]*\]", ";")
 # For each format in the table: its description in messages, and its test.
 _FORMATS: dict[str, tuple[str, Callable[[str], bool]]] = {
-    "digits": ("a number of bytes", _matches(_separated("[0-9]+", r"\*"))),
-    "devices": ("device numbers, such as 0,1", _matches(_separated("[0-7]", ","))),
-    "dims": ("sizes such as 8,8;16,16", _matches(_separated(_NUMBERS, ";") + ";?")),
-    "shapes": ("shapes such as x:-1,28;y:-1", _matches(_separated(f"[^;]+:(?:{_NUMBERS})?", ";") + ";?")),
-    "ranges": ("data:[...], getnext:[...] or both", _matches(_separated(r"(?:data|getnext):\[[^;]*\]", ";"))),
+    "digits": ("a number of bytes", _matches_without_spaces(_separated("[0-9]+", r"\*"))),
+    "devices": ("device numbers, such as 0,1", _matches(_NUMBERS)),
+    "dims": ("sizes such as 8,8;16,16, with no spaces", _matches(_separated(_NUMBERS, ";") + ";?")),
+    "shapes": (
+        "shapes such as x:-1,28;y:-1, with no spaces and no scalar",
+        _matches(_separated(f"[^;]+:{_SHAPE}", ";") + ";?"),
+    ),
+    "ranges": ("data:[...], getnext:[...] or both", _matches_without_spaces(_RANGES)),
     "steps": (f"up to {_MOST_DUMP_STEPS} steps such as 0|5-10", _is_step_list),
     "json": ("a JSON object", _is_json_object),
 }

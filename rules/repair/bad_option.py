@@ -25,6 +25,7 @@ from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, per_modul
 from npumigrate.semantics.bindings import always_precedes, in_other_branch
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.scopes import start_of
+from npumigrate.semantics.signatures import argument, may_hide
 
 # After the switches of this run have set their options.
 PHASE = Phase.CHECK
@@ -54,6 +55,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         yield from _check_store(module, store)
         if isinstance(store.target, ast.Attribute):
             by_entry.setdefault(store.owners, []).append(store)
+    yield from _check_dynamic_input_configs(module)
     for stores in by_entry.values():
         if len(stores) <= _MOST_STORES:
             yield from _check_combinations(module, stores)
@@ -62,6 +64,18 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
                 f"More than {_MOST_STORES} lines set this entry's options, so their combinations were not checked."
             )
             yield Finding(stores[0].value, f"{message} `npumigrate verify` checks them.", advice=True)
+
+
+def _check_dynamic_input_configs(module: Module) -> Iterator[Finding]:
+    if not reads_of(module, "DynamicInputConfig"):
+        return
+    for call in module.calls_to({"npu_bridge.DynamicInputConfig"}):
+        if not argument(call, "compile_hybrid_mode", 3) and not may_hide(call, 3):
+            message = (
+                "The newest adapters raise TypeError here, because DynamicInputConfig has a fourth argument. "
+                "If yours does, add compile_hybrid_mode=0."
+            )
+            yield Finding(call, message, advice=True)
 
 
 def _check_store(module: Module, store: OptionStore) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """The functions that set NPU options on a config. The rule npu-option puts the options in place of `pass`."""
 
 import tensorflow as tf  # noqa: F401 (the options may use it)
+from npu_bridge.npu_init import DynamicInputConfig
 
 
 def _with_npu_run_options(run_config):
@@ -17,3 +18,9 @@ def _with_npu_options(config):
         if custom_op.name == "NpuOptimizer":
             pass
     return config
+
+
+def _hybrid_mode_if_required():
+    """Return the fourth argument of DynamicInputConfig, which new adapters require and old ones refuse."""
+    is_required = "compile_hybrid_mode" in DynamicInputConfig.__init__.__code__.co_varnames
+    return {"compile_hybrid_mode": 0} if is_required else {}

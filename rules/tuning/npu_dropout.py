@@ -58,12 +58,19 @@ def _reason_to_keep(module: Module, call: ast.Call) -> str | None:
     has_unseen_arguments = may_hide(call, _SHARED_PARAMETERS) or len(call.args) > _SHARED_PARAMETERS
     if has_unseen_arguments or probability is None or (keep_prob and rate):
         return "it cannot be seen whether it gets keep_prob or rate"
+    noise_shape = argument(call, "noise_shape", 2)
+    if noise_shape and not _is_none(noise_shape):
+        return "the NPU's cannot broadcast the mask of a noise_shape"
     if any(value.is_none for value in module.values(probability)):
         return "its keep_prob or rate may be None"
     tensor = argument(call, "x", 0)
     if tensor and _may_be_float64(module, tensor):
         return "the NPU's takes only float16 and float32"
     return None
+
+
+def _is_none(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
 
 
 def _may_be_float64(module: Module, tensor: ast.expr) -> bool:

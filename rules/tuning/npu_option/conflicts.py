@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from typing import Any
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.frameworks.configs.options import OptionStore, constant
@@ -24,7 +23,6 @@ def refuse_conflicts(
     stores: Iterable[OptionStore],
     changes: OptionChanges,
     config_name: str = "this file's NPU config",
-    is_run_config: bool = False,
 ) -> None:
     """`stores` are the options of one config. A problem that they have already is left to the rule bad-option."""
     before = {}
@@ -34,8 +32,8 @@ def refuse_conflicts(
             before[store.key] = constant(module, store.value)
     after = {key: value for key, value in before.items() if key not in changes.options}
     after.update((key, setting.value) for key, setting in changes.added.items())
-    old_problems = _problems(before, is_run_config)
-    for problem in _problems(after, is_run_config):
+    old_problems = [problem.message for problem in check_combination(before)]
+    for problem in (problem.message for problem in check_combination(after)):
         if problem not in old_problems:
             raise NpumigrateError(
                 f"the flags conflict with the options of {config_name}: {problem}. --npu-option KEY= removes an option."
@@ -49,10 +47,3 @@ def refuse_imported_conflicts(module: Module, configs: Iterable[ast.expr], chang
         if file.path and file.path != module.path:
             for stores in stores_by_owner(file).values():
                 refuse_conflicts(file, stores, changes, f"the config from {file.path.name}")
-
-
-def _problems(values: dict[str, Any], is_run_config: bool) -> list[str]:
-    problems = [problem.message for problem in check_combination(values)]
-    if is_run_config and values.get("mix_compile_mode") and values.get("iterations_per_loop") not in (None, 1):
-        problems.append("mix_compile_mode needs iterations_per_loop=1")
-    return problems

@@ -15,6 +15,7 @@ from npumigrate.frameworks.configs.options import (
     run_config_arguments,
     run_config_stores,
 )
+from npumigrate.rule_api import Snippet
 
 from .writer import OptionWriter
 
@@ -24,7 +25,7 @@ _PARAMETERS = frozenset(
     HCCL_algorithm ac_parallel_enable aoe_config_file aoe_mode buffer_optimize compress_weight_conf customize_dtypes
     debug_dir deterministic device_type distribute_config dynamic_graph_execute_mode dynamic_input
     dynamic_inputs_shape_range enable_compress_weight enable_data_pre_proc enable_exception_dump
-    enable_scope_fusion_passes enable_small_channel es_cluster_config event_sync_timeout external_weight
+    enable_scope_fusion_passes enable_small_channel event_sync_timeout external_weight
     frozen_variable fusion_switch_file graph_memory_max_size graph_run_mode hccl_timeout hcom_multi_mode hcom_parallel
     insert_op_file is_tailing_optimization iterations_per_loop jit_compile local_device_list local_rank_id
     mix_compile_mode modify_mixlist op_compiler_cache_dir op_compiler_cache_mode op_debug_config op_debug_level
@@ -33,6 +34,7 @@ _PARAMETERS = frozenset(
     variable_format_optimize variable_memory_max_size variable_placement work_path
     """.split()  # noqa: SIM905
 )
+_HYBRID_MODE = Snippet("npu_options", "_hybrid_mode_if_required")
 _GROUPED = frozenset(key for group in GROUPS for key in group.keys)
 
 
@@ -109,7 +111,10 @@ def _write_group(
 
 
 def _new_group(writer: OptionWriter, call: ast.Call, group: OptionGroup, keys: list[str]) -> str:
-    return f"{writer.edit().npu(group.cls, call)}({_as_keywords(_new_arguments(writer, keys, call))})"
+    arguments = _as_keywords(_new_arguments(writer, keys, call))
+    if group.cls == "DynamicInputConfig":
+        arguments += f", **{writer.edit().define(_HYBRID_MODE, call)}()"
+    return f"{writer.edit().npu(group.cls, call)}({arguments})"
 
 
 def _add_arguments(writer: OptionWriter, call: ast.Call, arguments: dict[str, str]) -> None:

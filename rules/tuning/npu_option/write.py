@@ -127,7 +127,7 @@ class _FileWriter:
     def _run_config_findings(self, call: ast.Call) -> Iterator[Finding]:
         if not self._is_wanted(call):
             return
-        refuse_conflicts(self._module, run_config_stores(self._module, call), self._changes, is_run_config=True)
+        refuse_conflicts(self._module, run_config_stores(self._module, call), self._changes)
         writer = self._new_writer()
         write_run_config(writer, call, self._done)
         yield from writer.findings(call, "NPURunConfig")

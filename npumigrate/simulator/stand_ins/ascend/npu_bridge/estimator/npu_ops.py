@@ -6,6 +6,7 @@ import numbers
 from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow.python.framework import tensor_util
 
 from npumigrate.simulator.ranks import groups
 
@@ -35,5 +36,20 @@ def dropout(x: Any, keep_prob: Any, noise_shape: Any = None, seed: int | None = 
         raise ValueError(f"keep_prob must be above 0 and at most 1, not {keep_prob}")
     if isinstance(keep_prob, float) and keep_prob == 1.0:
         return x
+    if noise_shape is not None and _is_shared_mask(noise_shape, x):
+        raise ValueError("npu_ops.dropout cannot broadcast its mask, so noise_shape must be the shape of x")
     note_inexact("NPU dropout")
     return tf.nn.dropout(x, noise_shape=noise_shape, seed=seed, name=name, rate=1 - keep_prob)
+
+
+def _is_shared_mask(noise_shape: Any, x: Any) -> bool:
+    """Whether a noise shape, as far as the graph knows it, has fewer elements than `x`."""
+    if isinstance(noise_shape, (list, tuple)):
+        sizes = [size if isinstance(size, int) else None for size in noise_shape]
+    else:
+        known = tensor_util.constant_value_as_shape(tf.convert_to_tensor(noise_shape))
+        sizes = known.as_list() if known.ndims is not None else []
+    if not sizes or x.shape.ndims is None:
+        return False
+    sizes = [1] * (x.shape.ndims - len(sizes)) + sizes
+    return any(size == 1 and own != 1 for size, own in zip(sizes, x.shape.as_list()))

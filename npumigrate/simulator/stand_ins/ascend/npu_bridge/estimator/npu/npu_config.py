@@ -137,6 +137,8 @@ class DynamicInputConfig:
     input_shape: str
     dynamic_dims: str
     dynamic_node_type: int
+    # The newest adapters require it, and r1.6.0 does not have it.
+    compile_hybrid_mode: int | None = None
 
 
 @dataclass

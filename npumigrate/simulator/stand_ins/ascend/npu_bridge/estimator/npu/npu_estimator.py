@@ -14,7 +14,7 @@ from npumigrate.simulator.ranks import groups
 
 from ..._shared import require_job_id
 from .npu_config import NPURunConfig
-from .npu_hook import NPUBroadcastGlobalVariablesHook
+from .npu_hook import NPUBroadcastGlobalVariablesHook, SetIterationsVarHook
 
 # Listing the passes leaves remapping out, although the switch is never set.
 _GRAPPLER_PASSES = (
@@ -80,10 +80,12 @@ class NPUEstimator(tf.estimator.Estimator):
         config = copy.copy(config)
         config._session_config = _with_new_entry(config.session_config or tf.ConfigProto(), config)
         model_dir = model_dir or config.model_dir or tempfile.mkdtemp(prefix="model_dir_", dir=".")
-        super().__init__(_with_broadcast(model_fn), model_dir, config, params, warm_start_from)
+        super().__init__(
+            _with_npu_hooks(model_fn, config.iterations_per_loop), model_dir, config, params, warm_start_from
+        )
 
 
-def _with_broadcast(model_fn: Any) -> Any:
+def _with_npu_hooks(model_fn: Any, iterations_per_loop: int) -> Any:
     def npu_model_fn(features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
         groups.started = True
         offered = {"labels": labels, "mode": mode, "params": params, "config": config}
@@ -91,7 +93,11 @@ def _with_broadcast(model_fn: Any) -> Any:
         spec = model_fn(features=features, **{name: offered[name] for name in offered if name in taken})
         if mode != tf.estimator.ModeKeys.TRAIN:
             return spec
-        return spec._replace(training_hooks=[*spec.training_hooks, NPUBroadcastGlobalVariablesHook(0)])
+        hooks = [*spec.training_hooks, NPUBroadcastGlobalVariablesHook(0)]
+        if iterations_per_loop > 1:
+            hooks.append(SetIterationsVarHook(iterations_per_loop))
+            spec = spec._replace(train_op=tf.group(spec.train_op, name="IterationOp"))
+        return spec._replace(training_hooks=hooks)
 
     return npu_model_fn
 

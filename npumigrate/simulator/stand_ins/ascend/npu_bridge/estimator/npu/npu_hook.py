@@ -70,10 +70,16 @@ class NPUOutputTensorHook(tf.train.SessionRunHook):
 
 
 class SetIterationsVarHook(tf.train.SessionRunHook):
-    """Sets the length of the device's loop. A CPU runs one step a call, whatever it is."""
+    """Sets the length of the device's loop."""
 
     def __init__(self, iterations_per_loop: int | None = None) -> None:
         self._iterations_per_loop = iterations_per_loop
+
+    def begin(self) -> None:
+        self._variables = util._loop_variables()
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        util._load_loop_variables(session, self._variables, self._iterations_per_loop)
 
 
 class TellMeStepOrLossHook(tf.train.SessionRunHook):

@@ -32,15 +32,51 @@ def get_ranksize() -> str:
     return os.environ.get("RANK_SIZE") or os.environ.get("CM_WORKER_SIZE") or "1"
 
 
+def create_or_get_var(var_name: str) -> Any:
+    collection = f"npu_runconfig_{var_name}"
+    existing = tf.get_collection(collection)
+    if existing:
+        return existing[0]
+    with tf.variable_scope("npu_runconfig", reuse=tf.AUTO_REUSE):
+        collections = [collection, tf.GraphKeys.LOCAL_VARIABLES]
+        zeros = tf.zeros_initializer()
+        return tf.get_variable(
+            var_name, [], tf.int64, zeros, trainable=False, collections=collections, use_resource=True
+        )
+
+
+class IterationPerLoop:
+    """`set_iteration_per_loop` in two steps, for a graph that is finalized before it has a session."""
+
+    def create_iteration_per_loop_var(self, train_op: Any) -> Any:
+        _require_operation(train_op)
+        self._variables = _loop_variables()
+        return tf.group(train_op, name="IterationOp")
+
+    def load_iteration_per_loop_var(self, sess: Any, iterations_per_loop: int = 1) -> None:
+        _load_loop_variables(sess, self._variables, iterations_per_loop)
+
+
 def set_iteration_per_loop(sess: Any, train_op: Any, iterations_per_loop: int = 1) -> Any:
-    """One run of the result is that many steps on a device, but one step on a CPU."""
-    if not isinstance(train_op, tf.Operation):
-        raise ValueError(f"train_op must be an Operation, not {type(train_op).__name__}")
-    if not isinstance(iterations_per_loop, int) or iterations_per_loop < 1:
-        raise ValueError(f"iterations_per_loop must be a positive integer, not {iterations_per_loop!r}")
+    """If the session has the option of the same name, the simulator repeats each run of the result."""
+    _require_operation(train_op)
     if iterations_per_loop == 1:
         return train_op
-    with tf.variable_scope("npu_runconfig", reuse=tf.AUTO_REUSE):
-        for name, value in zip(_LOOP_VARIABLES, (iterations_per_loop - 1, 0, 0, 1)):
-            tf.get_local_variable(name, [], tf.int64, tf.zeros_initializer()).load(value, sess)
+    _load_loop_variables(sess, _loop_variables(), iterations_per_loop)
     return tf.group(train_op, name="IterationOp")
+
+
+def _require_operation(train_op: Any) -> None:
+    if not isinstance(train_op, tf.Operation):
+        raise ValueError(f"train_op must be an Operation, not {type(train_op).__name__}")
+
+
+def _loop_variables() -> list[Any]:
+    return [create_or_get_var(name) for name in _LOOP_VARIABLES]
+
+
+def _load_loop_variables(sess: Any, variables: list[Any], iterations_per_loop: Any) -> None:
+    if not isinstance(iterations_per_loop, int) or iterations_per_loop < 1:
+        raise ValueError(f"iterations_per_loop must be a positive integer, not {iterations_per_loop!r}")
+    for variable, value in zip(variables, (iterations_per_loop - 1, 0, 0, 1)):
+        variable.load(value, sess)
