@@ -125,7 +125,12 @@ def print_statements(module: Module) -> list[ast.Expr]:
         # The tree of Python 2 code has another word in place of the keyword.
         keyword = _PRINT_OR_EXEC.match(source.text, source.span(statement)[0])
         is_call = isinstance(statement.value, ast.Call) and isinstance(statement.value.func, ast.Name)
-        if keyword and not is_call and not (keyword[0] == "print" and has_future(module, "print_function")):
+        if keyword is None or is_call:
+            continue
+        # A half-converted file has the import, and also print statements that are valid in no version.
+        first = statement.value.elts[0] if isinstance(statement.value, ast.Tuple) else None
+        is_old_syntax = isinstance(first, ast.Name) and first.id == "pri_"
+        if keyword[0] == "exec" or is_old_syntax or not has_future(module, "print_function"):
             found.append(statement)
     return found
 

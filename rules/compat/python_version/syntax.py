@@ -83,7 +83,8 @@ def _converted(module: Module, statements: list[ast.Expr], line: int) -> Finding
             return Finding(line, f"{_PROBLEM} It was not converted, because of the comment at line {edited_line}.")
         fix.replace_text(start, end, text)
     imports = []
-    if any(source.text.startswith("print", offset) for offset in keywords) or _calls_that_print_tuples(module):
+    prints = any(source.text.startswith("print", offset) for offset in keywords) or _calls_that_print_tuples(module)
+    if prints and not has_future(module, "print_function"):
         imports.append(_PRINT_FUNCTION)
     if conversion.needs_six and not top_level(module, "six"):
         imports.append("import six")

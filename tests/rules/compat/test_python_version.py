@@ -315,3 +315,8 @@ def test_conversion_needs_no_cache_folder(tmp_path):
 def test_pickled_arrays_of_python_2_get_an_encoding(tmp_path):
     old = HEAD + "import numpy as np\nprint np.load('weights.npy').item()\n"
     assert """np.load('weights.npy', allow_pickle=True, encoding="latin1")""" in migrate(tmp_path, old).code
+
+
+def test_a_half_converted_file(tmp_path):
+    head = "from __future__ import print_function\n" + HEAD + "print(1, end='')\n"
+    assert migrate(tmp_path, head + "print 1, 2\n", **ONLY).code == head + "print(1, 2)\n"
