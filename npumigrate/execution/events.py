@@ -146,7 +146,6 @@ class FetchedValue(TypedDict):
     # None unless the value is a loss or one floating-point number.
     number: float | None
     digest: int
-    races: bool
 
 
 class SessionRun(Record):
@@ -226,46 +225,6 @@ class RoundingTotals(Record):
 OVERFLOW = Event[Overflow]("overflow")
 ROUNDING = Event[RoundingTotals]("rounding")
 SKIPPED_STEP = Event[Record]("skipped-step")
-
-
-# The probe "transfers"
-
-
-class Transfer(Record):
-    url: str
-    local: str
-
-
-class Upload(Transfer):
-    # Whether the local folder had files in it.
-    filled: bool
-
-
-class Download(Transfer, Located):
-    # The moxing function that was called.
-    function: str
-    # Whether the local folder had files in it afterwards.
-    filled: bool
-    # True if nothing was copied, and the user's local data was used instead.
-    assumed: bool
-    # True if the script had already read from the local folder.
-    after_reading: bool
-
-
-class DownloadRead(Record):
-    target: str
-
-
-class Save(Record, Located):
-    path: str
-    temporary: bool
-
-
-UPLOAD = Event[Upload]("upload")
-DOWNLOAD = Event[Download]("download")
-LOCAL_DOWNLOAD = Event[Transfer]("local-download")
-DOWNLOAD_READ = Event[DownloadRead]("download-read")
-SAVE = Event[Save]("save")
 
 
 # The probe "host_profile"

@@ -80,11 +80,6 @@ class Block(NamedTuple):
         """The values of --obs-output that give this block."""
         return () if self.scope == DATA_ONLY else _requests(self.uploads)
 
-    @property
-    def names(self) -> frozenset[str]:
-        halves = (("data_url", self.downloads), ("train_url", self.uploads))
-        return frozenset(name for name, routes in halves if routes)
-
 
 def _requests(routes: Routes) -> StagingRequests:
     found = (StagingRequest(route.folder if route.is_named else None, route.url) for route in routes)

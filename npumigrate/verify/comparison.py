@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from npumigrate.execution.events import Weights
+from npumigrate.verify.checks.learning import different_movement
 from npumigrate.verify.recording import Recording, Series, checksums, paired
 
 
@@ -65,7 +66,17 @@ def beyond_tolerance(reference: Recording, migrated: Recording, tolerance: float
     expected_count, seen_count = len(reference.final_weights), len(migrated.final_weights)
     if expected_count != seen_count:
         return Difference(0, "weights", f"the reference trains {expected_count} variables, and this run {seen_count}")
-    return _length_difference(reference, migrated)
+    if difference := _length_difference(reference, migrated):
+        return difference
+    movement = different_movement(reference, migrated, tolerance)
+    return Difference(len(migrated.steps), "weights", movement) if movement else None
+
+
+def have_the_same_start(one: Recording, other: Recording) -> bool:
+    """Whether two runs start with the same weights, and get the same input at their first step."""
+    first_input = next(_input_differences(one, other), None)
+    same_input = first_input is None or first_input.step > 1
+    return same_input and checksums(one.initial_weights) == checksums(other.initial_weights)
 
 
 def _number_pairs(expected: Series, seen: Series) -> Iterator[tuple[float, float]]:
@@ -127,11 +138,6 @@ def _value_difference(expected: Series, seen: Series) -> Difference | None:
     differing = [step for step in steps if expected.digests[step] != seen.digests[step]]
     if not differing:
         return None
-    if expected.races or seen.races:
-        # A race gives the same value in both runs at some steps, so only a difference at every step counts.
-        always_differs = len(steps) > 1 and differing == steps
-        if not (expected.numbers and always_differs):
-            return None
     step = differing[0]
     return Difference(step, expected.title, _describe_values(expected, seen, step))
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npumigrate.semantics.module import Module
+from npumigrate.staging.block import Block
+from npumigrate.staging.routes import usual_path
 from npumigrate.verify.sources import names_in, strings_in
 from npumigrate.verify.versions import Versions
 
@@ -34,18 +36,19 @@ def job_arguments(versions: Versions, args: Sequence[str], cwd: Path, may_invent
     """
     reference, migrated = list(args), list(args)
     local_urls = []
-    modules = versions.migrated_modules.values()
-    for name, url in JOB_URLS.items():
-        if not _added_by_migration(versions, name):
-            continue
-        reference = _without(reference, name)
-        given = argument_value(args, name)
-        if given and "://" not in given:
-            local_urls.append(os.path.normpath(cwd / given))
-        block = versions.staging_block
-        needs_a_url = f"--{name}" in block.job_options if block else _needs_a_url(modules, name)
-        if given is None and name in may_invent and needs_a_url:
+    for name, made_up_url in JOB_URLS.items():
+        url = argument_value(args, name)
+        own_folder = _own_folder(versions.staging_block, name)
+        if url is None and name in may_invent and _takes_a_url(versions, name):
+            url = made_up_url
             migrated.append(f"--{name}={url}")
+        if own_folder and url and "://" in url:
+            # The block gives the script this folder in place of the URL.
+            reference = [*_without(reference, name), f"--{name}={own_folder}"]
+        elif _added_by_migration(versions, name):
+            reference = _without(reference, name)
+            if url and "://" not in url:
+                local_urls.append(os.path.normpath(cwd / url))
     return ScriptArguments(tuple(reference), tuple(migrated), tuple(local_urls))
 
 
@@ -61,14 +64,35 @@ def _without(args: list[str], name: str) -> list[str]:
     return [arg for index, arg in enumerate(args) if index not in value_positions and arg.partition("=")[0] != flag]
 
 
-def _added_by_migration(versions: Versions, name: str) -> bool:
-    if versions.original is None:
-        block = versions.staging_block
-        return block is not None and (block.is_edited or name in block.names)
-    if any(_knows(module.tree, name) for module in versions.original.modules):
-        return False
-    if versions.staging_block:
+def _own_folder(block: Block | None, name: str) -> str | None:
+    """Return "data" for a block with the step `download("data", "--data_url", own=True)`."""
+    statements = block.statements if block else ()
+    for node in (node for statement in statements for node in ast.walk(statement)):
+        is_own = isinstance(node, ast.Call) and any(keyword.arg == "own" for keyword in node.keywords)
+        if isinstance(node, ast.Call) and is_own and f"--{name}" in strings_in(node):
+            return usual_path(node.args[0] if node.args else node.keywords[0].value)
+    return None
+
+
+def _takes_a_url(versions: Versions, name: str) -> bool:
+    """Whether the migrated script would copy from or to a URL, if the job passed one."""
+    block = versions.staging_block
+    if block and f"--{name}" in block.job_options:
         return True
+    if block and not block.is_edited:
+        return False
+    return _added_by_migration(versions, name) and _needs_a_url(versions.migrated_modules.values(), name)
+
+
+def _added_by_migration(versions: Versions, name: str) -> bool:
+    block, original = versions.staging_block, versions.original
+    if block and f"--{name}" in block.job_options:
+        is_declared = original is not None and any(_declares(module.tree, name) for module in original.modules)
+        return not (is_declared or _own_folder(block, name))
+    if original is None:
+        return block is not None and block.is_edited
+    if any(_knows(module.tree, name) for module in original.modules):
+        return False
     return any(_knows(module.tree, name) for module in versions.migrated_modules.values())
 
 
@@ -87,8 +111,12 @@ def _uses(tree: ast.AST, name: str) -> bool:
 
 
 def _knows(tree: ast.AST, name: str) -> bool:
-    """Whether the code uses the argument, or declares it as in `add_argument("--data_url")`."""
-    return _uses(tree, name) or any(text.lstrip("-").rstrip("=") == name for text in strings_in(tree))
+    return _uses(tree, name) or _declares(tree, name)
+
+
+def _declares(tree: ast.AST, name: str) -> bool:
+    """Recognises `add_argument("--data_url")` and `DEFINE_string("data_url", ...)`."""
+    return any(text.lstrip("-").rstrip("=") == name for text in strings_in(tree))
 
 
 def _has_url_in_code(module: Module, name: str) -> bool:

@@ -8,15 +8,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from npumigrate.engine.files import FileResult
 from npumigrate.execution import events
 from npumigrate.execution.invocation import Invocation
 from npumigrate.execution.launch import HOROVOD_STAND_IN, NPU_STAND_INS, Launch, as_ranks, launch_all
 from npumigrate.execution.runtime import Runtime
+from npumigrate.verify.checks.division import with_python2_division
 from npumigrate.verify.checks.precision import Rounding
+from npumigrate.verify.file_use import FileUse
 from npumigrate.verify.job_arguments import JOB_URLS, OUR_BUCKET, job_arguments
 from npumigrate.verify.recording import Recording
 from npumigrate.verify.sources import Files
-from npumigrate.verify.versions import IMPORT_FIXES, Versions, rewrite_all
+from npumigrate.verify.versions import Versions, convert_old_code
 from npumigrate.verify.workspace import Workspace
 
 Backend = Literal["simulator", "cpu", "npu"]
@@ -49,6 +52,11 @@ class Job:
     # The downloads of the migrated run, to repeat for an original that downloads nothing itself.
     replay: list[list[str]] = field(default_factory=list)
 
+    @property
+    def is_rehearsal(self) -> bool:
+        """Whether its use of files is checked."""
+        return not self.is_reference and self.rounding is None
+
 
 class Runner:
     def __init__(self, request: VerifyRequest, scratch: Path, on_progress: OnProgress) -> None:
@@ -58,11 +66,29 @@ class Runner:
         self._numbers = itertools.count()
         program = request.program
         self.arguments = job_arguments(request.versions, program.args, program.cwd, _urls_to_invent(request))
-        # The files of the reference that needed their imports fixed.
-        self.import_fixes: Files = {}
+        # The files of the reference that were old code, and how each was converted.
+        self.conversions: dict[Path, FileResult] = {}
+        # True once a job has failed beside the others, and worked alone.
+        self.takes_turns = False
 
     def run(self, *jobs: Job) -> list[list[Recording]]:
-        """Run the jobs at the same time. Return, for each job, a recording for each rank."""
+        """Run the jobs, at the same time if they allow it. Return, for each job, a recording for each rank."""
+        if self.takes_turns:
+            return [self._run_together(job)[0] for job in jobs]
+        results = self._run_together(*jobs)
+        # Runs that all fail in one way have a fault of their own.
+        if len({_ending(ranks) for ranks in results}) == 1:
+            return results
+        for index, job in enumerate(jobs):
+            if _may_be_crowded_out(results[index]):
+                (alone,) = self._run_together(replace(job, title=f"{job.title}, alone"))
+                if _ending(alone) == _ending(results[index]):
+                    break
+                results[index] = alone
+                self.takes_turns = True
+        return results
+
+    def _run_together(self, *jobs: Job) -> list[list[Recording]]:
         workspaces = [self._workspace(job) for job in jobs]
         launches: list[Launch] = []
         # Rank 0 shows the progress of its job.
@@ -81,11 +107,14 @@ class Runner:
         for job, workspace in zip(jobs, workspaces, strict=True):
             rewritten = self._rewritten(job)
             ranks = itertools.islice(outcomes, job.ranks)
-            recordings.append([Recording(workspace.with_real_paths(outcome, rewritten)) for outcome in ranks])
+            files = workspace.file_use() if job.is_rehearsal else FileUse()
+            recordings.append([Recording(workspace.with_real_paths(outcome, rewritten), files) for outcome in ranks])
         return recordings
 
     def _rewritten(self, job: Job) -> dict[str, tuple[bytes, bytes]]:
-        rewrites = [] if job.is_reference else self._request.versions.rewrites
+        if job.is_reference:
+            return {str(path): (file.original, file.migrated) for path, file in self.conversions.items()}
+        rewrites = [file for file in self._request.versions.rewrites if not file.helper_of]
         return {str(file.path): (file.original, file.migrated) for file in rewrites if file.status == "changed"}
 
     def _workspace(self, job: Job) -> Workspace:
@@ -95,12 +124,21 @@ class Runner:
         folder = self._scratch / str(next(self._numbers))
         workspace = Workspace(folder, self._request.program, files, original.folder if original else None)
         if job.is_reference:
-            # This is done in the workspace, because only there is the original beside its own modules.
-            results = rewrite_all({workspace.view(file): content for file, content in files.items()}, IMPORT_FIXES)
-            fixed = zip(files, results, strict=True)
-            self.import_fixes = {file: result.migrated for file, result in fixed if result.status == "changed"}
-            workspace.write(self.import_fixes)
+            self._convert_reference(workspace, files)
         return workspace
+
+    def _convert_reference(self, workspace: Workspace, files: Files) -> None:
+        """This is done in the workspace, because only there is the original beside its own modules."""
+
+        def convert(contents: Files) -> dict[Path, FileResult]:
+            results = convert_old_code({workspace.view(file): content for file, content in contents.items()})
+            return dict(zip(contents, results, strict=True))
+
+        results = convert(files)
+        self.conversions = {file: result for file, result in results.items() if result.status == "changed"}
+        if divided := with_python2_division(files, list(results.values())):
+            results = convert(divided)
+        workspace.write({file: result.migrated for file, result in results.items() if result.migrated != files[file]})
 
     def _launches(self, job: Job, workspace: Workspace) -> Sequence[Launch]:
         request = self._request
@@ -118,6 +156,7 @@ class Runner:
             timeout=request.timeout,
             probes=self._probes(job, on_device),
             stand_ins=stand_ins,
+            on_device=on_device,
         )
         args = self.arguments.reference if job.is_reference else self.arguments.migrated
         # A device's drivers write their own logs and caches, in folders that we do not know.
@@ -133,14 +172,34 @@ class Runner:
                 "real_obs": request.backend == "npu",
                 "assumed": _assumed_urls(request),
                 "replay": job.replay,
+                "watch": job.is_rehearsal,
                 "local_urls": () if job.is_reference else self.arguments.local_urls,
             },
         }
+        if not on_device:
+            probes["less_collecting"] = {}
+        if job.is_reference:
+            probes["division"] = {}
         if job.rounding:
             probes["rounding"] = {"dtype": job.rounding.dtype, "outputs": job.rounding.outputs}
         elif request.backend == "simulator" and not job.is_reference:
             probes["constructs"] = {}
         return probes
+
+
+def _ending(ranks: list[Recording]) -> frozenset[tuple[int, str | None]]:
+    """A value that is equal for two runs that end alike."""
+    outcomes = [rank.outcome for rank in ranks]
+    return frozenset((outcome.status, outcome.error["type"] if outcome.error else None) for outcome in outcomes)
+
+
+def _may_be_crowded_out(ranks: list[Recording]) -> bool:
+    """Whether a run may have lacked what another held: a port, which is bound before training, or the memory."""
+    for outcome in (rank.outcome for rank in ranks):
+        was_killed = outcome.status < 0 and not outcome.events(events.FINISH)
+        if not outcome.timed_out and (was_killed or (outcome.status > 0 and not outcome.steps)):
+            return True
+    return False
 
 
 def _urls_to_invent(request: VerifyRequest) -> list[str]:
@@ -162,9 +221,8 @@ def _assumed_urls(request: VerifyRequest) -> list[str]:
 
 
 def _environment(on_device: bool) -> dict[str, str]:
-    environment = {"PYTHONHASHSEED": "0", "MPLBACKEND": "Agg"}
+    """Only what makes a run repeat itself. The job's variables are the same as for `run`."""
+    environment = {"PYTHONHASHSEED": "0"}
     if not on_device:
-        environment.update(
-            CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RANK_SIZE="1", RANK_ID="0"
-        )
+        environment.update(CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     return environment

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from npumigrate.execution import events
 from npumigrate.execution.events import VariableState
 from npumigrate.execution.records import Outcome
+from npumigrate.verify.file_use import FileUse
 
 # A number for each step.
 Curve = Mapping[int, float]
@@ -26,8 +27,6 @@ class Series:
     label: str
     is_loss: bool
     training: bool
-    # True if the step both reads and changes it, as with a global step. TensorFlow may then give either value.
-    races: bool = False
     digests: dict[int, list[int]] = field(default_factory=dict)
     # Empty unless the tensor is one floating-point number.
     numbers: dict[int, list[float]] = field(default_factory=dict)
@@ -48,8 +47,9 @@ class NotFinite(NamedTuple):
 
 
 class Recording:
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: Outcome, files: FileUse) -> None:
         self.outcome = outcome
+        self.files = files
         self.runs = outcome.events(events.RUN)
         self.steps = [run for run in self.runs if run["training"]]
         # By step; step 0 is before the first update.
@@ -62,7 +62,6 @@ class Recording:
             for value in run["values"]:
                 fresh = Series(value["name"], value["label"], value["loss"], run["training"])
                 series = found.setdefault((fresh.name, fresh.training), fresh)
-                series.races |= value["races"]
                 series.digests.setdefault(run["step"], []).append(value["digest"])
                 if value["number"] is not None:
                     series.numbers.setdefault(run["step"], []).append(value["number"])
@@ -83,6 +82,14 @@ class Recording:
         for record in self.variables.values():
             weights.update(record["weights"])
         return weights
+
+    @cached_property
+    def distances(self) -> dict[str, float]:
+        """How far each weight has moved by the end: the mean magnitude of its change."""
+        distances = {}
+        for record in self.variables.values():
+            distances.update(record["moved"])
+        return distances
 
     @property
     def has_changing_shapes(self) -> bool:

@@ -48,8 +48,9 @@ class VerifyResult:
     # The step at which the reference has a short batch that the migrated run lacks.
     dropped_step: int | None = None
     ranks_agree: bool | None = None
-    staging: StagingReport = field(default_factory=lambda: StagingReport([], [], []))
-    import_fixes: list[Path] = field(default_factory=list)
+    staging: StagingReport = field(default_factory=StagingReport)
+    # For each file of the reference that was old code, the rules that converted it.
+    conversions: dict[Path, list[str]] = field(default_factory=dict)
     findings: list[RunFinding] = field(default_factory=list)
 
     @property

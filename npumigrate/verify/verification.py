@@ -12,15 +12,20 @@ from npumigrate.execution.findings import RunFinding, Severity, distinct
 from npumigrate.execution.launch import scratch_folder
 from npumigrate.execution.session_checks import check_sessions
 from npumigrate.verify.checks.batches import check_evaluation, dropped_step
-from npumigrate.verify.checks.code import left_by_the_rewriter, unchecked_sessions
+from npumigrate.verify.checks.code import excuse_ignored_sessions, left_by_the_rewriter, unchecked_sessions
+from npumigrate.verify.checks.division import check_division
 from npumigrate.verify.checks.graph import check_graphs
-from npumigrate.verify.checks.precision import check_precision, precision_mode, rounding_for
+from npumigrate.verify.checks.learning import check_learning
+from npumigrate.verify.checks.precision import DEFAULT_MODE, Rounding, check_precision, precision_mode, rounding_for
+from npumigrate.verify.checks.processes import check_display, crashed_child
 from npumigrate.verify.checks.ranks import check_ranks
-from npumigrate.verify.checks.staging import check_staging, downloads_to_replay
+from npumigrate.verify.checks.staging import check_staging
+from npumigrate.verify.checks.staging.rehearsal import Rehearsal
 from npumigrate.verify.comparison import Difference, Divergence, beyond_tolerance, diverges
 from npumigrate.verify.jobs import Job, OnProgress, Runner, VerifyRequest
 from npumigrate.verify.recording import Recording
 from npumigrate.verify.result import VerifyResult
+from npumigrate.verify.transfers import DOWNLOAD
 from npumigrate.verify.versions import Versions
 
 NPU_TOLERANCE = 0.05
@@ -51,15 +56,17 @@ class _Verification:
         self._reference_job = Job("reference", is_reference=True, ranks=ranks)
         # The signature of a crash that the step limit causes in both versions. Later runs may crash in that way too.
         self._accepted_crash: tuple[str, str] | None = None
+        self._rounded_runs: dict[Rounding, Ranks] = {}
 
     def run(self) -> VerifyResult:
         migrated, reference = self._first_runs()
         result = VerifyResult(self._request, migrated[0], reference[0] if reference else None)
-        result.import_fixes = list(self._runner.import_fixes)
+        for path, file in self._runner.conversions.items():
+            result.conversions[path] = sorted({note.rule for note in file.findings if note.fix == "applied"})
         result.findings += left_by_the_rewriter(self._request.versions)
         fault, reference_fault = self._report_faults(result, migrated, reference)
         for rank in migrated:
-            result.findings += check_sessions(rank.outcome)
+            result.findings += excuse_ignored_sessions(check_sessions(rank.outcome), self._request.versions, rank)
         result.findings += unchecked_sessions(self._request.versions, migrated[0].outcome.sessions)
         if not fault:
             result.findings += _with_one_rank(self._request)
@@ -67,11 +74,18 @@ class _Verification:
             self._check_training(result, migrated)
             if reference and not reference_fault:
                 self._compare(result, reference, migrated)
+        if reference:
+            has_failed = (fault and not reference_fault) or result.agreement == "different"
+            result.findings += check_division(self._request.versions, [rank.outcome for rank in reference], has_failed)
+        if self._runner.takes_turns:
+            message = "A run failed beside the others and not alone, so they took turns."
+            remedy = "The usual causes are a fixed port and too little memory."
+            result.findings.append(RunFinding("runs-took-turns", "note", message, remedy))
         return result
 
     def _first_runs(self) -> tuple[Ranks, Ranks | None]:
         """Return the migrated run, and the reference run if there is one."""
-        request, run = self._request, self._runner.run
+        request, run = self._request, self._run_with_rounding
         if not self._compares:
             return run(self._migrated_job)[0], None
         if not (request.obs_root or request.backend == "npu" or self._runner.arguments.local_urls):
@@ -79,9 +93,23 @@ class _Verification:
             return migrated, reference
         # The data may be only in OBS, and only the migrated script knows where it goes.
         (migrated,) = run(self._migrated_job)
-        replay = downloads_to_replay([rank.outcome for rank in migrated])
+        replay = _downloads_to_replay(migrated)
         self._reference_job = replace(self._reference_job, replay=replay)
-        return migrated, run(self._reference_job)[0]
+        return migrated, self._runner.run(self._reference_job)[0]
+
+    def _run_with_rounding(self, *jobs: Job) -> list[Ranks]:
+        """Start the rounded run beside these jobs, which saves time if the script has the expected precision mode."""
+        rounding = rounding_for(self._request.versions.settings.precision or DEFAULT_MODE)
+        if self._request.backend != "simulator" or rounding is None or self._migrated_job.ranks > 1:
+            return self._runner.run(*jobs)
+        *results, rounded = self._runner.run(*jobs, self._rounded_job(rounding))
+        # A run that failed before it trained is repeated, if it is needed at all.
+        if rounded[0].steps:
+            self._rounded_runs[rounding] = rounded
+        return results
+
+    def _rounded_job(self, rounding: Rounding) -> Job:
+        return replace(self._migrated_job, title=rounding.name, rounding=rounding)
 
     def _report_faults(self, result: VerifyResult, migrated: Ranks, reference: Ranks | None) -> tuple[bool, bool]:
         """Report runs that failed. Return whether the migrated run failed, and whether the reference failed."""
@@ -105,7 +133,9 @@ class _Verification:
         return True, True
 
     def _fault(self, ranks: Ranks, side: str, severity: Severity) -> RunFinding | None:
-        ending = check_ending([rank.outcome for rank in ranks], side, severity, self._request.timeout)
+        outcomes = [rank.outcome for rank in ranks]
+        ending = check_ending(outcomes, side, severity, self._request.timeout)
+        ending = ending or crashed_child(outcomes, side, severity)
         if ending and _signature(ending) == self._accepted_crash:
             return None
         if ending or all(rank.steps for rank in ranks):
@@ -125,13 +155,23 @@ class _Verification:
                 message += " The original has the same problem, so agreement would prove nothing."
             remedy = "Look for log(0), 0/0 or a learning rate that is too high."
             result.findings.append(RunFinding("nan", "error", message, remedy))
-        outcomes = [rank.outcome for rank in migrated]
-        result.staging = check_staging(outcomes, request.versions, self._runner.arguments.migrated, request.program.cwd)
+        result.findings += check_display(migrated[0].outcome)
+        result.findings += check_learning(migrated[0], result.reference)
+        rehearsal = Rehearsal(
+            [rank.outcome for rank in migrated],
+            migrated[0].files,
+            request.versions,
+            self._runner.arguments.migrated,
+            request.program.cwd,
+            request.obs_root,
+            has_real_obs=request.backend == "npu",
+        )
+        result.staging = check_staging(rehearsal)
         result.findings += result.staging.findings
         if request.ranks > 1:
             self._check_job(result, migrated)
         if request.backend == "simulator":
-            result.findings += check_graphs(migrated[0])
+            result.findings += check_graphs(migrated[0], request.static_batch)
             self._forecast_precision(result)
 
     def _check_job(self, result: VerifyResult, ranks: Ranks) -> None:
@@ -147,9 +187,10 @@ class _Verification:
         result.precision_mode = precision_mode(result.migrated.outcome)
         rounding = result.rounding = rounding_for(result.precision_mode)
         if rounding:
-            (ranks,) = self._runner.run(replace(self._migrated_job, title=rounding.name, rounding=rounding))
+            ranks = self._rounded_runs.get(rounding) or self._runner.run(self._rounded_job(rounding))[0]
             result.rounded = ranks[0]
-            result.findings += check_precision(result.migrated, result.rounded, rounding)
+            asked_scale = self._request.versions.settings.loss_scale
+            result.findings += check_precision(result.migrated, result.rounded, rounding, asked_scale)
             # Estimator and check_numerics end a run at its first NaN.
             severity: Severity = "error" if result.rounded.outcome.events(events.OVERFLOW) else "inconclusive"
             if fault := self._fault(ranks, f"The {rounding.name} run", severity):
@@ -187,24 +228,37 @@ class _Verification:
         if self._request.static_batch and dropped:
             message = f"The runs agree until step {dropped}, the short batch that --static-batch drops as asked."
             return RunFinding("batch-dropped", "warning", message)
+        if any(reference[0].distances.values()) and not any(migrated[0].distances.values()):
+            message = "No weight changes in the migrated script, and in the original they do."
+            remedy = "Look for a learning rate that stays at zero, as when minimize() has lost its global_step."
+            return RunFinding("no-learning", "error", message, remedy)
         jobs = [(self._reference_job, reference)]
         if self._request.backend != "npu":
             jobs.append((self._migrated_job, migrated))
         repeats = self._runner.run(*(replace(job, title=f"{job.title}, again") for job, _ in jobs))
         for (job, first), second in zip(jobs, repeats, strict=True):
             if unstable := _divergence(first, second):
+                remedy = "Remove what varies: a seed from the clock, or the script's own threads or processes."
+                if self._request.tolerance is None and self._request.backend != "npu":
+                    remedy += " Or accept small differences: --tolerance 0.01."
                 return RunFinding(
                     "not-reproducible",
                     "inconclusive",
                     f"The {job.title} run differs from itself when it is repeated (in {unstable.first.name}, at "
                     f"step {unstable.first.step}), so a difference between the two says nothing.",
-                    "Give --tolerance 0.01, or remove what varies: a seed from the clock, loader threads, or two "
-                    "optimizers that race in one run.",
+                    remedy,
                 )
         remedy = ""
         if dropped:
             remedy = f"It drops the short batch of step {dropped}. If you want that, verify --static-batch accepts it."
         return RunFinding("results-differ", "error", f"The migrated script computes something else: {message}.", remedy)
+
+
+def _downloads_to_replay(ranks: Ranks) -> list[list[str]]:
+    """Return [function, URL, local path] for each download that copied files."""
+    downloads = [download for rank in ranks for download in rank.outcome.events(DOWNLOAD)]
+    copied = [download for download in downloads if download["filled"] and not download["assumed"]]
+    return [[download["function"], download["url"], download["local"]] for download in copied]
 
 
 def _signature(fault: RunFinding) -> tuple[str, str]:
@@ -251,4 +305,5 @@ def _without_a_reference(versions: Versions) -> Iterator[RunFinding]:
         yield RunFinding("same-script", "inconclusive", message, "Run npumigrate on it to see why.")
     elif versions.are_the_same:
         message = "The original and the migrated script are the same code, so comparing them proves nothing."
-        yield RunFinding("same-script", "inconclusive", message, name_it)
+        remedy = "Name a copy from before the migration." if versions.original.kind == "file" else name_it
+        yield RunFinding("same-script", "inconclusive", message, remedy)

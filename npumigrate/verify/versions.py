@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from npumigrate.engine.files import FileResult, migrate_bytes
-from npumigrate.engine.registry import rules
+from npumigrate.engine.batch import migrate_contents
+from npumigrate.engine.files import FileResult
+from npumigrate.engine.registry import Phase, rules
 from npumigrate.errors import NpumigrateError
 from npumigrate.frameworks.configs.state import has_npu_code
 from npumigrate.frameworks.names import new_project
@@ -19,8 +20,6 @@ from npumigrate.settings import Settings
 from npumigrate.staging.block import Block, find_block
 from npumigrate.verify.history import newest_unmigrated
 from npumigrate.verify.sources import Files, parse, parse_all
-
-IMPORT_FIXES = Settings(select=("deprecated-import", "removed-api"))
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,15 @@ class Versions:
     rewrites: list[FileResult] = field(default_factory=list)
     # What the session rules would still do to the user's files, where those run as they are.
     session_work: list[FileResult] = field(default_factory=list)
+    # The same for the staging rule.
+    staging_work: list[FileResult] = field(default_factory=list)
+    # What the rewriter was asked for, if it ran.
+    settings: Settings = field(default_factory=Settings)
+
+    @property
+    def users_files(self) -> Files:
+        """The program as it is on disk. Findings have its line numbers."""
+        return {**self.migrated, **{file.path: file.original for file in self.rewrites}}
 
     @cached_property
     def migrated_modules(self) -> dict[Path, Module]:
@@ -87,27 +95,34 @@ def find_versions(script: Path, original: Path | None, settings: Settings, switc
     files = _program_files(script)
     if original is None and _needs_migrating(script, files):
         rewrites = rewrite_all(files, settings)
-        return Versions(script, _results(rewrites), Original("script", script.name, files), rewrites)
+        return Versions(script, _results(rewrites), Original("script", script.name, files), rewrites, settings=settings)
     reference = _from_file(original, script) if original else _from_git(script, files)
     if switched:
         rewrites = rewrite_all(files, settings)
-        return Versions(script, _results(rewrites), reference, rewrites)
-    return Versions(script, files, reference, session_work=_session_work(files, settings))
+        return Versions(script, _results(rewrites), reference, rewrites, settings=settings)
+    staging_work = []
+    if settings.wants("obs-staging") and not settings.no_obs:
+        staging_work = migrate_contents({script: files[script]}, Settings(select=("obs-staging",)))
+    return Versions(script, files, reference, session_work=_session_work(files, settings), staging_work=staging_work)
 
 
 def _session_work(files: Files, settings: Settings) -> list[FileResult]:
     names = tuple(rule.name for rule in rules() if rule.opens_sessions and settings.wants(rule.name))
     if not names:
         return []
-    project = new_project({str(file) for file in files})
-    return [migrate_bytes(content, file, Settings(select=names), project) for file, content in files.items()]
+    return migrate_contents(files, Settings(select=names))
+
+
+def convert_old_code(files: Files) -> list[FileResult]:
+    """Make only the edits that old code needs to run on Python 3.7 and TensorFlow 1.15. None of them is for the NPU."""
+    names = tuple(rule.name for rule in rules() if rule.family == "compat" and rule.phase < Phase.MAIN)
+    return migrate_contents(files, Settings(select=names))
 
 
 def rewrite_all(files: Files, settings: Settings) -> list[FileResult]:
     """The first file is the script, which must migrate. Any other file that cannot be migrated runs as it is."""
-    project = new_project({str(file) for file in files})
-    results = [migrate_bytes(content, file, settings, project) for file, content in files.items()]
-    if results[0].status == "failed" and settings != IMPORT_FIXES:
+    results = migrate_contents(files, settings)
+    if results[0].status == "failed":
         raise NpumigrateError(f"{results[0].path}: {results[0].error}")
     return results
 
@@ -118,7 +133,7 @@ def _needs_migrating(script: Path, files: Files) -> bool:
         return True
     if _is_migrated(files[script]):
         return False
-    (result,) = rewrite_all({script: files[script]}, Settings(no_obs=True))
+    result = rewrite_all({script: files[script]}, Settings(no_obs=True))[0]
     return _is_migrated(result.migrated)
 
 

@@ -15,6 +15,7 @@ from npumigrate.execution.invocation import Invocation
 from npumigrate.execution.launch import Launch
 from npumigrate.execution.records import Outcome
 from npumigrate.simulator.sandbox.overlay import Overlay, link
+from npumigrate.verify.file_use import FileUse, file_use
 from npumigrate.verify.sources import Files
 
 
@@ -54,6 +55,8 @@ class Workspace:
                 self._borrow_data(entry, ours)
 
     def launch(self, base: Launch, args: Iterable[str], confine: bool) -> Launch:
+        # The file system has a clock of its own.
+        (self.folder / "started").touch()
         inside = replace(
             self._invocation,
             script=self.view(self._invocation.script),
@@ -73,6 +76,9 @@ class Workspace:
             obs_root=base.obs_root or self.folder / "obs",
             probes={"sandbox": {"folder": str(self.folder), "confine": confine}, **base.probes},
         )
+
+    def file_use(self) -> FileUse:
+        return file_use(self._overlay, (self.folder / "started").stat().st_mtime_ns)
 
     def with_real_paths(self, outcome: Outcome, rewritten: Mapping[str, tuple[bytes, bytes]]) -> Outcome:
         """Return the outcome with the user's own paths and line numbers.

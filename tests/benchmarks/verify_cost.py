@@ -3,7 +3,7 @@
     python tests/benchmarks/verify_cost.py
 
 The plain run is the runtime's own Python, with nothing of npumigrate's in it. The two take turns, and
-their medians are compared. Fails if verify takes more than 4 times as long, or does not pass.
+their medians are compared. Fails if verify takes more than twice as long, or does not pass.
 """
 
 import os
@@ -18,14 +18,17 @@ from pathlib import Path
 from npumigrate.execution.runtime import RuntimeRequest, get_runtime
 
 LENET = Path(__file__).parents[2] / "fixtures" / "lenet"
-STEPS, ROUNDS, LIMIT = 20, 5, 4
+STEPS, ROUNDS, LIMIT = 20, 5, 2
 NPUMIGRATE = [sys.executable, "-m", "npumigrate"]
 
 
 def seconds(command, **options):
-    started = time.perf_counter()
+    """The time on the clock, and the CPU time. The second depends less on what else the machine does."""
+    started, before = time.perf_counter(), os.times()
     subprocess.run(command, check=True, capture_output=True, **options)
-    return time.perf_counter() - started
+    after = os.times()
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return time.perf_counter() - started, cpu
 
 
 def plain_command(runtime):
@@ -45,11 +48,12 @@ if __name__ == "__main__":
         seconds([*NPUMIGRATE, "Train.py", "--inplace", "--select", "deprecated-import"], cwd=folder)
         rounds = [
             (
-                seconds(plain_command(runtime), cwd=folder, env=runtime.environment()),
-                seconds([*NPUMIGRATE, "verify", LENET / "Train.py", "--steps", str(STEPS)]),
+                *seconds(plain_command(runtime), cwd=folder, env=runtime.environment()),
+                *seconds([*NPUMIGRATE, "verify", LENET / "Train.py", "--steps", str(STEPS)]),
             )
             for _ in range(ROUNDS)
         ]
-    plain, verify = map(statistics.median, zip(*rounds, strict=True))
+    plain, plain_cpu, verify, verify_cpu = map(statistics.median, zip(*rounds, strict=True))
     print(f"plain run {plain:.1f} s, verify {verify:.1f} s: {verify / plain:.1f} times as long")
+    print(f"CPU time: {plain_cpu:.1f} s and {verify_cpu:.1f} s: {verify_cpu / plain_cpu:.1f} times as much")
     sys.exit(verify / plain > LIMIT)

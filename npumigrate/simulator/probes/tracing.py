@@ -7,13 +7,13 @@ import zlib
 from typing import Any
 
 from npumigrate.simulator import plan, stopping
-from npumigrate.simulator.graphs import Reach, in_order, upstream
+from npumigrate.simulator.graphs import Reach, in_order
 from npumigrate.simulator.locations import caller, keras_frames, origin
 from npumigrate.simulator.observer import fetch_unobserved
 from npumigrate.simulator.probe import Probe, Run
 from npumigrate.simulator.probes import objectives
 from npumigrate.simulator.probes.labels import label_of
-from npumigrate.simulator.probes.objectives import objective_of, variable_behind
+from npumigrate.simulator.probes.objectives import objective_of
 
 _BATCH_OPS = ("IteratorGetNext", "IteratorGetNextSync", "QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2")
 # After training stops, a script may go on to evaluate for hours. Ending it writes a "stop" record.
@@ -160,27 +160,7 @@ def _value(tensor: Any, run: Run, is_loss: bool) -> dict[str, Any]:
         "loss": is_loss,
         "number": float(value.mean()) if is_number else None,
         "digest": _digest(value),
-        "races": run.training and _races(tensor, run.reach),
     }
-
-
-@functools.lru_cache(maxsize=256)
-def _races(tensor: Any, reach: Reach) -> bool:
-    """Whether it reads a variable that the step writes, and the update does not wait for that read."""
-    unordered = upstream([tensor], reach.fed) - _before_updates(reach)
-    read = {variable_behind(source) for op in unordered for source in op.inputs} | {variable_behind(tensor)}
-    return not read.isdisjoint(_written(reach))
-
-
-@functools.lru_cache(maxsize=64)
-def _before_updates(reach: Reach) -> set[Any]:
-    return upstream(reach.updates, reach.fed)
-
-
-@functools.lru_cache(maxsize=64)
-def _written(reach: Reach) -> set[Any]:
-    writers = (op for op in reach.ops if op in reach.updates or op.type.startswith("Assign"))
-    return {variable_behind(op.inputs[0]) for op in writers} - {None}
 
 
 @functools.lru_cache(maxsize=1024)

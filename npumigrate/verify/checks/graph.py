@@ -46,9 +46,9 @@ _CONSTRUCTS = {
 }
 
 
-def check_graphs(recording: Recording) -> Iterator[RunFinding]:
-    yield from _first_changing_shape(recording.steps)
-    yield from _first_changing_shape([run for run in recording.runs if not run["training"]])
+def check_graphs(recording: Recording, static_batch: bool) -> Iterator[RunFinding]:
+    yield from _first_changing_shape(recording.steps, static_batch)
+    yield from _first_changing_shape([run for run in recording.runs if not run["training"]], static_batch)
     yield from _varying_fetches(recording)
     for kind, (message, remedy) in _CONSTRUCTS.items():
         found = [record for record in recording.outcome.events(events.CONSTRUCT) if record["kind"] == kind]
@@ -60,7 +60,7 @@ def check_graphs(recording: Recording) -> Iterator[RunFinding]:
             yield RunFinding(kind, "warning", text, remedy, location(record))
 
 
-def _first_changing_shape(runs: list[SessionRun]) -> Iterator[RunFinding]:
+def _first_changing_shape(runs: list[SessionRun], static_batch: bool) -> Iterator[RunFinding]:
     """Report only the first change, because the tensors of a batch change together."""
     first_seen: dict[tuple[int | None, str], InputTensor] = {}
     for run in runs:
@@ -69,11 +69,11 @@ def _first_changing_shape(runs: list[SessionRun]) -> Iterator[RunFinding]:
         for tensor in run["inputs"]:
             before = first_seen.setdefault((graph, tensor["name"]), tensor)
             if before["shape"] != tensor["shape"]:
-                yield _shape_finding(run, before, tensor)
+                yield _shape_finding(run, before, tensor, static_batch)
                 return
 
 
-def _shape_finding(run: SessionRun, before: InputTensor, after: InputTensor) -> RunFinding:
+def _shape_finding(run: SessionRun, before: InputTensor, after: InputTensor, static_batch: bool) -> RunFinding:
     when = f"at step {run['step']}" if run["training"] else "between evaluation runs"
     message = (
         f"The shape of {after['name']} changes from {before['shape']} to {after['shape']} {when}. "
@@ -85,6 +85,8 @@ def _shape_finding(run: SessionRun, before: InputTensor, after: InputTensor) -> 
         remedy = "Pad the last batch to the full size and ignore the padding. Dropping it would lose samples."
     elif after["fed"]:
         remedy = "Feed full batches only: drop or pad the last one."
+    elif static_batch:
+        remedy = "Batch with drop_remainder=True. The rewriter did not add that here."
     else:
         remedy = "Batch with drop_remainder=True. --static-batch adds that for you."
     return RunFinding("changing-shape", "warning", message, remedy, location(after))

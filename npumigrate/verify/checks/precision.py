@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -10,6 +10,7 @@ from npumigrate.execution import events
 from npumigrate.execution.events import Overflow, RoundedTensor
 from npumigrate.execution.findings import RunFinding
 from npumigrate.execution.records import Outcome, location
+from npumigrate.verify.comparison import have_the_same_start
 from npumigrate.verify.recording import Recording, Series, paired
 from npumigrate.verify.wording import first_few
 
@@ -21,13 +22,17 @@ _NEARLY_ALL = 0.9
 _MUCH = 0.25
 _STEPS_TO_JUDGE_A_STALL = 10
 _CLEAR_FALL_OF_LOSS = 0.05
-_SCALE_THE_LOSS = "Scale the loss: --loss-scale dynamic, or a fixed --loss-scale 32768."
+# Shares of the loss. One rounding to fp16 is off by 0.05% at most.
+_CLEAR_DRIFT = 0.04
+_EARLY_DRIFT = 0.005
+_FEWEST_STEPS_OF_A_DRIFT = 3
+# In a longer run, rounding errors grow until even a healthy net takes another path.
+_MOST_STEPS_OF_A_DRIFT = 20
 _KEEP_VALUES_SMALL = "Normalise the input, start with smaller weights, or use --precision force_fp32."
 
 
 @dataclass(frozen=True)
 class Rounding:
-    mode: str
     dtype: str
     # Whether the results of matrix ops are rounded, as well as their inputs.
     outputs: bool
@@ -51,10 +56,14 @@ def rounding_for(mode: str) -> Rounding | None:
     if mode in _FULL_PRECISION:
         return None
     dtype = "bfloat16" if mode.endswith(("bf16", "bfloat16")) else "float16"
-    return Rounding(mode, dtype, outputs=mode != "cube_fp16in_fp32out")
+    return Rounding(dtype, outputs=mode != "cube_fp16in_fp32out")
 
 
-def check_precision(exact: Recording, rounded: Recording, rounding: Rounding) -> Iterator[RunFinding]:
+def check_precision(
+    exact: Recording, rounded: Recording, rounding: Rounding, asked_scale: str | None
+) -> Iterator[RunFinding]:
+    """`asked_scale` is the value of --loss-scale."""
+    scale_the_loss = _remedy_for_small_gradients(rounded, rounding, asked_scale)
     overflows = rounded.outcome.events(events.OVERFLOW)
     broken = rounded.first_not_finite()
     if broken and not exact.first_not_finite():
@@ -62,21 +71,32 @@ def check_precision(exact: Recording, rounded: Recording, rounding: Rounding) ->
         where = location(overflows[0]) if overflows else None
         yield RunFinding("fp16-nan", "error", f"{message} In fp32 it does not.", _KEEP_VALUES_SMALL, where)
     if overflows:
-        yield _overflow(overflows)
+        yield _overflow(overflows, asked_scale)
     skipped = len(rounded.outcome.events(events.SKIPPED_STEP))
     if skipped:
         yield _skipping(skipped, rounded)
     sites = [site for record in rounded.outcome.events(events.ROUNDING) for site in record["sites"]]
-    yield from _underflows(sites)
+    yield from _underflows(sites, scale_the_loss)
     if not (skipped or broken):
-        yield from _stalls(exact, rounded, rounding)
+        stalls = list(_stalls(exact, rounded, rounding, scale_the_loss))
+        yield from stalls or _drifts(exact, rounded, rounding, scale_the_loss)
 
 
-def _overflow(overflows: list[Overflow]) -> RunFinding:
+def _remedy_for_small_gradients(rounded: Recording, rounding: Rounding, asked_scale: str | None) -> str:
+    if rounding.name == "bf16" or asked_scale == "dynamic" or rounded.outcome.events(events.DYNAMIC_LOSS_SCALE):
+        return "Keep this work in fp32: --precision force_fp32."
+    if asked_scale:
+        return "Use a larger loss scale, or a dynamic one."
+    return "Scale the loss: --loss-scale dynamic, or a fixed --loss-scale 32768."
+
+
+def _overflow(overflows: list[Overflow], asked_scale: str | None) -> RunFinding:
     tensors = {record["tensor"]: record["largest"] for record in overflows}
     named = [f"{tensor} ({largest:.3g})" for tensor, largest in tensors.items()]
     message = f"From step {overflows[0]['step']}, values exceed 65504, the largest in fp16, in {first_few(named)}."
-    remedy = "Use a smaller loss scale, or --loss-scale dynamic." if overflows[0]["gradient"] else _KEEP_VALUES_SMALL
+    remedy = _KEEP_VALUES_SMALL
+    if overflows[0]["gradient"] and asked_scale != "dynamic":
+        remedy = "Use a smaller loss scale, or --loss-scale dynamic."
     return RunFinding("fp16-overflow", "warning", message, remedy, location(overflows[0]))
 
 
@@ -94,7 +114,7 @@ def _skipping(skipped: int, rounded: Recording) -> RunFinding:
     return RunFinding("loss-scale-skips", "note", message)
 
 
-def _underflows(tensors: list[RoundedTensor]) -> Iterator[RunFinding]:
+def _underflows(tensors: list[RoundedTensor], scale_the_loss: str) -> Iterator[RunFinding]:
     vanished = [tensor for tensor in tensors if _is_vanished_gradient(tensor)]
     # A lost gradient is harmless if another path, such as a skip connection, still reaches the weight.
     untrained = [tensor for tensor in tensors if _leaves_weight_untrained(tensor)]
@@ -102,10 +122,10 @@ def _underflows(tensors: list[RoundedTensor]) -> Iterator[RunFinding]:
     if vanished and untrained:
         weights = first_few(list(dict.fromkeys(str(tensor["trains"]) for tensor in untrained)))
         message = f"fp16 rounds nearly all of the gradient of {weights} to zero. It is lost in {_worst(vanished)}."
-        yield RunFinding("fp16-vanishing", "error", message, _SCALE_THE_LOSS, location(max(untrained, key=_lost_share)))
+        yield RunFinding("fp16-vanishing", "error", message, scale_the_loss, location(max(untrained, key=_lost_share)))
     elif harmed:
         worst = max(harmed, key=_lost_share)
-        remedy = _SCALE_THE_LOSS if worst["gradient"] else "Scale these values up, or use --precision force_fp32."
+        remedy = scale_the_loss if worst["gradient"] else "Scale these values up, or use --precision force_fp32."
         message = f"Every weight still gets a gradient, but fp16 rounds much of these to zero: {_worst(harmed)}."
         yield RunFinding("fp16-underflow", "warning", message, remedy, location(worst))
 
@@ -128,14 +148,51 @@ def _worst(tensors: list[RoundedTensor]) -> str:
     return first_few([f"{name} ({share:.0%})" for name, share in shares.items()])
 
 
-def _stalls(exact: Recording, rounded: Recording, rounding: Rounding) -> Iterator[RunFinding]:
+def _stalls(exact: Recording, rounded: Recording, rounding: Rounding, remedy: str) -> Iterator[RunFinding]:
     """Compare with the fp32 run, because the loss of a correct model may also fall slowly at first."""
     for ours, theirs in paired(exact, rounded):
         if ours.is_loss and min(len(ours.numbers), len(theirs.numbers)) >= _STEPS_TO_JUDGE_A_STALL:
             expected, seen = _fall(ours), _fall(theirs)
             if expected > _CLEAR_FALL_OF_LOSS and seen < expected / 4:
                 message = f"{ours.label} falls by {expected:.0%} in fp32, but by {seen:.0%} in {rounding.name}."
-                yield RunFinding("fp16-stall", "warning", message, _SCALE_THE_LOSS)
+                yield RunFinding("fp16-stall", "warning", message, remedy)
+
+
+def _drifts(exact: Recording, rounded: Recording, rounding: Rounding, remedy: str) -> Iterator[RunFinding]:
+    if not have_the_same_start(exact, rounded):
+        return
+    for ours, theirs in paired(exact, rounded):
+        expected, seen = ours.curve, theirs.curve
+        steps = sorted(expected.keys() & seen.keys())[:_MOST_STEPS_OF_A_DRIFT]
+        if not (ours.is_loss and ours.training):
+            continue
+        count = steps_until_drift([expected[step] for step in steps], [seen[step] for step in steps])
+        if count:
+            step = steps[count - 1]
+            message = (
+                f"In {rounding.name}, {ours.label} moves steadily away from its fp32 value. "
+                f"At step {step} it is {seen[step]:.5g}, and {expected[step]:.5g} in fp32."
+            )
+            yield RunFinding("fp16-drift", "warning", message, remedy)
+
+
+def steps_until_drift(expected: Sequence[float], seen: Sequence[float]) -> int | None:
+    """Return after how many steps a loss has clearly left the expected one, or None if it has not.
+
+    A fault in the arithmetic shows from the first updates on, and always on the same side. In a healthy net the gap
+    starts tiny, and often changes its sign.
+    """
+    gaps = [value - expected_value for expected_value, value in zip(expected, seen, strict=True)]
+    for count in range(_FEWEST_STEPS_OF_A_DRIFT, len(gaps) + 1):
+        # The first loss is computed before any update.
+        after_updates = gaps[1:count]
+        if min(after_updates) <= 0 <= max(after_updates):
+            return None
+        size = fmean(abs(value) for value in expected[:count])
+        early = gaps[max(_FEWEST_STEPS_OF_A_DRIFT, count // 4) - 1]
+        if abs(early) >= _EARLY_DRIFT * size and abs(gaps[count - 1]) >= _CLEAR_DRIFT * size:
+            return count
+    return None
 
 
 def _fall(series: Series) -> float:

@@ -6,7 +6,6 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-from npumigrate.execution.events import Transfer
 from npumigrate.execution.findings import RunFinding
 from npumigrate.execution.records import Location, RecordedSession
 from npumigrate.execution.report_parts import short_path
@@ -14,6 +13,7 @@ from npumigrate.verify.comparison import Difference
 from npumigrate.verify.recording import Recording
 from npumigrate.verify.report.summary import limits
 from npumigrate.verify.result import Metric, VerifyResult
+from npumigrate.verify.transfers import Transfer
 
 Json = dict[str, Any]
 
@@ -44,6 +44,8 @@ def as_json(result: VerifyResult) -> Any:
         "sessions": [_session(session) for session in result.migrated.outcome.sessions],
         "downloads": [{**_transfer(record), "assumed": record["assumed"]} for record in result.staging.downloads],
         "uploads": [_transfer(record) for record in result.staging.uploads],
+        "unstaged_inputs": [short_path(path) for path in result.staging.unstaged_inputs],
+        "lost_results": [short_path(path) for path in result.staging.lost_results],
         "limits": list(limits(result)),
     }
     return _without_nan(report)
@@ -53,8 +55,8 @@ def _original(result: VerifyResult) -> Json | None:
     original = result.request.versions.original
     if original is None:
         return None
-    import_fixes = [short_path(file) for file in result.import_fixes]
-    return {"kind": original.kind, "name": original.name, "import_fixes": import_fixes}
+    conversions = {short_path(file): rules for file, rules in result.conversions.items()}
+    return {"kind": original.kind, "name": original.name, "import_fixes": list(conversions), "conversions": conversions}
 
 
 def _losses(recording: Recording | None) -> Json | None:

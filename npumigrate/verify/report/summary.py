@@ -11,6 +11,8 @@ from npumigrate.simulator.probes.transfers import UPLOAD_FOLDER
 from npumigrate.terminal import plural
 from npumigrate.verify.job_arguments import OUR_BUCKET
 from npumigrate.verify.result import VerifyResult
+from npumigrate.verify.transfers import UPLOAD
+from npumigrate.verify.wording import first_few
 
 _DOWNLOADS_SHOWN = 3
 
@@ -23,9 +25,10 @@ def set_up(result: VerifyResult) -> Iterator[tuple[str, str]]:
     else:
         names = {"script": "your script", "file": original.name, "git": f"commit {original.name}"}
         reference = names[original.kind]
-        if result.import_fixes:
-            fixed = ", ".join(file.name for file in result.import_fixes)
-            reference += f", with only its imports fixed (in {fixed})"
+        if result.conversions:
+            files = first_few([file.name for file in result.conversions])
+            rules = ", ".join(sorted({rule for rules in result.conversions.values() for rule in rules}))
+            reference += f", with old code converted in {files} ({rules})"
         yield "Reference", reference
     changed = ", ".join(file.path.name for file in versions.rewrites if file.status == "changed")
     yield "Migrated", f"a scratch copy, with {changed} rewritten" if changed else "your script as it is"
@@ -96,7 +99,7 @@ def limits(result: VerifyResult) -> Iterator[str]:
     backend = result.request.backend
     if backend == "npu":
         yield "npumigrate cannot tell whether that npu_bridge reached a device, and has not been tried on one."
-        if result.migrated.outcome.events(events.UPLOAD):
+        if result.migrated.outcome.events(UPLOAD):
             yield f"Uploads went to a subfolder {UPLOAD_FOLDER}, so that no checkpoint of yours was replaced."
         return
     yield "Nothing ran on an NPU. A CPU cannot show its op coverage, fusion faults, memory or speed."
