@@ -98,3 +98,20 @@ def test_a_script_that_stages_nothing_on_purpose_is_no_job(project):
     project.add("original.py")
 
     assert project.verify("original.py", "--backend", "cpu", "--no-obs").rules() == []
+
+
+def test_the_original_gets_a_folder_where_the_script_reads_the_jobs_url_itself(project, tmp_path):
+    write(tmp_path / "obs/bucket/data/rows.txt")
+    options = (
+        "import argparse, os\nparser = argparse.ArgumentParser()\nparser.add_argument('--data_url', default='data')\n"
+        "parser.add_argument('--train_url', default='out')\nargs = parser.parse_args()\n"
+        "open(os.path.join(args.data_url, 'rows.txt')).read()"
+    )
+    saving = (('"checkpoints/model"', 'args.train_url + "/model"'), ('"checkpoints"', "args.train_url"))
+    project.add("original.py", None, ("import os", options), *saving)
+
+    job = ("--obs-root", tmp_path / "obs", "--", "--data_url=obs://bucket/data")
+    report = project.verify("original.py", "--backend", "cpu", *job)
+
+    assert (report["agreement"], report["findings"]) == ("identical", [])
+    assert [copy["local"] for copy in report["downloads"] + report["uploads"]] == ["data", "out"]

@@ -130,10 +130,8 @@ def test_a_script_that_stages_no_output_is_not_told_to_run_longer(project):
     (project.folder / "data").mkdir()
     (project.folder / "data/rows.txt").write_text("1 2\n")
     reading = ("import os", "import os\nopen('data/rows.txt').read()")
-    project.add(
-        "original.py", None, reading, ('os.makedirs("checkpoints", exist_ok=True)', ""), ("saver.save", "print")
-    )
+    project.add_migrated(reading, ('os.makedirs("checkpoints", exist_ok=True)', ""), ("saver.save", "print"))
 
-    report = project.verify("original.py", "--backend", "cpu", "--steps", 2)
+    report = project.verify("migrated.py", "--backend", "cpu", "--steps", 2, "--obs-data", "data=obs://bucket/data")
 
     assert "uploads no output" in report.finding("upload-not-exercised")["message"]
