@@ -51,14 +51,15 @@ def test_two_runs_that_both_learn_nothing_prove_nothing(project):
 @pytest.mark.parametrize(
     ("gaps", "expected"),
     [
-        ([0, 0.015, 0.03, 0.045, 0.06], 4),
+        ([0, 0.015, 0.03, 0.045, 0.06], 5),
         ([-0.003 * step for step in range(20)], 15),
         ([1e-5 * 2**step for step in range(16)], None),
+        ([0, 0.0015, 0.0125, 0.022, 0.052], None),
         ([0, 0.01, -0.02, 0.06, 0.1], None),
-        ([0, 0.001, 0.001, 0.002], None),
-        ([0, 0, 0, 0], None),
+        ([0, 0.001, 0.001, 0.002, 0.002], None),
+        ([0] * 5, None),
     ],
-    ids=["fast", "slow", "grows from a rounding error", "changes sides", "small", "none"],
+    ids=["fast", "slow", "grows from a rounding error", "sensitive net", "changes sides", "small", "none"],
 )
 def test_a_drift_starts_early_and_stays_on_one_side(gaps, expected):
     assert steps_until_drift([1.0] * len(gaps), [1.0 + gap for gap in gaps]) == expected

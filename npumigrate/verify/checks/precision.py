@@ -22,10 +22,11 @@ _NEARLY_ALL = 0.9
 _MUCH = 0.25
 _STEPS_TO_JUDGE_A_STALL = 10
 _CLEAR_FALL_OF_LOSS = 0.05
-# Shares of the loss. One rounding to fp16 is off by 0.05% at most.
+# A share of the loss. One rounding to fp16 is off by 0.05% at most.
 _CLEAR_DRIFT = 0.04
-_EARLY_DRIFT = 0.005
-_FEWEST_STEPS_OF_A_DRIFT = 3
+# The first update must open at least this share of the gap that an average update adds.
+_STEADY_START = 0.25
+_FEWEST_STEPS_OF_A_DRIFT = 5
 # In a longer run, rounding errors grow until even a healthy net takes another path.
 _MOST_STEPS_OF_A_DRIFT = 20
 _KEEP_VALUES_SMALL = "Normalise the input, start with smaller weights, or use --precision force_fp32."
@@ -179,7 +180,7 @@ def _drifts(exact: Recording, rounded: Recording, rounding: Rounding, remedy: st
 def steps_until_drift(expected: Sequence[float], seen: Sequence[float]) -> int | None:
     """Return after how many steps a loss has clearly left the expected one, or None if it has not.
 
-    A fault in the arithmetic shows from the first updates on, and always on the same side. In a healthy net the gap
+    A fault in the arithmetic shows from the first update on, and always on the same side. In a healthy net the gap
     starts tiny, and often changes its sign.
     """
     gaps = [value - expected_value for expected_value, value in zip(expected, seen, strict=True)]
@@ -189,8 +190,8 @@ def steps_until_drift(expected: Sequence[float], seen: Sequence[float]) -> int |
         if min(after_updates) <= 0 <= max(after_updates):
             return None
         size = fmean(abs(value) for value in expected[:count])
-        early = gaps[max(_FEWEST_STEPS_OF_A_DRIFT, count // 4) - 1]
-        if abs(early) >= _EARLY_DRIFT * size and abs(gaps[count - 1]) >= _CLEAR_DRIFT * size:
+        first, last = abs(after_updates[0]), abs(after_updates[-1])
+        if last >= _CLEAR_DRIFT * size and first >= _STEADY_START * last / len(after_updates):
             return count
     return None
 
