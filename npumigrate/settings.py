@@ -25,6 +25,7 @@ class Settings:
     npu_option: tuple[str, ...] = ()
     obs_sync: str | None = None
     shared_helpers: bool = False
+    distribute: bool = False
 
     def wants(self, rule: str) -> bool:
         return rule not in self.ignore and (not self.select or rule in self.select)

@@ -36,6 +36,7 @@ rewrite_options = parameter_group(
     click.option("--loss-scale", metavar="dynamic|N", help="Wrap the optimizer in loss scaling."),
     click.option("--static-batch", is_flag=True, help="Drop the last, smaller batch of tf.data training input."),
     click.option("--npu-ops", is_flag=True, help="Use the NPU's own dropout and gelu."),
+    click.option("--distribute", is_flag=True, help="Train on several devices. Implies --shared-helpers."),
     click.option("--npu-strategy", is_flag=True, help="Replace MirroredStrategy with NPUStrategy."),
     click.option("--profiling", metavar="DIR", help="Make the job write the NPU profiler's data here, or: off."),
     click.option("--aic-metrics", metavar="NAME", help="What --profiling measures. Default: PipeUtilization."),

@@ -58,7 +58,7 @@ def migrate_file(path: Path, settings: Settings, project: Project | None = None)
 
 def allow_helpers(project: Project, settings: Settings) -> Project:
     """Lets scripts take the shared form. The caller must pass the results through `with_helper_files`."""
-    project.writes_helpers, project.prefers_helpers = True, settings.shared_helpers
+    project.writes_helpers, project.prefers_helpers = True, settings.shared_helpers or settings.distribute
     return project
 
 

@@ -21,6 +21,7 @@ HELPERS = {
     STAGING_HELPER: Helper("obs", "obs-staging"),
     "npumigrate_estimator": Helper("estimator", "estimator"),
     "npumigrate_loss_scale": Helper("loss_scale", "loss-scale"),
+    "npumigrate_distribute": Helper("distribute", "distribute"),
     "npumigrate_hccl": Helper("hccl", "horovod"),
     "npumigrate_hccl_keras": Helper("hccl_keras", "horovod", ("npumigrate_hccl",)),
     "npumigrate_hccl_tf_keras": Helper("hccl_keras", "horovod", ("npumigrate_hccl",), uses_tf_keras=True),

@@ -1,0 +1,119 @@
+"""How a program's training samples reach each rank."""
+
+from __future__ import annotations
+
+import ast
+from enum import Enum
+
+from npumigrate.frameworks.datasets import queue_calls
+from npumigrate.rule_api import Module, Obstacle
+from npumigrate.semantics.signatures import argument, last_name
+
+from .datasets import shard_edits, sources_in
+from .edits import Edit
+from .trainers import Style, Trainer, files_of
+
+_PLACEHOLDERS = {"tensorflow.placeholder": 1, "tensorflow.placeholder_with_default": 1}
+_FIXED_KERAS_SHAPES = ("batch_shape", "batch_input_shape")
+_BATCH_NAMES = ("batch_size", "train_batch_size", "batchsize", "mb_size")
+
+
+class Input(Enum):
+    FED = "fed"  # each rank takes its rows of every batch
+    SHARDED = "sharded"  # each rank reads its share of a tf.data source
+    DEALT = "dealt"  # rank 0 reads a batch for each rank
+
+
+def input_of(script: Module, trainers: list[Trainer]) -> tuple[Input, list[Edit]]:
+    """Raises `Obstacle` where the ranks could not be given different samples."""
+    files = files_of(script)
+    styles = {trainer.style for trainer in trainers}
+    has_open_feeds = any(_has_open_length(file, call) for file in files for call in file.calls_to(_PLACEHOLDERS))
+    if (Style.ESTIMATOR in styles or not has_open_feeds) and (edits := shard_edits(files, trainers)):
+        return Input.SHARDED, edits
+    if Style.ESTIMATOR in styles:
+        return Input.DEALT, []
+    if not has_open_feeds and any(sources_in(file) or queue_calls(file) for file in files):
+        return Input.DEALT, []
+    if Style.KERAS not in styles and not has_open_feeds:
+        reason = (
+            "No input was found that the ranks could share: no tf.data pipeline, no queue, "
+            "and no placeholder whose first dimension is None"
+        )
+        raise Obstacle(trainers[0].call, reason, trainers[0].module)
+    for file in files:
+        _check_rows_can_be_split(file)
+    return Input.FED, []
+
+
+def _shapes(module: Module, call: ast.Call) -> list[list[ast.expr]]:
+    """Returns the leading dimensions of each shape that a placeholder may have, as far as they are written out."""
+    given = argument(call, "shape", 1)
+    shapes = []
+    for value in module.values(given) if given else ():
+        node = value.node
+        while isinstance(node, ast.BinOp):  # `[None] + image_shape`
+            node = node.left
+        if isinstance(node, ast.List | ast.Tuple) and node.elts:
+            shapes.append(node.elts)
+    return shapes
+
+
+def _is_none(module: Module, dimension: ast.expr) -> bool:
+    return all(value.is_none for value in module.values(dimension))
+
+
+def _has_open_length(module: Module, call: ast.Call) -> bool:
+    return any(_is_none(module, shape[0]) for shape in _shapes(module, call))
+
+
+def _check_rows_can_be_split(module: Module) -> None:
+    fixed = "so a rank cannot train on a part of the batch"
+    for call in module.calls_to(_PLACEHOLDERS):
+        if any(_is_batch_size(shape[0]) and not _is_none(module, shape[0]) for shape in _shapes(module, call)):
+            raise Obstacle(call, f"This placeholder has a fixed batch size, {fixed}. Make it None", module)
+    for call in module.calls_to({"tensorflow.sparse_placeholder", "tensorflow.sparse.placeholder"}):
+        raise Obstacle(call, "A sparse placeholder has no rows that could be split between the ranks", module)
+    for call in module.calls_named("zero_state"):
+        size = argument(call, "batch_size", 0)
+        if size and not _is_from_a_shape(module, size):
+            raise Obstacle(call, f"This state has a fixed batch size, {fixed}. Take it from tf.shape", module)
+    for call in module.calls_to({"tensorflow.reshape"}):
+        shape = argument(call, "shape", 1)
+        sizes = [size for size in getattr(shape, "elts", ()) if _is_batch_size(size)]
+        if sizes and not _is_from_a_shape(module, sizes[0]):
+            raise Obstacle(call, f"This shape has a fixed batch size, {fixed}. Take it from tf.shape", module)
+    for item in module.nodes(ast.keyword):
+        first = getattr(item.value, "elts", [None])[:1]
+        if item.arg in _FIXED_KERAS_SHAPES and first and first[0] and not _is_none(module, first[0]):
+            raise Obstacle(item.value, f"This model has a fixed batch size, {fixed}", module)
+        if item.arg == "time_major" and getattr(item.value, "value", None) is True and _has_open_rows(module):
+            raise Obstacle(item.value, "The first dimension of the input may be time, and not the batch", module)
+
+
+def _has_open_rows(module: Module) -> bool:
+    shapes = [shape for call in module.calls_to(_PLACEHOLDERS) for shape in _shapes(module, call)]
+    return any(len(shape) > 1 and (_is_none(module, shape[1]) or _is_batch_size(shape[1])) for shape in shapes)
+
+
+def _is_batch_size(node: ast.AST) -> bool:
+    return (last_name(node) or "").lower().lstrip("_") in _BATCH_NAMES
+
+
+def _is_from_a_shape(module: Module, size: ast.expr) -> bool:
+    """Recognises `tf.shape(x)[0]`."""
+    origins = [value.node for value in module.values(size)]
+    return all(any(last_name(node) == "shape" for node in ast.walk(origin)) for origin in origins)
+
+
+def batch_size_of(files: list[Module]) -> str | None:
+    """Returns the training batch size for the report, such as "50", if the program names only one."""
+    sizes = set()
+    for file in files:
+        given = [argument(call, "batch_size", 0) for name in ("batch", "next_batch") for call in file.calls_named(name)]
+        given += [item.value for item in file.nodes(ast.keyword) if item.arg in _BATCH_NAMES]
+        for node in filter(None, given):
+            values = [value.node for value in file.values(node)]
+            numbers = [it.value for it in values if isinstance(it, ast.Constant) and isinstance(it.value, int)]
+            sizes.add(numbers[0] if len(values) == len(numbers) == 1 else None)
+    return str(sizes.pop()) if len(sizes) == 1 and None not in sizes else None
