@@ -8,10 +8,18 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from statistics import fmean
 
 from npumigrate.execution.events import Weights
-from npumigrate.verify.checks.learning import different_movement
 from npumigrate.verify.recording import Recording, Series, checksums, paired
+from npumigrate.verify.wording import first_few
+
+# The distance that a weight moves is a difference of nearly equal numbers, so it is far less exact than a loss.
+_SMALLEST_LIMIT = 0.1
+# Whatever the tolerance, a run that moves its weights half as far does not train alike.
+_LARGEST_LIMIT = 0.5
+# A weight that moves less than this share of the mean may get only rounding errors as its gradient.
+_NEGLIGIBLE = 0.01
 
 
 @dataclass(frozen=True)
@@ -68,8 +76,31 @@ def beyond_tolerance(reference: Recording, migrated: Recording, tolerance: float
         return Difference(0, "weights", f"the reference trains {expected_count} variables, and this run {seen_count}")
     if difference := _length_difference(reference, migrated):
         return difference
-    movement = different_movement(reference, migrated, tolerance)
+    movement = _movement_difference(reference, migrated, tolerance)
     return Difference(len(migrated.steps), "weights", movement) if movement else None
+
+
+def _movement_difference(reference: Recording, migrated: Recording, tolerance: float) -> str | None:
+    """Say how the weights moved differently, or return None if they moved alike.
+
+    Their values cannot show this: in a few steps, and most of all in a warm-up, they hardly change.
+    """
+    expected, seen = reference.distances, migrated.distances
+    if not any(expected.values()):
+        return "the weights change, and in the reference they do not" if any(seen.values()) else None
+    if not any(seen.values()):
+        return "no weight changes, and in the reference they do"
+    if expected.keys() != seen.keys():
+        # An added variable shifts TensorFlow's numbered names, so pair the weights by their order.
+        seen = dict(zip(expected, seen.values(), strict=False))
+    smallest = _NEGLIGIBLE * fmean(expected.values())
+    if frozen := [name for name, distance in seen.items() if not distance and expected[name] > smallest]:
+        return f"training changes {first_few(frozen)} only in the reference"
+    gap = sum(abs(distance - expected[name]) for name, distance in seen.items()) / sum(expected.values())
+    limit = min(max(tolerance, _SMALLEST_LIMIT), _LARGEST_LIMIT)
+    if gap >= limit:
+        return f"the weights' movement differs from the reference's by {gap:.0%}, and the limit is {limit:.0%}"
+    return None
 
 
 def have_the_same_start(one: Recording, other: Recording) -> bool:
