@@ -24,6 +24,8 @@ from npumigrate.simulator.sandbox.redirection import PathUse, redirect
 
 # Where real uploads go, below the URL that the script names: they must not replace a real checkpoint.
 UPLOAD_FOLDER = "npumigrate-verify"
+# The names of the staging helper's own files and folders start with this.
+SCRATCH_PREFIX = ".obs-staging-"
 _MODEL_FILES = (".h5", ".hdf5", ".keras", ".pb")
 # What any host has, and so is no input of the job.
 _SYSTEM_FOLDERS = ("/etc/", "/proc/", "/sys/", "/usr/lib", "/usr/share/", "/usr/local/Ascend/")
@@ -160,7 +162,8 @@ class _Transfers(Probe):
 
     def _is_assumed(self, url: Any) -> bool:
         """Whether the URL is assumed to hold what its local folder has already, because there is no --obs-root."""
-        return not self._is_copying and os.fspath(url).startswith(self._assumed)
+        text = os.fspath(url)
+        return not self._is_copying and text.startswith(self._assumed) and SCRATCH_PREFIX not in text
 
     def _list(self, original: Any, url: Any, *args: Any, **kwargs: Any) -> Any:
         return ["assumed"] if self._is_assumed(url) else original(url, *args, **kwargs)

@@ -9,9 +9,10 @@ from pathlib import Path
 from npumigrate.execution.findings import RunFinding, Severity
 from npumigrate.execution.records import location
 from npumigrate.frameworks.helper_files import HELPERS
+from npumigrate.simulator.probes.transfers import SCRATCH_PREFIX
 from npumigrate.simulator.sandbox.overlay import is_inside
 from npumigrate.staging.requests import JOB
-from npumigrate.verify.checks.staging.rehearsal import SCRATCH_PREFIX, Rehearsal
+from npumigrate.verify.checks.staging.rehearsal import Rehearsal
 from npumigrate.verify.checks.staging.remedies import by_folder, listed, spelling, stage_input
 from npumigrate.verify.job_arguments import JOB_URLS, argument_value
 from npumigrate.verify.transfers import Download

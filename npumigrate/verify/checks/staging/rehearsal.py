@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from npumigrate.execution.records import Outcome
+from npumigrate.simulator.probes.transfers import SCRATCH_PREFIX
 from npumigrate.simulator.sandbox.overlay import is_inside
 from npumigrate.staging.block import Block
 from npumigrate.verify.file_use import FileUse
@@ -16,8 +17,6 @@ from npumigrate.verify.job_arguments import argument_value
 from npumigrate.verify.transfers import DOWNLOAD, READ, SAVE, UPLOAD, Download, Read, Save, Upload
 from npumigrate.verify.versions import Versions
 
-# The staging helper's own temporary files and folders start with this.
-SCRATCH_PREFIX = ".obs-staging-"
 _CACHES = ("__pycache__", ".git", "kernel_meta", SCRATCH_PREFIX)
 
 
