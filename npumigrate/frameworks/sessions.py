@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from npumigrate.frameworks.configs.sites import ConfigSite, Family, Receiver
+from npumigrate.frameworks.config_sites import ConfigSite, Family, Receiver
 from npumigrate.semantics.arguments import Slot
 from npumigrate.semantics.caching import per_module
 from npumigrate.semantics.module import Module

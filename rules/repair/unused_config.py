@@ -9,8 +9,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from npumigrate.frameworks.config_sites import ConfigSite, Family
 from npumigrate.frameworks.configs.entries import npu_entries
-from npumigrate.frameworks.configs.sites import ConfigSite, Family
 from npumigrate.frameworks.configs.usage import all_arguments, unused_variable
 from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.npu_names import CONFIG_HELPER

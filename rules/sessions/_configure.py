@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from npumigrate.frameworks.config_sites import ConfigSite, Family, Receiver
 from npumigrate.frameworks.configs.entries import npu_entries
-from npumigrate.frameworks.configs.sites import ConfigSite, Family, Receiver
 from npumigrate.frameworks.configs.state import ConfigState, config_state
 from npumigrate.frameworks.configs.usage import configs_of_sessions
 from npumigrate.frameworks.sessions import SESSION_RECEIVERS, session_sites

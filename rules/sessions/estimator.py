@@ -19,14 +19,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from npumigrate.frameworks.config_sites import ConfigSite, Family
 from npumigrate.frameworks.configs.entries import npu_entries
 from npumigrate.frameworks.configs.origins import ConfigId, config_id, is_made_by
-from npumigrate.frameworks.configs.run_configs import has_session_config, is_run_config, run_config_state
-from npumigrate.frameworks.configs.sites import ConfigSite, Family
 from npumigrate.frameworks.configs.state import ConfigState
 from npumigrate.frameworks.devices import condition_words
 from npumigrate.frameworks.estimators import ESTIMATOR_TITLES, estimator_named, estimator_sites
 from npumigrate.frameworks.npu_names import NPU_RUN_CONFIG, RUN_CONFIG_HELPER
+from npumigrate.frameworks.run_configs import has_session_config, is_run_config, run_config_state
 from npumigrate.rule_api import (
     Finding,
     Fix,

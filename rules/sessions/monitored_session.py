@@ -11,7 +11,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs.sites import ConfigSite, Family, PassedConfig
+from npumigrate.frameworks.config_sites import ConfigSite, Family, PassedConfig
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, Wrapping, wrap_argument
 from npumigrate.semantics.signatures import dotted
 

@@ -15,7 +15,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs.sites import ConfigSite, Family
+from npumigrate.frameworks.config_sites import ConfigSite, Family
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, has_room_before, per_module
 from npumigrate.semantics.scopes import FUNCTIONS
 from npumigrate.semantics.signatures import dotted, may_hide

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs.sites import Family
+from npumigrate.frameworks.config_sites import Family
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 
 from ._configure import configure, sites_of, uncalled_references

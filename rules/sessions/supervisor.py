@@ -11,7 +11,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs.sites import Family
+from npumigrate.frameworks.config_sites import Family
 from npumigrate.frameworks.configs.state import ConfigState, config_state
 from npumigrate.frameworks.sessions import SUPERVISOR_METHODS, session_sites
 from npumigrate.rule_api import Finding, Module, Phase, Settings

@@ -10,7 +10,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.configs.sites import ConfigSite, Family
+from npumigrate.frameworks.config_sites import ConfigSite, Family
 from npumigrate.frameworks.devices import condition_words
 from npumigrate.frameworks.estimators import estimator_sites
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, Value, per_module

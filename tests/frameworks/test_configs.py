@@ -5,17 +5,17 @@ import ast
 import pytest
 from migrating import write_project
 
+from npumigrate.frameworks.config_sites import Family
 from npumigrate.frameworks.configs import fields, usage
 from npumigrate.frameworks.configs.entries import npu_entries
 from npumigrate.frameworks.configs.helpers import HELPER_SLOTS, helper_calls
 from npumigrate.frameworks.configs.options import all_stores, constant
 from npumigrate.frameworks.configs.origins import config_ids, config_origins
-from npumigrate.frameworks.configs.run_configs import has_session_config, run_config_state
-from npumigrate.frameworks.configs.sites import Family
 from npumigrate.frameworks.configs.state import ConfigState, config_state
 from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.estimators import estimator_sites
 from npumigrate.frameworks.names import new_project
+from npumigrate.frameworks.run_configs import has_session_config, run_config_state
 from npumigrate.frameworks.sessions import session_sites
 
 HEAD = "import tensorflow as tf\nfrom npu_bridge.npu_init import *\n"

@@ -8,9 +8,9 @@
 | `fields`      | Where are Grappler's passes and soft placement set?                          |
 | `helpers`     | Which of npu_bridge's helpers does a config pass through?                    |
 | `state`       | Does this ConfigProto have the NpuOptimizer already?                         |
-| `run_configs` | The same for an Estimator's RunConfig.                                       |
-| `sites`       | Which config does this session or Estimator get?                             |
 | `usage`       | Is this config used at all? Can another file change it?                      |
 
-`frameworks.sessions` and `frameworks.estimators` find the sites, and `frameworks.npu_names` lists the helpers.
+`frameworks.config_sites` says which config a session or Estimator gets. `frameworks.sessions` and
+`frameworks.estimators` find those sites. `frameworks.run_configs` gives the state of an Estimator's RunConfig, and
+`frameworks.npu_names` lists the helpers.
 """

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from npumigrate.frameworks.configs.sites import Family
+from npumigrate.frameworks.config_sites import Family
 from npumigrate.frameworks.estimators import estimator_sites
 from npumigrate.frameworks.sessions import session_sites
 from npumigrate.frameworks.training import assignments_of, train_ops

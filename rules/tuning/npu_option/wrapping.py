@@ -6,11 +6,10 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from npumigrate.frameworks.config_sites import ConfigSite, Family
 from npumigrate.frameworks.configs.helpers import HELPER_SLOTS, HelperCall, changed_in_place, helper_calls
 from npumigrate.frameworks.configs.options import run_configs
 from npumigrate.frameworks.configs.origins import ConfigId, config_id, config_origins, is_made_by
-from npumigrate.frameworks.configs.run_configs import run_config_state, session_config_of
-from npumigrate.frameworks.configs.sites import ConfigSite, Family
 from npumigrate.frameworks.configs.state import ConfigState, config_state
 from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.estimators import estimator_sites
@@ -21,6 +20,7 @@ from npumigrate.frameworks.npu_names import (
     SESSION_HELPERS,
     short_name,
 )
+from npumigrate.frameworks.run_configs import run_config_state, session_config_of
 from npumigrate.frameworks.sessions import session_sites
 from npumigrate.rule_api import Finding, Fix, Module, Value, Wrapping, per_module, through, wrap_argument
 from npumigrate.semantics.arguments import Slot, visible_argument
