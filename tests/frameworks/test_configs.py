@@ -11,7 +11,7 @@ from npumigrate.frameworks.configs.entries import npu_entries
 from npumigrate.frameworks.configs.helpers import HELPER_SLOTS, helper_calls
 from npumigrate.frameworks.configs.options import all_stores, constant
 from npumigrate.frameworks.configs.origins import config_ids, config_origins
-from npumigrate.frameworks.configs.state import ConfigState, config_state
+from npumigrate.frameworks.configs.state import ConfigState, config_state, has_npu_code
 from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.frameworks.estimators import estimator_sites
 from npumigrate.frameworks.names import new_project
@@ -183,3 +183,19 @@ def test_a_branch_for_another_device(test, other_side, expected, load):
 def test_an_estimator_is_found_under_a_name_from_another_file(lib, load):
     module = load("from lib import Model\nModel(model_fn)\n", lib=lib)
     assert [site.title for site in estimator_sites(module)] == ["Estimator"]
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ('print("NpuOptimizer")', False),
+        ('print("NpuOptimizer", config)', False),
+        ('log(dict(missing="NpuOptimizer"))', False),
+        (f'{OPTIONS}.custom_optimizers.extend([Entry(name="NpuOptimizer")])', True),
+        ('ParseDict({"custom_optimizers": [{"name": "NpuOptimizer"}]}, config)', True),
+        (f'setattr({OPTIONS}.custom_optimizers.add(), "name", "NpuOptimizer")', True),
+    ],
+)
+def test_the_word_is_npu_code_only_as_the_name_of_an_entry(tmp_path, code, expected):
+    write_project(tmp_path, {"main.py": f"import tensorflow as tf\n{MADE}{code}\n"})
+    assert has_npu_code(new_project().load((tmp_path / "main.py").resolve())) is expected

@@ -78,7 +78,7 @@ def _inline_entries(module: Module) -> Iterator[tuple[ast.Call, ast.expr]]:
     text_format.Merge('... custom_optimizers { name: "NpuOptimizer" }', config)
     """
     for literal in module.nodes(ast.Constant):
-        if not _names_npu_optimizer(literal.value):
+        if not _names_npu_optimizer(module, literal):
             continue
         for call in module.ancestors(literal):
             if isinstance(call, ast.Call):
@@ -89,7 +89,23 @@ def _inline_entries(module: Module) -> Iterator[tuple[ast.Call, ast.expr]]:
                     yield call, given
 
 
-def _names_npu_optimizer(value: object) -> bool:
+def _names_npu_optimizer(module: Module, literal: ast.Constant) -> bool:
+    value = literal.value
     if not isinstance(value, str) or OPTIMIZER_NAME not in value:
         return False
-    return value == OPTIMIZER_NAME or re.search(_NAME_IN_TEXT, value) is not None
+    if value == OPTIMIZER_NAME:
+        return _is_given_as_name(module, literal)
+    return re.search(_NAME_IN_TEXT, value) is not None
+
+
+def _is_given_as_name(module: Module, literal: ast.Constant) -> bool:
+    """Returns True in `name="..."`, `{"name": "..."}` and `setattr(entry, "name", "...")`."""
+    parent = module.parent(literal)
+    if isinstance(parent, ast.keyword):
+        return parent.arg == "name"
+    key = None
+    if isinstance(parent, ast.Dict) and literal in parent.values:
+        key = parent.keys[parent.values.index(literal)]
+    elif isinstance(parent, ast.Call) and parent.args[2:] == [literal]:
+        key = parent.args[1]
+    return isinstance(key, ast.Constant) and key.value == "name"
