@@ -26,6 +26,8 @@ class Settings:
     obs_sync: str | None = None
     shared_helpers: bool = False
     distribute: bool = False
+    loop_offload: int | None = None
+    control_flow_v2: bool = False
 
     def wants(self, rule: str) -> bool:
         return rule not in self.ignore and (not self.select or rule in self.select)

@@ -38,6 +38,8 @@ rewrite_options = parameter_group(
     click.option("--npu-ops", is_flag=True, help="Use the NPU's own dropout and gelu."),
     click.option("--distribute", is_flag=True, help="Train on several devices. Implies --shared-helpers."),
     click.option("--npu-strategy", is_flag=True, help="Replace MirroredStrategy with NPUStrategy."),
+    click.option("--loop-offload", metavar="N", type=int, help="Make the NPU train N steps in each call."),
+    click.option("--control-flow-v2", is_flag=True, help="Build loops and branches as version 2 control flow."),
     click.option("--profiling", metavar="DIR", help="Make the job write the NPU profiler's data here, or: off."),
     click.option("--aic-metrics", metavar="NAME", help="What --profiling measures. Default: PipeUtilization."),
     click.option("--aoe", metavar="MODE", help="Set the operator tuner's mode: 1, 2, 4 or off."),

@@ -283,3 +283,35 @@ class HostFunctions(Record):
 
 HOST_STEP = Event[HostStep]("host-step")
 HOST_FUNCTIONS = Event[HostFunctions]("host-functions")
+
+
+# What a device does with a run
+
+
+class DeviceLoop(Record, Located):
+    """The first run of some fetches in a session whose iterations_per_loop is above 1."""
+
+    option: int
+    # The length in the loop variables. None if the run does not loop, or nothing has loaded them.
+    loaded: int | None
+    loops: bool
+    training: bool
+    fed_arrays: list[str]
+    reads_dataset: bool
+    reads_queue: bool
+    is_one_shot: bool
+    offloads_input: bool
+
+
+class SharedOverflowFlag(Record, Located):
+    """One run has several optimizers with loss scaling, in no fixed order."""
+
+
+class CheckpointSaved(Record):
+    # The training steps before it.
+    step: int
+
+
+DEVICE_LOOP = Event[DeviceLoop]("device-loop")
+SHARED_OVERFLOW_FLAG = Event[SharedOverflowFlag]("shared-overflow-flag")
+CHECKPOINT_SAVED = Event[CheckpointSaved]("checkpoint-saved")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from npumigrate.execution.device_checks import check_device_runs
 from npumigrate.execution.findings import RunFinding, Severity
+from npumigrate.execution.global_options import check_global_options
 from npumigrate.execution.records import NPU_OPTIMIZER, Outcome, RecordedSession
 from npumigrate.frameworks.npu_options import check_options
 
@@ -18,6 +20,8 @@ def check_sessions(outcome: Outcome) -> Iterator[RunFinding]:
             yield from _check_entries(session)
             if NPU_OPTIMIZER in session.optimizers:
                 yield from _check_npu_config(session)
+    yield from check_global_options(outcome)
+    yield from check_device_runs(outcome)
 
 
 def _finding(

@@ -19,6 +19,7 @@ _MAPPERS = frozenset(
 )
 # Steps after which a dataset without an end still has none.
 _KEEPS_ENDLESS = frozenset(("map", "shuffle", "prefetch", "skip", "shard", "with_options", "enumerate"))
+_FUSED = frozenset(("tensorflow.data.experimental.map_and_batch", "tensorflow.contrib.data.map_and_batch"))
 _QUEUES = frozenset(
     f"tensorflow.{name}"
     for name in """
@@ -148,6 +149,18 @@ def _may_be_a_function(node: ast.expr) -> bool:
     if isinstance(node, ast.Call):
         return last_name(node.func) == "partial"
     return isinstance(node, ast.Lambda | ast.Name)
+
+
+def batching_calls(module: Module) -> list[ast.Call]:
+    """Returns each `data.batch(n)`, `data.padded_batch(n, shapes)` and `map_and_batch(f, n)`."""
+    calls = []
+    for call in (*module.calls_named("batch"), *module.calls_named("padded_batch")):
+        source = _receiver(call)
+        if source is None or not (call.args or call.keywords):
+            continue
+        if module.resolve(source) != "tensorflow.data.Dataset" and is_dataset(module, source):
+            calls.append(call)
+    return calls + [call for call in module.calls_named("map_and_batch") if module.is_surely(call.func, _FUSED)]
 
 
 def queue_calls(module: Module) -> list[ast.Call]:

@@ -22,6 +22,8 @@ HELPERS = {
     "npumigrate_estimator": Helper("estimator", "estimator"),
     "npumigrate_loss_scale": Helper("loss_scale", "loss-scale"),
     "npumigrate_distribute": Helper("distribute", "distribute"),
+    "npumigrate_device_loop": Helper("device_loop", "device-loop"),
+    "npumigrate_dropout": Helper("dropout", "npu-dropout"),
     "npumigrate_hccl": Helper("hccl", "horovod"),
     "npumigrate_hccl_keras": Helper("hccl_keras", "horovod", ("npumigrate_hccl",)),
     "npumigrate_hccl_tf_keras": Helper("hccl_keras", "horovod", ("npumigrate_hccl",), uses_tf_keras=True),

@@ -9,7 +9,7 @@ import threading
 import time
 from typing import Any, Callable, Iterator, Sequence
 
-from npumigrate.simulator import plan, stopping
+from npumigrate.simulator import device_runs, plan, stopping
 from npumigrate.simulator.graphs import Reach, leaves, reach_of
 from npumigrate.simulator.locations import caller, keras_frames
 from npumigrate.simulator.patching import after_import, wrap
@@ -70,6 +70,8 @@ def _open(original: Any, session: Any, target: Any = "", graph: Any = None, conf
     for probe in _probes:
         probe.configure(used)
     original(session, target, graph, None if config is None and not used.ByteSize() else used)
+    if config is not None:
+        session._config = given  # The script sees its own config, not the probes' copy.
     watch = session._npumigrate_watch = _Watch(given)
     by_keras = any(frame.f_code.co_name == "get_session" for frame in keras_frames())
     plan.record("session", session=watch.number, where=caller(), by_keras=by_keras, **_describe(given))
@@ -119,13 +121,17 @@ def _run(original: Any, session: Any, fetches: Any, feed_dict: Any = None, *args
         for probe in _probes:
             feed_dict = {key: probe.replace_feed(reach, value) for key, value in feed_dict.items()}
 
-    def call(wanted: list[Any]) -> tuple[Any, list[Any]]:
+    def call(wanted: list[Any], args: Any = args, kwargs: Any = kwargs) -> tuple[Any, list[Any]]:
         if wanted:
             result, extra = original(session, (fetches, wanted), feed_dict, *args, **kwargs)
         else:
             result, extra = original(session, fetches, feed_dict, *args, **kwargs), []
         return result, [value for _, value in leaves(fetches, result)] + extra
 
+    watch = session._npumigrate_watch
+    for _ in range(device_runs.steps_in_run(session, watch.config, reach, feeds, fetch_unobserved) - 1):
+        # Only the last step of a device's loop gets the run options and the metadata.
+        _observe(session, elements, feeds, lambda wanted: call(wanted, (), {}), keys=_keys(fetches))
     return _observe(session, elements, feeds, call, keys=_keys(fetches))
 
 

@@ -2,7 +2,8 @@
 
 With a session, the option alone does not make the device run several steps a call: the train op must also go through
 `util.set_iteration_per_loop`. The device then reads its own input, which must come from tf.data through an
-initialisable iterator. NPUEstimator does all this itself, and is not checked.
+initialisable iterator. NPUEstimator does all this itself, and is not checked. `--loop-offload` makes these
+edits for you.
 """
 
 # Source: https://github.com/Ascend/tensorflow, tf_adapter/python/npu_bridge/estimator/npu/util.py
@@ -33,11 +34,15 @@ sess.run(train_op)
 
 _INITIALIZABLE_ITERATORS = ("make_initializable_iterator", "make_initializer")
 _ONE_SHOT_ITERATOR = "make_one_shot_iterator"
+_LOOP_MAKERS = ("set_iteration_per_loop", "IterationPerLoop", "_device_loops")
 _DATASETS = ("Dataset", "TFRecordDataset", "TextLineDataset")
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    stores = entry_stores(module)
+    # With the flag, the rule device-loop reports all that stands in the way.
+    if settings.loop_offload is not None:
+        return
+    stores = [store for store in entry_stores(module) if not _is_in_estimator_helper(module, store.target)]
     loops = [it for it in stores if it.key == "iterations_per_loop" and constant(module, it.value) != 1]
     if loops and (message := _loop_problem(module)):
         yield Finding(loops[0].value, message, advice=True)
@@ -47,6 +52,12 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         yield Finding(inputs[0].value, message, advice=True)
 
 
+def _is_in_estimator_helper(module: Module, node: ast.AST) -> bool:
+    """The function that --loop-offload writes for an Estimator checks the graph itself."""
+    definition = module.top_statement(node)
+    return isinstance(definition, ast.FunctionDef) and definition.name.startswith("_loop_on_device")
+
+
 def _program_uses(module: Module, *names: str) -> bool:
     return any(reads_of(file, name) for file in module.program.related for name in names)
 
@@ -54,7 +65,7 @@ def _program_uses(module: Module, *names: str) -> bool:
 def _loop_problem(module: Module) -> str | None:
     if _program_uses(module, "NPUEstimator") or not any(session_sites(file) for file in module.program.related):
         return None
-    if not _program_uses(module, "set_iteration_per_loop", "IterationPerLoop"):
+    if not _program_uses(module, *_LOOP_MAKERS):
         return (
             "iterations_per_loop is set, but the train op is not wrapped, so the device cannot loop. "
             "Pass it through util.set_iteration_per_loop, and divide the number of runs."

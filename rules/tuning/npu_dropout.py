@@ -4,8 +4,9 @@
 TensorFlow's, so seeded results change, and because it computes nothing on a machine without an NPU. It takes the
 probability of keeping a value, so `rate=r` becomes `keep_prob=1.0 - r`.
 
-Only calls of `tf.nn.dropout` are changed, and not those inside an input pipeline, which runs on the CPU. For the
-dropout of layers, slim and Keras, import `npu_convert_dropout` from `npu_bridge.estimator.npu`.
+Calls of `tf.nn.dropout` are replaced. For the dropout of `tf.layers`, slim and Keras, a function below the imports
+makes the library call the NPU's, in the whole process. Dropout with a `noise_shape` stays TensorFlow's, because the
+NPU's cannot broadcast a mask. So does dropout inside an input pipeline, which runs on the CPU.
 """
 
 # Source: https://github.com/Ascend/tensorflow, tf_adapter/python/npu_bridge/estimator/npu_ops.py
@@ -19,6 +20,7 @@ from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
+from ._layer_dropout import check_layers
 from ._npu_ops import FLAG, runs_on_npu
 
 PHASE = Phase.MAIN
@@ -30,15 +32,17 @@ hidden = tf.nn.dropout(hidden, keep_prob)
 output = tf.nn.dropout(output, rate=0.1)
 """
 
-_DROPOUTS = frozenset(("tensorflow.nn.dropout", "tensorflow.python.ops.nn_ops.dropout"))
+DROPOUTS = frozenset(("tensorflow.nn.dropout", "tensorflow.python.ops.nn_ops.dropout"))
 # x, keep_prob, noise_shape, seed and name. TensorFlow's sixth is `rate`, which the NPU's lacks.
 _SHARED_PARAMETERS = 5
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
+    if settings.npu_ops:
+        yield from check_layers(module)
     if not reads_of(module, "dropout"):
         return
-    for call in module.calls_to(_DROPOUTS):
+    for call in module.calls_to(DROPOUTS):
         if not runs_on_npu(module, call):
             continue
         reason = _reason_to_keep(module, call)

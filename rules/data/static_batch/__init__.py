@@ -8,6 +8,7 @@ Only input that is seen to feed training alone is changed. Evaluation and predic
 finding about padding, and input whose use cannot be told is left as it is. Where one function serves both, the
 argument follows its `is_training` or `mode` parameter. If it has none, it gains a `drop_remainder` parameter that only
 the training calls set. A dataset that repeats for ever has no last batch, and is safe whatever reads it.
+Where another dimension varies, as with `padded_batch(32, [None])`, dropping samples gains nothing: a finding names it.
 A batch that a `feed_dict` replaces somewhere is left alone, since a fixed shape would refuse data of another size.
 """
 
@@ -19,13 +20,14 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from npumigrate.frameworks.datasets import in_pipeline, is_dataset, is_endless
+from npumigrate.frameworks.datasets import batching_calls, in_pipeline, is_endless
 from npumigrate.frameworks.device_choice import is_for_another_device
 from npumigrate.rule_api import Code, Finding, Fix, Module, Phase, Settings, per_module
 from npumigrate.semantics.mentions import words_in
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
 from .consumers import EVALUATION_WORDS, TRAINING_WORDS
+from .open_dimensions import open_dimension
 from .routes import Purpose, Route, routes_of
 from .training_condition import KEYWORD, KEYWORD_POSITIONS, new_parameter, training_condition
 
@@ -43,7 +45,6 @@ estimator.train(lambda: input_fn(train_files, True))
 estimator.evaluate(lambda: input_fn(test_files, False))
 """
 
-_FUSED = frozenset(("tensorflow.data.experimental.map_and_batch", "tensorflow.contrib.data.map_and_batch"))
 _PAD = "pad the data to a whole number of batches, and leave the padding out of the results"
 _DYNAMIC = "This batch size is not fixed, which is slow on an NPU."
 _FED = (
@@ -93,15 +94,12 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
 
 def _batchings(module: Module) -> Iterator[_Batching]:
     """Yields each `data.batch(n)`, `data.padded_batch(n, shapes)` and `data.apply(map_and_batch(f, n))`."""
-    for call in (*module.calls_named("batch"), *module.calls_named("padded_batch")):
-        if isinstance(call.func, ast.Attribute) and (call.args or call.keywords):
-            source = call.func.value
-            if module.resolve(source) != "tensorflow.data.Dataset" and is_dataset(module, source):
-                yield _Batching(call, source, call)
-    for call in module.calls_named("map_and_batch"):
+    for call in batching_calls(module):
         outer = module.parent(call)
-        match outer:
-            case ast.Call(func=ast.Attribute(value=source, attr="apply")) if module.is_surely(call.func, _FUSED):
+        match call, outer:
+            case ast.Call(func=ast.Attribute(value=source, attr="batch" | "padded_batch")), _:
+                yield _Batching(call, source, call)
+            case _, ast.Call(func=ast.Attribute(value=source, attr="apply")):
                 yield _Batching(call, source, outer)
 
 
@@ -130,7 +128,11 @@ def _findings_for_open_size(
     call = batching.call
     purposes = {route.purpose for route in routes}
     fix = _fix(module, batching, routes) if batching.is_editable else None
-    if fix and settings.static_batch:
+    if fix and (varying := open_dimension(module, call, batching.source, batching.size)):
+        yield Finding(call, f"{KEYWORD} alone would not fix this batch's shape. {varying}.", advice=True)
+    elif fix and settings.static_batch and is_endless(module, batching.source):
+        yield Finding(call, "The graph now knows the batch size. This input has no last batch to drop.", fix)
+    elif fix and settings.static_batch:
         yield Finding(call, "Training input drops its last, smaller batch, so that its shape is fixed.", fix)
     elif fix:
         message = f"{_DYNAMIC} --static-batch drops the last batch of training input."

@@ -5,8 +5,8 @@ them afterwards, and skips a step that overflowed. TensorFlow's own scaling look
 first-generation Ascend 910 does not produce, so it is converted.
 
 It covers `minimize`, `compute_gradients` and `tf.gradients` with `apply_gradients`, `create_train_op` and
-`optimize_loss`. Keras's own optimizers and canned Estimators get a finding. A dynamic scale adds three variables, which
-older checkpoints lack.
+`optimize_loss`. Keras's own optimizers take a fixed scale, and keep their class, so models can still be saved. Canned
+Estimators get a finding. A dynamic scale adds three variables, which older checkpoints lack.
 """
 
 # Source: https://github.com/Ascend/tensorflow, tf_adapter/python/npu_bridge/estimator/npu/npu_loss_scale_optimizer.py
@@ -53,13 +53,18 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         return
     # Most runs have no --loss-scale, and start faster without these.
     from .existing import convert_existing
+    from .keras import check_loaded_models, scale_updates
     from .libraries import scale_library_trainers
+    from .overflow_flag import check_shared_flag
     from .unscaled import scale_train_ops
 
     managers = ManagerWriter(module, parse_scale(settings.loss_scale))
     yield from convert_existing(managers, scalers)
     yield from scale_train_ops(managers)
     yield from scale_library_trainers(managers)
+    yield from scale_updates(managers)
+    yield from check_loaded_models(module)
+    yield from check_shared_flag(module)
 
 
 def check_left_out(file: LeftOutFile, settings: Settings) -> Iterator[Finding]:

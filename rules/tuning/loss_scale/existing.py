@@ -11,7 +11,8 @@ from npumigrate.rule_api import Finding, Fix, Module, Value, per_module
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
-from .libraries import KERAS_NEEDS_FIXED, is_given_to_keras
+from .keras import NEEDS_FIXED
+from .libraries import is_given_to_keras
 from .managers import (
     AFTER_INITIALIZER,
     DYNAMIC_MANAGER,
@@ -46,7 +47,7 @@ def convert_existing(managers: ManagerWriter, tensorflow_scalers: list[ast.Call]
 def _refusal(managers: ManagerWriter, call: ast.Call) -> Finding | None:
     """Returns a finding where nothing would initialise the variables of a dynamic scale."""
     if managers.is_dynamic and is_given_to_keras(managers.module, call):
-        return Finding(call, KERAS_NEEDS_FIXED)
+        return Finding(call, NEEDS_FIXED)
     if managers.is_dynamic and is_after_initializer(managers.module, call):
         return Finding(call, AFTER_INITIALIZER)
     return None

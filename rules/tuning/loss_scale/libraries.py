@@ -9,14 +9,14 @@ from npumigrate.frameworks.training import OptimizerKind, library_trainers, opti
 from npumigrate.rule_api import Finding, Fix, Module, Value, per_module
 from npumigrate.semantics.signatures import argument, last_name
 
+from . import keras
 from .managers import ManagerWriter, scaler_around
 
 BY_HAND = "NPULossScaleOptimizer(optimizer, manager)"
 KERAS_ADVICE = (
-    "Loss scaling is not added, because NPULossScaleOptimizer takes no Keras optimizer. Use one from tf.train with a "
-    "fixed --loss-scale, or wrap this one in tf.keras.mixed_precision.experimental.LossScaleOptimizer(optimizer, 1024)."
+    "Loss scaling is not added, because NPULossScaleOptimizer takes no Keras optimizer. Use one from tf.train, or "
+    "train through compile() and fit() with a fixed --loss-scale."
 )
-KERAS_NEEDS_FIXED = "tf.keras would not initialise the variables of a dynamic loss scale. Use a fixed one."
 
 
 def scale_library_trainers(managers: ManagerWriter) -> Iterator[Finding]:
@@ -27,24 +27,26 @@ def scale_library_trainers(managers: ManagerWriter) -> Iterator[Finding]:
         if given and optimizer_of(module, given).scalers:
             continue
         if name == "compile":
-            yield _scale_compile(managers, call, given)
+            yield from _scale_compile(managers, call, given)
         else:
             advice = f"Give it {BY_HAND}, made in the graph that it trains: for an Estimator, inside a lambda."
             yield Finding(call, f"{name} builds its own train op, so loss scaling is not added. {advice}")
 
 
-def _scale_compile(managers: ManagerWriter, call: ast.Call, given: ast.expr | None) -> Finding:
+def _scale_compile(managers: ManagerWriter, call: ast.Call, given: ast.expr | None) -> Iterator[Finding]:
     module = managers.module
-    if given is None or _may_be_a_string(module, given):
-        return Finding(call, KERAS_ADVICE)
-    optimizer = optimizer_of(module, given)
-    if optimizer.kind is not OptimizerKind.GRAPH:
-        return Finding(call, KERAS_ADVICE)
-    if managers.is_dynamic:
-        return Finding(call, KERAS_NEEDS_FIXED)
-    fix = Fix(module)
-    fix.wrap(given, *scaler_around(fix, managers.make(fix, call), optimizer.is_distributed, call))
-    return Finding(call, f"The optimizer gets the loss scale {managers.scale}.", fix)
+    optimizer = optimizer_of(module, given) if given else None
+    if not given or not optimizer or optimizer.kind is not OptimizerKind.GRAPH:
+        yield from keras.scale_compiled_model(managers, call)
+    elif _may_be_a_string(module, given):
+        message = "Loss scaling is not added, because this may be a tf.train optimizer or a name. Use one kind only."
+        yield Finding(call, message)
+    elif managers.is_dynamic:
+        yield Finding(call, keras.NEEDS_FIXED)
+    else:
+        fix = Fix(module)
+        fix.wrap(given, *scaler_around(fix, managers.make(fix, call), optimizer.is_distributed, call))
+        yield Finding(call, f"The optimizer gets the loss scale {managers.scale}.", fix)
 
 
 def _may_be_a_string(module: Module, optimizer: ast.expr) -> bool:
@@ -54,6 +56,8 @@ def _may_be_a_string(module: Module, optimizer: ast.expr) -> bool:
 
 def is_given_to_keras(module: Module, call: ast.Call) -> bool:
     """Whether the scaling optimizer or manager that a call makes is passed to Keras's `compile`, in any file."""
+    if keras.is_scaler(module.parent(call)):
+        return True
     identity = Value(module, call).identity
     return any(identity in _scaling_given_to_keras(file) for file in module.program.related)
 

@@ -83,7 +83,7 @@ class ManagerWriter:
         if isinstance(scope, ast.Lambda | ast.ClassDef):
             return None
         statement = module.statement(use)
-        while isinstance(outer := module.parent(statement), ast.With) and all(map(_control_inputs, outer.items)):
+        while isinstance(outer := module.parent(statement), ast.With) and all(map(control_inputs, outer.items)):
             statement = outer
         return statement if has_room_before(module.source, statement) else None
 
@@ -94,7 +94,7 @@ class ManagerWriter:
                 yield name
 
 
-def _control_inputs(item: ast.withitem) -> ast.expr | None:
+def control_inputs(item: ast.withitem) -> ast.expr | None:
     """Returns the `ops` of `with tf.control_dependencies(ops):`."""
     call = item.context_expr
     if not (isinstance(call, ast.Call) and last_name(call.func) == "control_dependencies"):
@@ -136,7 +136,7 @@ def _is_under_in_own_function(module: Module, node: ast.AST) -> bool | None:
             return True
         if isinstance(outer, ast.With):
             for item in outer.items:
-                if inputs := _control_inputs(item):
+                if inputs := control_inputs(item):
                     clears_them = isinstance(inputs, ast.Constant) and inputs.value is None
                     return not clears_them
         if isinstance(outer, FUNCTIONS):

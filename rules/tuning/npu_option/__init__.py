@@ -44,12 +44,23 @@ def validate(settings: Settings) -> Iterator[str]:
 
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
-    if not _has_flags(settings):
+    loop_length = _loop_length(module, settings)
+    if not _has_flags(settings) and not loop_length:
         return
     from .flags import changes_from
     from .write import write_options
 
-    yield from write_options(module, changes_from(settings))
+    changes = changes_from(settings)
+    yield from write_options(module, changes.with_loop(loop_length) if loop_length else changes)
+
+
+def _loop_length(module: Module, settings: Settings) -> int | None:
+    """Returns the N of --loop-offload, if the rule device-loop makes a session of this file loop."""
+    if settings.loop_offload is None or not settings.wants("device-loop"):
+        return None
+    from ..device_loop.sessions import opens_a_looping_session
+
+    return settings.loop_offload if opens_a_looping_session(module) else None
 
 
 def check_left_out(file: LeftOutFile, settings: Settings) -> Iterator[Finding]:

@@ -63,6 +63,11 @@ class OptionChanges(NamedTuple):
             return Setting("s", _profiling_json(self.profiling, old))
         return self.options[key]
 
+    def with_loop(self, length: int) -> OptionChanges:
+        """Adds what the device needs to train this many steps in one call."""
+        loop = {"iterations_per_loop": Setting("i", length), "enable_data_pre_proc": Setting("b", True)}
+        return self._replace(options={**self.options, **loop})
+
     def describe(self) -> str:
         """Returns words such as "gets aoe_mode and loses profiling_mode"."""
         parts = []
@@ -190,7 +195,7 @@ def warnings_about(changes: OptionChanges) -> Iterator[str]:
         yield "use_off_line=false keeps the whole graph off the NPU."
     loop = changes.options.get("iterations_per_loop")
     if loop and loop.value > 1:
-        yield "Outside NPUEstimator, iterations_per_loop also needs the train op passed to set_iteration_per_loop()."
+        yield "Outside NPUEstimator, iterations_per_loop also needs set_iteration_per_loop(). See --loop-offload."
     if (folder := changes.profiling.get("output")) and is_shared(folder):
         yield (
             f"The profiler's data will not go to OBS, because the folder {folder!r} holds other files too. "

@@ -232,7 +232,7 @@ def test_left_alone(body, tmp_path):
 
 CHANGED = {
     "endless": "sess.run(rows.repeat().shuffle(9).batch(4).make_one_shot_iterator().get_next())",
-    "padded": "model.fit(rows.padded_batch(4, [None]))",
+    "padded": "model.fit(rows.padded_batch(4, [20]))",
     "fused": "model.fit(rows.apply(tf.data.experimental.map_and_batch(parse, 4)))",
     "one of a shared iterator's": "train_start = iterator.make_initializer(rows.batch(4))\n"
     "test_start = iterator.make_initializer(rows.batch(4))",
@@ -320,3 +320,18 @@ def test_a_recursive_route_is_not_taken_for_training(body, tmp_path):
 def test_a_comment_does_not_hide_a_batch_that_never_drops(tmp_path):
     body = "drop = False  # not drop_remainder=True\nmodel.fit(rows.batch(4, drop_remainder=drop))"
     assert ["Cannot tell" in note.message for note in migrated(tmp_path, body).findings] == [True]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "words"),
+    [
+        ("rows.repeat().padded_batch(4, ([], [80, None]))", "Dimension 2 of the batch, written as [80, None],"),
+        ("rows.padded_batch(4, padded_shapes={'ids': tf.TensorShape([-1])})", "Dimension 1 of the batch"),
+        ("tf.data.Dataset.from_generator(make, tf.int32, [None]).shuffle(9).batch(4)", "Dimension 1 of the batch"),
+        ("rows.batch(tf.placeholder(tf.int64, []))", "dimension 0"),
+    ],
+)
+def test_no_sample_is_dropped_while_another_dimension_varies(tmp_path, dataset, words):
+    result = migrated(tmp_path, f"model.fit({dataset})")
+    assert not result.changed
+    assert [words in note.message for note in result.findings] == [True]
