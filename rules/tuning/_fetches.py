@@ -36,7 +36,7 @@ def train_ops_in(module: Module, fetches: ast.expr) -> list[Value]:
     found = []
     pending = list(module.values(fetches, everywhere=True))
     for value in pending:
-        if _is_train_op(value):
+        if _is_train_op(value) or value.identity in _results_of_own_optimizers(module):
             found.append(value)
             continue
         for part in parts_of(value):
@@ -46,6 +46,14 @@ def train_ops_in(module: Module, fetches: ast.expr) -> list[Value]:
 
 def _is_train_op(value: Value) -> bool:
     return isinstance(value.node, ast.Call) and any(op.call is value.node for op in train_ops(value.module))
+
+
+@per_module
+def _results_of_own_optimizers(module: Module) -> set[ast.AST]:
+    """The tracer follows a call into the `apply_gradients` of the user's own class, and gives what that returns."""
+    calls = [(file, op.call) for file in module.program.related for op in train_ops(file)]
+    results = [value for file, call in calls for value in file.values(call)]
+    return {value.identity for value in results if isinstance(value.node, ast.Call)}
 
 
 def parts_of(value: Value) -> list[ast.expr]:

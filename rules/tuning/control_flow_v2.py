@@ -19,7 +19,8 @@ from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, per_modul
 from npumigrate.semantics.entry import is_entry_script
 from npumigrate.semantics.scopes import index_in, start_of
 
-PHASE = Phase.MAIN
+# Before the rules that write definitions below the imports.
+PHASE = Phase.REPAIR
 EXAMPLE_SETTINGS = Settings(control_flow_v2=True, no_obs=True)
 EXAMPLE = """\
 import tensorflow as tf

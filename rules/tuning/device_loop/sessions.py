@@ -12,6 +12,7 @@ from npumigrate.semantics.mentions import readers, reads_of
 from npumigrate.semantics.signatures import argument, dotted, last_name, may_hide
 
 from .._fetches import TrainingRun, train_ops_in, training_runs
+from .iterators import convert, one_shot_conversion
 from .obstacles import (
     SESSION_HELPER,
     all_calls,
@@ -30,6 +31,8 @@ def offload_sessions(module: Module, length: int) -> Iterator[Finding]:
             yield not_offloaded(run.call, reason)
         else:
             message = f"The device now trains {length} steps in each call. The steps that are left over run one by one."
+            if one_shot_conversion(module):
+                message += " The one-shot iterator becomes initializable, which shifts values from the graph's seed."
             yield Finding(run.call, message, _offload(module, run), shown=True)
 
 
@@ -70,6 +73,8 @@ def _offload(module: Module, run: TrainingRun) -> Fix:
     (train_op,) = _train_op_items(module, run)
     fix = Fix(module)
     helper = fix.define(Snippet("device_loop", SESSION_HELPER), loop)
+    if conversion := one_shot_conversion(module):
+        convert(fix, conversion)
     variable = module.free_name("loop_op")
     fix.replace(loop.target, variable).replace(train_op, variable)
     return fix.wrap(loop.iter, f"{helper}({dotted(_session(run))}, {dotted(train_op)}, ", ")")
@@ -171,8 +176,10 @@ def _all_train_ops(module: Module) -> set[frozenset[ast.AST]]:
 
 
 def _input_obstacle(module: Module) -> str | None:
-    if reason := input_obstacle(all_calls(module)):
+    conversion = one_shot_conversion(module)
+    converted = conversion.iterators if conversion else []
+    if reason := input_obstacle((file, call) for file, call in all_calls(module) if call not in converted):
         return reason
-    if not any(reads_of(file, name) for file in module.program.files for name in _ITERATOR_STARTS):
+    if not converted and not any(reads_of(file, name) for file in module.program.files for name in _ITERATOR_STARTS):
         return "its input is not seen to come from tf.data, through an initializable iterator"
     return None

@@ -89,6 +89,29 @@ def test_a_session_trains_the_same_steps_in_fewer_calls(tmp_path):
 
 
 @pytest.mark.tensorflow
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "iterator = dataset().make_one_shot_iterator()\nbatch = iterator.get_next()\n",
+        "batch = tf.data.make_one_shot_iterator(dataset()).get_next()\n",
+    ],
+)
+def test_a_one_shot_iterator_is_made_initializable(tmp_path, lines):
+    code = SESSION.replace("iterator = dataset().make_initializable_iterator()\nbatch = iterator.get_next()\n", lines)
+    code = code.replace("    sess.run(iterator.initializer)\n", "")
+    before, after = run_source(code, tmp_path), run_source(offloaded(tmp_path, code).code, tmp_path)
+    assert after.stdout == before.stdout
+    assert any(run["loops"] for run in after.events(events.DEVICE_LOOP))
+    assert list(check_sessions(after)) == []
+
+
+def test_the_train_op_of_an_optimizer_class_of_the_users_is_found(tmp_path):
+    own = "class Own(tf.train.Optimizer):\n    def apply_gradients(self, pairs):\n        return tf.group(pairs)\n"
+    code = SESSION.replace("train_op = tf.train.AdamOptimizer(0.1).minimize", own + "train_op = Own().apply_gradients")
+    assert "_device_loops(sess, train_op, range(13))" in offloaded(tmp_path, code).code
+
+
+@pytest.mark.tensorflow
 def test_a_session_that_has_lost_the_option_still_trains_every_step(tmp_path):
     code = re.sub(r"(iterations_per_loop\"\].i) = 5", r"\1 = 1", offloaded(tmp_path, SESSION).code)
     outcome = run_source(code, tmp_path)
@@ -183,7 +206,7 @@ def test_an_estimator_whose_input_turns_out_to_be_fed_does_not_loop(tmp_path):
         (SESSION, STEP, "total += sess.run([train_op, loss])[1]", "other work"),
         (SESSION, "print(value)", "print(step)", "counter is read"),
         (SESSION, "for step in range(13)", "while True", "cannot be counted"),
-        (SESSION, "make_initializable", "make_one_shot", "one-shot"),
+        (SESSION, "    for epoch", "    test = dataset().make_one_shot_iterator()\n    for epoch", "one-shot"),
         (SESSION, "tf.Session()", "tf.train.MonitoredTrainingSession()", "work of its own"),
         (SESSION, "with tf.S", "tf.get_default_graph().finalize()\nwith tf.S", "finalized"),
         (SESSION, "loss_of(batch)\n", "loss_of(tf.py_func(f, [batch], tf.float32))\n", "once a loop"),
