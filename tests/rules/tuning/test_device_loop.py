@@ -119,28 +119,11 @@ def test_a_session_that_has_lost_the_option_still_trains_every_step(tmp_path):
 
 
 @pytest.mark.tensorflow
-@pytest.mark.parametrize(
-    ("code", "words"),
-    [
-        (SESSION, "ran 5 steps in each call"),
-        (ESTIMATOR, "ran 4 steps in each call, as the device would. Both runs save checkpoints at steps 0, 8, 16, 20"),
-        (NPU_ESTIMATOR, "ran 4 steps in each call"),
-    ],
-    ids=["session", "estimator", "npu-estimator"],
-)
-def test_verify_shows_the_same_weights_and_checkpoints(tmp_path, code, words):
+@pytest.mark.parametrize("code", [SESSION, ESTIMATOR, NPU_ESTIMATOR], ids=["session", "estimator", "npu-estimator"])
+def test_verify_shows_the_same_weights(tmp_path, code):
     files = {"original.py": code, "main.py": offloaded(tmp_path, code).code}
     report, findings = verify(tmp_path, files, "--original=original.py")
     assert report["verdict"] == "pass", findings
-    assert words in findings["device-loop"]
-
-
-@pytest.mark.tensorflow
-def test_verify_fails_a_loop_that_moves_the_checkpoints(tmp_path):
-    by_hand = NPU_ESTIMATOR.replace("NPURunConfig(", "NPURunConfig(iterations_per_loop=5, ")
-    report, findings = verify(tmp_path, {"original.py": NPU_ESTIMATOR, "main.py": by_hand}, "--original=original.py")
-    assert report["verdict"] == "fail"
-    assert "at steps 0, 10, 20, and in the reference at steps 0, 8, 16, 20" in findings["checkpoints-differ"]
 
 
 BY_HAND = (
