@@ -5,7 +5,7 @@ from npumigrate.engine.finding import Code, Finding, JointFix, LeftOutFile, Obst
 from npumigrate.engine.fix import Fix
 from npumigrate.engine.registry import Phase, rule_named
 from npumigrate.engine.sharing import HelperImport, helper_import
-from npumigrate.engine.snippets import NestedCode, Snippet, nested_code
+from npumigrate.engine.snippets import Definition, NestedCode, Snippet, nested_code
 from npumigrate.engine.statements import has_room_before
 from npumigrate.engine.suppression import is_file_suppressed, is_suppressed, suppressions
 from npumigrate.semantics.caching import per_module
@@ -15,6 +15,7 @@ from npumigrate.settings import Settings
 
 __all__ = [
     "Code",
+    "Definition",
     "Finding",
     "Fix",
     "HelperImport",

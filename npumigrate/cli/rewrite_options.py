@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from npumigrate.cli.parameters import parameter_group
+from npumigrate.engine.garbage import without_collection
 from npumigrate.engine.validation import validate
 from npumigrate.settings import Settings
 from npumigrate.terminal import printable
@@ -53,6 +54,8 @@ def settings_from(params: Mapping[str, Any]) -> Settings:
     for key in ("select", "ignore"):
         values[key] = tuple(name.strip() for names in values[key] for name in names.split(",") if name.strip())
     settings = Settings(**values)
-    for warning in validate(settings):
+    with without_collection():  # this imports all the rules
+        warnings = validate(settings)
+    for warning in warnings:
         click.echo(f"warning: {printable(warning)}", err=True)
     return settings

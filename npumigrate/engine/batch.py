@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from npumigrate.engine.files import FileResult, allow_helpers, migrate_bytes, migrate_file
+from npumigrate.engine.garbage import without_collection
 from npumigrate.engine.helper_results import with_helper_files
 from npumigrate.errors import NpumigrateError
 from npumigrate.frameworks.names import new_project
@@ -32,15 +33,11 @@ class _Worker:
         if found.error:
             return FileResult(found.path, "failed", error=found.error)
         # Syntax trees stay in use until the project drops them, so an earlier garbage collection would free nothing.
-        gc.disable()
-        try:
+        with without_collection():
             result = migrate_file(found.path, self._settings, self._project)
             if self._project.trim():
                 gc.unfreeze()
                 gc.collect()
-        finally:
-            gc.freeze()
-            gc.enable()
         if result.status == "changed":
             return result
         return result._replace(original=b"", migrated=b"")

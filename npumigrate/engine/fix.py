@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, ParamSpec
 
 from npumigrate.engine import imports, statements
 from npumigrate.engine.definitions import Definitions, Use, local_name
@@ -15,6 +16,8 @@ from npumigrate.semantics.scopes import Function, start_of
 
 # Fixes that remove statements from a block shorter than this take turns, since together they could empty it.
 _LONG_BLOCK = 20
+
+Arguments = ParamSpec("Arguments")
 
 
 class _ArgumentChanges(NamedTuple):
@@ -91,7 +94,7 @@ class Fix:
 
     def undefine(self, definition: ast.stmt) -> Fix:
         """Remove a top-level function or class, with the blank lines that set it off."""
-        return self._later(lambda: statements.removal_of_definition(self._source, definition))
+        return self._later(statements.removal_of_definition, self._source, definition)
 
     def insert_after_definitions(self, lines: Sequence[str]) -> Fix:
         """Add top-level lines just below what `define` writes."""
@@ -108,7 +111,7 @@ class Fix:
 
     def add_parameter(self, function: Function, name: str, default: str) -> Fix:
         """Add a last positional parameter."""
-        return self._later(lambda: statements.addition_of_parameter(self._source, function, f"{name}={default}"))
+        return self._later(statements.addition_of_parameter, self._source, function, f"{name}={default}")
 
     # Expressions
 
@@ -157,26 +160,26 @@ class Fix:
     # Statements
 
     def insert_before(self, statement: ast.stmt, lines: Sequence[str]) -> Fix:
-        return self._later(lambda: statements.before(self.file, statement, lines, Order.BEFORE_STATEMENT))
+        return self._later(statements.before, self.file, statement, lines, Order.BEFORE_STATEMENT)
 
     def insert_above_comments(self, statement: ast.stmt, lines: Sequence[str]) -> Fix:
         """Like `insert_before`, but a comment right above the statement stays with it."""
-        return self._later(lambda: statements.above_comments(self.file, statement, lines))
+        return self._later(statements.above_comments, self.file, statement, lines)
 
     def insert_after(self, statement: ast.stmt, lines: Sequence[str]) -> Fix:
-        return self._later(lambda: statements.after(self.file, statement, lines, Order.AFTER_STATEMENT))
+        return self._later(statements.after, self.file, statement, lines, Order.AFTER_STATEMENT)
 
     def replace_statements(self, old: Sequence[ast.stmt], lines: Sequence[str]) -> Fix:
         """Replace one statement, or several that follow one another."""
-        return self._later(lambda: statements.replacement(self.file, old, lines))
+        return self._later(statements.replacement, self.file, old, lines)
 
     def remove(self, statement: ast.stmt) -> Fix:
         self._removed.add(statement)
-        return self._later(lambda: statements.removal(self.file, statement, self._removed))
+        return self._later(statements.removal, self.file, statement, self._removed)
 
     def replace_import(self, alias: ast.alias, clause: str) -> Fix:
         """Replace one name in an import statement with a clause such as `pickle as cPickle`."""
-        return self._later(lambda: Edit(*self._source.span(alias), clause))
+        return self._later(Edit, *self._source.span(alias), clause)
 
     def remove_import(self, alias: ast.alias) -> Fix:
         """Take one name out of an import statement, or the statement if it has no other."""
@@ -184,11 +187,11 @@ class Fix:
         self._claimed.add(statement)
         if len(getattr(statement, "names", ())) == 1:
             return self.remove(statement)
-        return self._later(lambda: statements.removal_of_name(self.file, alias))
+        return self._later(statements.removal_of_name, self.file, alias)
 
     def replace_text(self, start: int, end: int, text: str) -> Fix:
         """Replace the text between two offsets. Only for what has no node, such as an operator or Python 2 syntax."""
-        return self._later(lambda: Edit(start, end, text))
+        return self._later(Edit, start, end, text)
 
     # Top-level blocks, which may start and end with comment lines
 
@@ -196,17 +199,18 @@ class Fix:
         """Add lines, set off by blank ones, below a top-level statement, or with None above the first."""
         first = self.file.tree.body[0]
         self.writes_block = True
-        return self._later(lambda: statements.block_after(self.file, after, lines, Order.DEFINITION, or_before=first))
+        return self._later(statements.block_after, self.file, after, lines, Order.DEFINITION, first)
 
     def replace_block(self, first_line: int, last_line: int, lines: Sequence[str]) -> Fix:
         self.writes_block = True
-        return self._later(lambda: statements.replacement_of_lines(self._source, first_line, last_line, lines))
+        return self._later(statements.replacement_of_lines, self._source, first_line, last_line, lines)
 
     def remove_block(self, first_line: int, last_line: int) -> Fix:
-        return self._later(lambda: statements.removal_of_lines(self._source, first_line, last_line))
+        return self._later(statements.removal_of_lines, self._source, first_line, last_line)
 
-    def _later(self, step: Callable[[], Edit]) -> Fix:
-        self._steps.append(step)
+    def _later(self, step: Callable[Arguments, Edit], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Fix:
+        # A lambda would refer back to the fix, and that cycle would keep the file's syntax tree in memory.
+        self._steps.append(partial(step, *args, **kwargs))
         return self
 
     # For the engine

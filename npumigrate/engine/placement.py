@@ -76,19 +76,21 @@ def _lazy_imports(module: Module) -> dict[ast.AST | None, list[ast.alias]]:
 def _first_load(module: Module) -> int | None:
     """The index of the first top-level statement that is sure to load TensorFlow."""
     loading = {module.parent(alias) for alias in tensorflow_imports(module)}
-
-    def loads(statement: ast.stmt) -> bool:
-        if isinstance(statement, ast.Try):
-            return block_loads(statement.body) and all(block_loads(item.body) for item in statement.handlers)
-        if isinstance(statement, ast.If):
-            return block_loads(statement.body) and block_loads(statement.orelse)
-        return block_loads(statement.body) if isinstance(statement, ast.With) else statement in loading
-
-    def block_loads(block: list[ast.stmt]) -> bool:
-        return any(loads(statement) or ends_the_run(statement) for statement in block)
-
     holders = dict.fromkeys(module.top_statement(statement) for statement in sorted(loading, key=start_of))
-    return next((index_in(module.tree.body, holder) for holder in holders if loads(holder)), None)
+    return next((index_in(module.tree.body, holder) for holder in holders if _loads(holder, loading)), None)
+
+
+def _loads(statement: ast.stmt, loading: set[ast.AST]) -> bool:
+    """Whether a statement is sure to run one of the imports in `loading`, or else to end the run."""
+    if isinstance(statement, ast.Try):
+        blocks = [statement.body, *(handler.body for handler in statement.handlers)]
+    elif isinstance(statement, ast.If):
+        blocks = [statement.body, statement.orelse]
+    elif isinstance(statement, ast.With):
+        blocks = [statement.body]
+    else:
+        return statement in loading
+    return all(any(_loads(inner, loading) or ends_the_run(inner) for inner in block) for block in blocks)
 
 
 def _end_of_imports(module: Module, index: int) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
 from typing import NamedTuple
 
 from npumigrate.engine import joint
@@ -22,7 +21,7 @@ from npumigrate.errors import NpumigrateError
 from npumigrate.frameworks.helper_files import STAGING_HELPER
 from npumigrate.semantics.module import Module
 from npumigrate.settings import Settings
-from npumigrate.source.text import split_lines
+from npumigrate.source.text import line_starts
 
 # The import of npu_bridge that a fix brings is reported under this rule's name.
 _IMPORT_RULE = "npu-import"
@@ -77,9 +76,8 @@ class _Run:
             self._record(rule_named(name), finding, "manual" if finding.advice else "applied")
         could_share = can_have_helpers(self._module) and not wants_helpers(self._module)
         inlined = sorted(self._inlined) if could_share else []
-        lines = split_lines(self._text) if self._recorded else []
-        line_ends = list(accumulate(len(line) for line in lines if line.endswith(("\r", "\n"))))
-        distinct = dict.fromkeys(self._note(recorded, line_ends) for recorded in self._recorded)
+        starts = line_starts(self._text) if self._recorded else []
+        distinct = dict.fromkeys(self._note(recorded, starts) for recorded in self._recorded)
         notes = sorted(distinct, key=lambda note: (note.line, note.column))
         return Rewrite(self._text, notes, self._edited_lines, needed_helpers(self._module), inlined)
 
@@ -193,7 +191,7 @@ class _Run:
         bare = finding._replace(at=0, fix=None)
         self._recorded.append(_Recorded(rule.name, bare, kind, offset, len(self._splices)))
 
-    def _note(self, recorded: _Recorded, line_ends: list[int]) -> Note:
+    def _note(self, recorded: _Recorded, starts: list[int]) -> Note:
         line, column = self._original.position(_back(self._splices[: recorded.passes], recorded.offset))
         offset = recorded.offset
         for splice in self._splices[recorded.passes :]:
@@ -206,7 +204,7 @@ class _Run:
             finding.message,
             recorded.kind,
             blocking=recorded.kind == "manual" and not finding.advice,
-            migrated_line=bisect_right(line_ends, offset) + 1,
+            migrated_line=bisect_right(starts, offset),
             flag=finding.opt_in if recorded.kind == "opt-in" else None,
             shown=finding.shown,
             code=finding.code,

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from npumigrate.engine.edits import Edit, Splice
+from npumigrate.semantics.scopes import nodes_by_type
 from npumigrate.semantics.tree import FileTree
 from npumigrate.source.text import Source
 
@@ -84,10 +85,11 @@ class Definition:
     def __init__(self, snippet: Snippet) -> None:
         self.snippet = snippet
         self._file = _file(snippet.file)
-        self._source = Source("\n".join(self._lines()))
+        self.plain_lines = tuple(self._lines())  # with no name changed
+        self._source = Source("\n".join(self.plain_lines))
         self.node = self._source.tree.body[0]
-        members = {target for cls in ast.walk(self.node) for target in _member_targets(cls)}
-        self._names = [node for node in ast.walk(self.node) if isinstance(node, ast.Name) and node not in members]
+        self._names = _variables(self.node)
+        self.used_names = dict.fromkeys(node.id for node in self._names).keys()
 
     @property
     def position(self) -> tuple[int, str, int]:
@@ -95,17 +97,16 @@ class Definition:
         return _depth(self.snippet.file), self.snippet.file, self._file.definitions[self.snippet.name].lineno
 
     def needed_snippets(self) -> Iterator[Snippet]:
-        for name in dict.fromkeys(node.id for node in self._names):
+        for name in self.used_names:
             if name in self._file.definitions and name != self.snippet.name:
                 yield Snippet(self.snippet.file, name, libraries=self.snippet.libraries)
             elif name in self._file.borrowed:
                 yield Snippet(self._file.borrowed[name], name, libraries=self.snippet.libraries)
 
     def needed_libraries(self) -> list[LibraryName]:
-        used = {node.id for node in self._names}
         libraries = []
         for library in self._file.libraries.values():
-            if library.bound in used:
+            if library.bound in self.used_names:
                 package, _, name = self.snippet.libraries.get(library.name, "").rpartition(".")
                 libraries.append(LibraryName(package or None, name, library.bound) if name else library)
         return libraries
@@ -171,11 +172,12 @@ def copies_in(tree: FileTree, file: str) -> list[ast.FunctionDef | ast.ClassDef]
     return [definition for definition in definitions if is_from(file, definition)]
 
 
-def _member_targets(node: ast.AST) -> list[ast.expr]:
-    """The names that a class body assigns, which keep their spelling."""
-    if not isinstance(node, ast.ClassDef):
-        return []
-    return [target for member in node.body if isinstance(member, ast.Assign) for target in member.targets]
+def _variables(definition: ast.stmt) -> list[ast.Name]:
+    """The names in a definition, except those that a class body assigns, which keep their spelling."""
+    by_type = nodes_by_type(definition)
+    assignments = [member for cls in by_type[ast.ClassDef] for member in cls.body if isinstance(member, ast.Assign)]
+    members = {target for assignment in assignments for target in assignment.targets}
+    return [name for name in by_type[ast.Name] if name not in members]
 
 
 @cache
@@ -195,10 +197,10 @@ def with_dependencies(snippet: Snippet, known: Collection[str] = ()) -> dict[str
 
 
 class NestedCode(NamedTuple):
-    """Lines for the body of one function. They are not indented yet."""
+    """Code for the body of one function. It is not indented yet."""
 
     imports: tuple[str, ...]
-    definitions: tuple[str, ...]
+    definitions: tuple[Definition, ...]
 
 
 @cache
@@ -209,9 +211,8 @@ def nested_code(file: str, names: frozenset[str]) -> NestedCode:
         found.update(with_dependencies(Snippet(file, name), known=found))
     definitions = sorted(found.values(), key=lambda definition: definition.position)
     libraries = {library for definition in definitions for library in definition.needed_libraries()}
-    lines = [line for definition in definitions for line in ("", *definition.lines({}))]
     imports = import_lines(sorted(libraries, key=lambda library: (library.package or "", library.name)))
-    return NestedCode(tuple(imports), tuple(lines[1:]))
+    return NestedCode(tuple(imports), tuple(definitions))
 
 
 def import_lines(libraries: Collection[LibraryName]) -> list[str]:

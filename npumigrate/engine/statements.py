@@ -188,7 +188,9 @@ def _line_end(source: Source, line: int) -> int:
 
 
 def _joined(source: Source, lines: Sequence[str], at: int, indent: str = "") -> str:
-    return source.newline(at).join(_indented(source, indent, line) for line in lines)
+    if indent or source.indent_step != "    ":
+        lines = [_indented(source, indent, line) for line in lines]
+    return source.newline(at).join(lines)
 
 
 def _indented(source: Source, indent: str, line: str) -> str:

@@ -42,7 +42,8 @@ def suppressions(module: Module) -> dict[int, list[Suppression]]:
 
 
 def is_file_suppressed(module: Module, rule: str) -> bool:
-    return any(item.covers(rule) for item in suppressions(module).get(0, ()))
+    comments = suppressions(module)
+    return 0 in comments and any(item.covers(rule) for item in comments[0])
 
 
 def is_suppressed(module: Module, rule: str, at: ast.AST | int) -> bool:

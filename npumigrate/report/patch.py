@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from collections.abc import Iterator
@@ -13,13 +14,12 @@ from npumigrate.source.display import shown
 from npumigrate.source.text import split_lines
 from npumigrate.terminal import printable
 
-# Git ends a line at LF only.
-_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 _NEEDS_QUOTES = re.compile(rb'["\\\x00-\x1f\x7f]')
 
 
 def patch(result: FileResult) -> bytes:
-    old, new = _LINE.findall(result.original), _LINE.findall(result.migrated)
+    # Git ends a line at LF only, and so does `readlines`.
+    old, new = io.BytesIO(result.original).readlines(), io.BytesIO(result.migrated).readlines()
     name = _patch_name(result.path)
     old_name = b"/dev/null" if result.is_new else b"a/" + name
     pieces = [*_cell_diffs(result), b"--- " + _quoted(old_name), b"+++ " + _quoted(b"b/" + name)]

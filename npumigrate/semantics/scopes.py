@@ -42,32 +42,11 @@ class Index:
 
     def __init__(self, tree: ast.Module) -> None:
         self.parents: dict[ast.AST, ast.AST] = {}
-        self.by_type: defaultdict[type, list[Any]] = defaultdict(list)
+        self.by_type = nodes_by_type(tree, self.parents)
         self.top = Scope(tree, None)
         self.scopes: dict[ast.AST, Scope] = {tree: self.top}
         self.star_imports: list[ast.alias] = []
-        self._walk(tree)
         self._collect_bindings()
-
-    def _walk(self, tree: ast.Module) -> None:
-        parents, by_type = self.parents, self.by_type
-        pending: list[ast.AST] = [tree]
-        while pending:
-            node = pending.pop()
-            kind: type = type(node)
-            by_type[kind].append(node)
-            if kind is ast.Name or kind is ast.Constant:
-                continue
-            for field in _child_fields(kind):
-                value = getattr(node, field)
-                if type(value) is list:
-                    for child in reversed(value):
-                        if child is not None:  # the key of `**more` in a dictionary
-                            parents[child] = node
-                            pending.append(child)
-                elif value is not None:
-                    parents[value] = node
-                    pending.append(value)
 
     def scope_of(self, node: ast.AST) -> Scope:
         """The scope in which a node is evaluated: defaults, decorators and bases belong to the outer one."""
@@ -133,6 +112,31 @@ class Index:
         while name in scope.redirected and scope.parent:
             scope = self.top if scope.redirected[name] else scope.parent
         scope.bindings.setdefault(name, []).append(Binding(name, node, position))
+
+
+def nodes_by_type(root: ast.AST, parents: dict[ast.AST, ast.AST] | None = None) -> defaultdict[type, list[Any]]:
+    """The nodes of each class, outer and earlier ones first. Also fills in `parents`. Much faster than `ast.walk`."""
+    if parents is None:
+        parents = {}
+    by_type: defaultdict[type, list[Any]] = defaultdict(list)
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        kind: type = type(node)
+        by_type[kind].append(node)
+        if kind is ast.Name or kind is ast.Constant:
+            continue
+        for field in _child_fields(kind):
+            value = getattr(node, field)
+            if type(value) is list:
+                for child in reversed(value):
+                    if child is not None:  # the key of `**more` in a dictionary
+                        parents[child] = node
+                        pending.append(child)
+            elif value is not None:
+                parents[value] = node
+                pending.append(value)
+    return by_type
 
 
 @cache

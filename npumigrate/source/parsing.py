@@ -37,7 +37,7 @@ def parse(text: str) -> tuple[ast.Module, str, Dialect]:
     try:
         return _tree(text), text, Dialect.CURRENT
     except SyntaxError as error:
-        furthest = error
+        line, message = error.lineno, error.msg
 
     # Files that this Python can parse do not pay for this import.
     from npumigrate.source.python2 import shadow_of_python2, shadow_of_python36
@@ -48,11 +48,11 @@ def parse(text: str) -> tuple[ast.Module, str, Dialect]:
             return _tree(shadow), shadow, dialect
         except SyntaxError as error:
             # The dialect that reads furthest is most likely the file's own.
-            if (error.lineno or 0) > (furthest.lineno or 0):
-                furthest = error
-    if "too many" in furthest.msg:
-        raise NpumigrateError(f"line {furthest.lineno} {TOO_DEEP}")
-    raise NpumigrateError(f"syntax error at line {furthest.lineno}: {furthest.msg}")
+            if (error.lineno or 0) > (line or 0):
+                line, message = error.lineno, error.msg
+    if "too many" in message:
+        raise NpumigrateError(f"line {line} {TOO_DEEP}")
+    raise NpumigrateError(f"syntax error at line {line}: {message}")
 
 
 def first_error_line(text: str) -> int:

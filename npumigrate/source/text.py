@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import ast
+import io
 import re
 from bisect import bisect_right
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from npumigrate.source.encoding import Encoding
 from npumigrate.source.lexer import tokens
 from npumigrate.source.parsing import Dialect, first_error_line, parse
 
-# `str.splitlines` also breaks at form feeds and U+2028, which Python does not.
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _INDENT = re.compile(r"[ \t\f]*")
 
@@ -23,7 +23,16 @@ CELL_BREAK = "\n\ufdd0\n"
 
 def split_lines(text: str) -> list[str]:
     """Lines with their endings."""
-    return _LINE.findall(text)
+    # `str.splitlines` also breaks at form feeds and U+2028, which Python does not.
+    return io.StringIO(text, newline="").readlines()
+
+
+def line_starts(text: str) -> list[int]:
+    """The offset of each line. A text that ends with a line break has an empty last line."""
+    lines = split_lines(text)
+    if lines and not lines[-1].endswith(("\r", "\n")):
+        lines.pop()
+    return list(accumulate(map(len, lines), initial=0))
 
 
 class CellText(NamedTuple):
@@ -88,7 +97,7 @@ class Source:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in _LINE_END.finditer(self.text))]
+        return line_starts(self.text)
 
     @cached_property
     def _parsed_lines(self) -> list[str]:

@@ -175,12 +175,16 @@ def checksum(statements: Sequence[ast.stmt]) -> int:
     """
     total = 0
     for outer in statements:
-        for statement in outer.body if isinstance(outer, ast.FunctionDef) else [outer]:
-            words: list[str] = []
-            imported: list[str] = []
-            _add_words(statement, words, imported)
-            total += sum(zlib.crc32(text.encode()) for text in (" ".join(words), *imported))
+        total += sum(map(statement_checksum, outer.body if isinstance(outer, ast.FunctionDef) else [outer]))
     return total
+
+
+def statement_checksum(statement: ast.stmt) -> int:
+    """Returns what one statement of the block's function adds to its `checksum`."""
+    words: list[str] = []
+    imported: list[str] = []
+    _add_words(statement, words, imported)
+    return sum(zlib.crc32(text.encode()) for text in (" ".join(words), *imported))
 
 
 def _add_words(statement: ast.stmt, words: list[str], imported: list[str]) -> None:

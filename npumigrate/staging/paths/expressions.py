@@ -52,6 +52,7 @@ class Expressions(ABC):
         self.walk = WalkResult()
         self.memory = Memory()
         self.options = Record()  # what argparse or tf.flags gives back
+        self.holders: list[Frame | Record] = []  # of the user's functions, which refer back to them
         self.depth = 0
         # Counts what makes a function worth walking again with other arguments: file calls, stores that outlive the
         # call, and decisions that depend on a text.
@@ -383,6 +384,7 @@ class Expressions(ABC):
 
     def closure(self, node: ast.FunctionDef | ast.Lambda, frame: Frame) -> Values:
         frame.is_shared = True
+        self.holders.append(frame)
         return (Closure(node, frame),)
 
     def _yield(self, node: ast.Yield, frame: Frame) -> Values:

@@ -46,7 +46,7 @@ def walk_script(script: Module, skipped: Collection[ast.stmt] = ()) -> WalkResul
         if statement not in skipped:
             walker.walk.statement = statement
             walker.block([statement], walker.entry)
-    return walker.walk
+    return walker.finish()
 
 
 class _Walker(Calls):
@@ -73,6 +73,14 @@ class _Walker(Calls):
             ast.Import: self._import,
             ast.ImportFrom: self._import_from,
         }
+
+    def finish(self) -> WalkResult:
+        """Breaks the walker's cycles, which would keep whole syntax trees until a slow garbage collection."""
+        walk = self.walk
+        for holder in self.holders:
+            holder.fields.clear()
+        vars(self).clear()
+        return walk
 
     def block(self, statements: Sequence[ast.stmt], frame: Frame) -> bool:
         """Returns True if the block is sure to leave its function."""
@@ -149,6 +157,7 @@ class _Walker(Calls):
     def _class_definition(self, node: ast.ClassDef, frame: Frame) -> None:
         bases = tuple(value for base in node.bases for value in self.value(base, frame))
         cls = Record(bases=bases, is_class=True)
+        self.holders.append(cls)
         body = Frame(frame.module, frame)
         self.block(node.body, body)
         frame.is_shared = True

@@ -111,16 +111,17 @@ def _updated(earlier: StagingRequests, asked: StagingRequests) -> StagingRequest
 def _stage(
     module: Module, settings: Settings, block: Block | None, data: StagingRequests, output: StagingRequests
 ) -> Iterator[Finding]:
-    # The walker is large, and only an entry script needs it.
+    # The walker is large. Only an entry script needs its tables, and only a job needs all of it.
     from npumigrate.staging.paths.scripts import is_job, may_be_job
+
+    if not (block or may_be_job(module.original)):
+        return
     from npumigrate.staging.paths.walker import walk_script
     from npumigrate.staging.plan import plan_for
 
     from .code import block_lines
     from .messages import doubts, summary
 
-    if not (block or may_be_job(module.original)):
-        return
     walk = walk_script(module, block.statements if block else ())
     if not (block or is_job(module, walk)):
         return

@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from npumigrate.rule_api import HelperImport, Module, helper_import, nested_code
-from npumigrate.staging.block import BEGIN, Block, checksum, end_marker
+from npumigrate.rule_api import Definition, HelperImport, Module, helper_import, nested_code
+from npumigrate.semantics.scopes import nodes_by_type
+from npumigrate.staging.block import BEGIN, Block, checksum, end_marker, statement_checksum
 from npumigrate.staging.plan import StagingPlan
 
 from .steps import steps_of
@@ -52,7 +53,7 @@ def _inline(module: Module, plan: StagingPlan, name: str) -> _Code:
     start = [f"{name}()"] if is_notebook else [_GUARD, f"    {name}()"]
     header, ending = f"def {name}():", [*call, "", "", *start]
     own = ast.parse("\n".join([header, *ending]))
-    used = {node.id for node in ast.walk(own.body[0]) if isinstance(node, ast.Name)}
+    used = {node.id for node in nodes_by_type(own.body[0])[ast.Name]}
     helper = _nested_helper(frozenset(used - {"__file__", "os"}))
     return _Code((header, *helper.lines, "", *ending), helper.checksum + checksum(own.body))
 
@@ -65,10 +66,18 @@ def _step_calls(module: Module, plan: StagingPlan, prefix: str) -> list[str]:
 def _nested_helper(names: frozenset[str]) -> _Code:
     """Returns the indented code that defines some of the helper's names. Most scripts of a project need the same."""
     nested = nested_code("obs", names)
-    definitions = ast.parse("\n".join(nested.definitions))
-    used = {node.id for node in ast.walk(definitions) if isinstance(node, ast.Name)}
-    lines = _indented([*nested.imports, "", *_builtin_imports(used & vars(builtins).keys()), "", *nested.definitions])
-    return _Code(tuple(lines), _checksum(["def helper():", *lines]))
+    used = {name for definition in nested.definitions for name in definition.used_names}
+    imports = [*nested.imports, "", *_builtin_imports(used & vars(builtins).keys())]
+    lines, total = _indented(imports), _checksum(imports)
+    for code in map(_nested_definition, nested.definitions):
+        lines += ["", *code.lines]
+        total += code.checksum
+    return _Code(tuple(lines), total)
+
+
+@cache
+def _nested_definition(definition: Definition) -> _Code:
+    return _Code(tuple(_indented(definition.plain_lines)), statement_checksum(definition.node))
 
 
 def _builtin_imports(names: Iterable[str]) -> list[str]:
