@@ -19,6 +19,7 @@ from npumigrate.tables import parse_toml
 # Options that exclude each other. With one of a set on the command line, the settings file's are all ignored.
 _ALTERNATIVES = (
     {"inplace", "output", "check"},
+    {"install-only", "no-install"},
     {"no-obs", "obs-data"},
     {"no-obs", "obs-output"},
 )

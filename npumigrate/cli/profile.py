@@ -13,10 +13,14 @@ from npumigrate.cli.parameters import is_on_command_line
 from npumigrate.cli.run_options import invocation_from, launch_from, run_options
 from npumigrate.cli.runtime_options import runtime_options, runtime_request
 from npumigrate.errors import NpumigrateError
+from npumigrate.execution.events import Record
+from npumigrate.execution.launch import Launch
+from npumigrate.execution.needs import ProgramImports
+from npumigrate.execution.preparation import Preparation
 from npumigrate.execution.report import print_start
-from npumigrate.execution.runtime import get_runtime
+from npumigrate.execution.runtime import Runtime
 from npumigrate.profiling.host.report import print_script, step_progress
-from npumigrate.profiling.host.script import profile_script
+from npumigrate.profiling.host.script import ScriptProfile, profile_script
 from npumigrate.profiling.msprof.comparison import compare
 from npumigrate.profiling.msprof.export import read_export
 from npumigrate.profiling.msprof.report import print_export
@@ -94,10 +98,21 @@ def _profile_script(params: dict[str, Any]) -> int:
     if save:
         _check_save(save)
     invocation = invocation_from(params)
-    runtime = get_runtime(runtime_request(params))
-    print_start(invocation, runtime)
-    with step_progress(steps) as on_record:
-        result = profile_script(runtime, launch_from(invocation, params), warmup, save, on_record)
+    preparation = Preparation(runtime_request(params), ProgramImports(invocation))
+    if params["install_only"]:
+        return preparation.finish_install()
+    while True:
+        runtime = preparation.start()
+        print_start(invocation, runtime)
+        records: list[Record] = []
+        try:
+            result = _measure(runtime, launch_from(invocation, params), warmup, save, records)
+        except NpumigrateError:
+            if not preparation.add_missing(records):
+                raise
+        else:
+            if not (result.failure and preparation.add_missing(records)):
+                break
     if params["output_format"] == "json":
         click.echo(script_json(result, params["top"]))
     else:
@@ -105,6 +120,18 @@ def _profile_script(params: dict[str, Any]) -> int:
     if result.failure:
         raise NpumigrateError(result.failure)
     return 0
+
+
+def _measure(runtime: Runtime, script: Launch, warmup: int, save: Path | None, records: list[Record]) -> ScriptProfile:
+    """Adds the run's records to `records`, which the caller then has even if this raises an error."""
+    assert script.steps is not None
+    with step_progress(script.steps) as show:
+
+        def on_record(record: Record) -> None:
+            records.append(record)
+            show(record)
+
+        return profile_script(runtime, script, warmup, save, on_record)
 
 
 def _check_save(file: Path) -> None:

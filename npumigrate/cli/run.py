@@ -11,8 +11,9 @@ from npumigrate.cli.configured import ConfiguredCommand
 from npumigrate.cli.run_options import invocation_from, launch_from, run_options
 from npumigrate.cli.runtime_options import runtime_options, runtime_request
 from npumigrate.execution.launch import launch
+from npumigrate.execution.needs import ProgramImports
+from npumigrate.execution.preparation import Preparation
 from npumigrate.execution.report import print_run_summary, print_start
-from npumigrate.execution.runtime import get_runtime
 
 
 @click.command(cls=ConfiguredCommand)
@@ -25,9 +26,15 @@ def command(**params: Any) -> int:
     files as it would under python, and its exit status is this command's.
     """
     invocation = invocation_from(params)
-    runtime = get_runtime(runtime_request(params))
-    print_start(invocation, runtime)
-    outcome = launch(runtime, replace(launch_from(invocation, params), echo=True))
+    preparation = Preparation(runtime_request(params), ProgramImports(invocation))
+    if params["install_only"]:
+        return preparation.finish_install()
+    while True:
+        runtime = preparation.start()
+        print_start(invocation, runtime)
+        outcome = launch(runtime, replace(launch_from(invocation, params), echo=True))
+        if not preparation.add_missing([outcome.error] if outcome.error else []):
+            break
     print_run_summary(outcome, params["timeout"])
     if outcome.timed_out:
         return 2

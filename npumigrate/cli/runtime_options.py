@@ -24,9 +24,14 @@ runtime_options = parameter_group(
         multiple=True,
         help="Add a package that the script needs. May be repeated.",
     ),
+    click.option("--install-only", is_flag=True, help="Install all that the script needs, and run none of it."),
+    click.option("--no-install", is_flag=True, help="Do not install the well-known packages that the script imports."),
     click.option("--channel", metavar="URL", help="A mirror of conda-forge to download Python from."),
 )
 
 
 def runtime_request(params: Mapping[str, Any]) -> RuntimeRequest:
-    return RuntimeRequest(params["python"], params["runtime"], tuple(params["packages"]), params["channel"])
+    if params["install_only"] and params["no_install"]:
+        raise click.UsageError("--install-only and --no-install exclude each other.")
+    packages, install = tuple(params["packages"]), not params["no_install"]
+    return RuntimeRequest(params["python"], params["runtime"], packages, params["channel"], install)

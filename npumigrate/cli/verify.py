@@ -18,7 +18,8 @@ from npumigrate.cli.run_options import invocation_from, run_options
 from npumigrate.cli.runtime_options import runtime_options, runtime_request
 from npumigrate.errors import NpumigrateError
 from npumigrate.execution.invocation import Invocation, find_invocation
-from npumigrate.execution.runtime import get_runtime
+from npumigrate.execution.needs import ProgramImports
+from npumigrate.execution.preparation import Preparation
 from npumigrate.settings import Settings
 from npumigrate.verify.jobs import VerifyRequest
 from npumigrate.verify.report.progress import progress
@@ -69,15 +70,24 @@ def command(context: click.Context, /, **params: Any) -> int:
     _refuse_misuse(params)
     settings = settings_from(params)
     invocation = _invocation(params)
-    request = VerifyRequest(
-        invocation,
-        find_versions(invocation.script, params["original"], settings, _has_switches(context)),
-        get_runtime(runtime_request(params)),
-        **{name: params[name] for name in ("backend", "steps", "ranks", "tolerance", "obs_root", "timeout")},
-        static_batch=settings.static_batch,
-    )
-    with progress(request.steps) as on_progress:
-        result = verify(request, on_progress)
+    versions = find_versions(invocation.script, params["original"], settings, _has_switches(context))
+    imports = ProgramImports(invocation, versions.migrated, versions.original.files if versions.original else {})
+    preparation = Preparation(runtime_request(params), imports)
+    if params["install_only"]:
+        return preparation.finish_install()
+    while True:
+        request = VerifyRequest(
+            invocation,
+            versions,
+            preparation.start(),
+            **{name: params[name] for name in ("backend", "steps", "ranks", "tolerance", "obs_root", "timeout")},
+            static_batch=settings.static_batch,
+        )
+        with progress(request.steps) as on_progress:
+            result = verify(request, on_progress)
+        errors = [run.outcome.error for run in (result.reference, result.migrated) if run and run.outcome.error]
+        if not preparation.add_missing(errors):
+            break
     if params["output_format"] == "json":
         click.echo(json.dumps(as_json(result), indent=2, allow_nan=False))
     else:

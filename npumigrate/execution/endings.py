@@ -7,15 +7,17 @@ import signal
 from collections.abc import Sequence
 
 from npumigrate.execution import events
+from npumigrate.execution.crash_causes import crash_cause
 from npumigrate.execution.findings import RunFinding, Severity
 from npumigrate.execution.records import Outcome, location
-from npumigrate.execution.runtime import package_for_module
+from npumigrate.execution.runtime.known_packages import KnownPackage, package_for_message, package_for_module
 
 # How much of the script's output a finding quotes.
 _OUTPUT_LINES = 6
 _LINE_LENGTH = 400
 _WRITE_REFUSED = "verify does not let a run change your files. If this is a write, use a path inside the project."
 _VENDORS = ("npu_bridge", "npu_device", "hccl", "moxing")
+_TENSORFLOW = ("tensorflow", "tensorflow_core")
 _PYTHON_2_MODULES = (
     "cPickle",
     "cStringIO",
@@ -32,7 +34,24 @@ def missing_module(outcome: Outcome) -> str | None:
     return outcome.error["missing_module"] if outcome.error else None
 
 
-def missing_package_remedy(outcome: Outcome) -> str:
+def missing_package(error: events.UncaughtError) -> KnownPackage | None:
+    """The well-known package that an exception asks for."""
+    module = error["missing_module"]
+    if module and "." not in module and (package := package_for_module(module)):
+        return package
+    if error["type"] in ("ImportError", "ModuleNotFoundError"):
+        return package_for_message(error["message"])
+    return None
+
+
+def crash_remedy(outcome: Outcome) -> str:
+    """Return the cause of the exception that ended the run and what to do, or an empty string."""
+    if outcome.error is None:
+        return ""
+    return _missing_package_remedy(outcome) or crash_cause(outcome.error)
+
+
+def _missing_package_remedy(outcome: Outcome) -> str:
     """Return advice about the import that ended the run, or an empty string."""
     module = missing_module(outcome) or ""
     package = module.partition(".")[0]
@@ -44,12 +63,23 @@ def missing_package_remedy(outcome: Outcome) -> str:
             "Name the Python that has it: verify --backend npu --python EXE."
         )
     if package in _PYTHON_2_MODULES:
-        return f"{package} is a Python 2 module. Run npumigrate on this file to replace it."
-    if package in ("", "tensorflow", "tensorflow_core"):
+        return f"{package} is a Python 2 module, so the cause is old code. Run npumigrate on this file to replace it."
+    if outcome.error and (known := missing_package(outcome.error)):
+        return (
+            f"The cause is a package: the runtime has no {known.name}. npumigrate adds it where it has a version "
+            "for this runtime, if the package index can be reached and --no-install is not given."
+        )
+    if package in ("", *_TENSORFLOW):
         return ""
-    requirement = package_for_module(module)
-    quoted = requirement if re.fullmatch(r"[\w.=-]+", requirement) else f'"{requirement}"'
-    return f"The runtime has no {module}. If that is a package, add it: --with {quoted}"
+    if known := package_for_module(module):
+        return (
+            f"The cause is a package: this version of {known.name} has no {module}. "
+            "Pin the version that the script was written for in requirements.txt, or give it to --with."
+        )
+    return (
+        f"The cause is a package: the runtime has no {module}. If it is part of your project, put its folder on "
+        "PYTHONPATH. Otherwise look up its package in the project's documentation, and add that: --with PACKAGE"
+    )
 
 
 def describe_status(status: int) -> str:
@@ -86,10 +116,13 @@ def _process_failure(outcome: Outcome, who: str, severity: Severity, timeout: fl
     else:
         ending, where, output = describe_status(outcome.status), None, _last_lines(outcome)
     rule = "crash"
-    remedy = missing_package_remedy(outcome)
+    remedy = _missing_package_remedy(outcome)
     # An import of Horovod is a fault of the migration, and not a package to install.
     if remedy and not (missing_module(outcome) or "").startswith("horovod"):
         rule, severity = "missing-package", "inconclusive"
+    # A crash that only the migrated script has is an error, and its cause is the migration.
+    if outcome.error and severity == "inconclusive":
+        remedy = crash_remedy(outcome)
     if "Permission denied" in output:
         remedy = _WRITE_REFUSED
     return RunFinding(rule, severity, f"{who} {ending} {when}.", remedy, where, output)

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from npumigrate.execution import events
-from npumigrate.execution.endings import describe_status, missing_package_remedy
+from npumigrate.execution.endings import crash_remedy, describe_status
 from npumigrate.execution.findings import distinct
 from npumigrate.execution.invocation import Invocation
 from npumigrate.execution.records import Outcome
@@ -38,7 +38,7 @@ def print_run_summary(outcome: Outcome, timeout: float | None) -> None:
         out.print(Text(f"Ended at the timeout of {timeout:g} s, after {steps}.", "bold red"))
     elif outcome.status:
         out.print(Text(f"The script {describe_status(outcome.status)} after {steps}.", "bold red"))
-        if remedy := missing_package_remedy(outcome):
+        if remedy := crash_remedy(outcome):
             out.print(printable(remedy))
     else:
         ending = "Stopped" if outcome.events(events.STOP) else "Finished"

@@ -58,7 +58,8 @@ def test_it_says_how_each_session_was_configured(run, tmp_path):
     ("source", "args", "status", "words"),
     [
         ("raise SystemExit(7)", [], 7, "exited with status 7"),
-        ("import skimage", [], 1, "--with scikit-image"),
+        ("import absent_module", [], 1, "--with PACKAGE"),
+        ("open('absent.csv')", [], 1, "The cause is its data"),
         ("import time; time.sleep(600)", ["--timeout", "0.5"], 2, "Ended at the timeout of 0.5 s"),
     ],
 )

@@ -182,7 +182,7 @@ def test_a_crash_is_shown_after_the_figures_that_there_are():
 
 
 def test_a_run_without_figures_says_why(refusal):
-    assert "--with scikit-learn" in refusal(loop("import sklearn"))
+    assert "has no absent_module" in refusal(loop("import absent_module"))
     assert "without a training step" in refusal(loop("raise SystemExit"))
     assert "lower --warmup" in refusal(loop(after="if step == 1: break"))
     assert "more than the warm-up" in refusal("loop.py", "--steps", 1)

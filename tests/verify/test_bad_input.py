@@ -51,13 +51,13 @@ def test_a_crash_of_the_original_is_inconclusive(project):
 
 
 @pytest.mark.tensorflow
-def test_a_missing_package_is_named_with_its_flag(project):
-    project.add("original.py", None, ("import os", "import os, cv2"))
+def test_a_missing_package_gets_advice_without_a_guessed_name(project):
+    project.add("original.py", None, ("import os", "import os, absent_module"))
 
     report = project.verify("original.py")
 
     assert (report["verdict"], report.rules()) == ("inconclusive", ["missing-package"])
-    assert report.finding("missing-package")["remedy"].endswith("--with opencv-python-headless")
+    assert report.finding("missing-package")["remedy"].endswith("--with PACKAGE")
 
 
 @pytest.mark.tensorflow

@@ -2,6 +2,5 @@
 
 from npumigrate.execution.runtime.model import Runtime, RuntimeRequest
 from npumigrate.execution.runtime.provide import get_runtime
-from npumigrate.execution.runtime.requirements import package_for_module
 
-__all__ = ["Runtime", "RuntimeRequest", "get_runtime", "package_for_module"]
+__all__ = ["Runtime", "RuntimeRequest", "get_runtime"]

@@ -22,15 +22,27 @@ def cache_folder() -> Path:
     return Path(os.path.abspath(os.path.expanduser(chosen)))
 
 
+def marker_file(label: str, inputs: object, suffix: str = "") -> Path:
+    """The file in the cache that records a fact about `inputs`."""
+    # Short names: TensorFlow's files come close to the path limit of Windows.
+    return cache_folder() / f"{label}-{hashlib.sha256(ascii(inputs).encode()).hexdigest()[:10]}{suffix}"
+
+
+def finished_environment(label: str, inputs: object) -> Path | None:
+    """Return the environment for `inputs` if it is already built."""
+    try:
+        return _finished(marker_file(label, inputs, ".ready"))
+    except OSError:
+        return None  # An attempt to build it says what is wrong with the cache.
+
+
 def cached_environment(label: str, inputs: object, build: Callable[[Path], None]) -> Path:
     """Return the environment for `inputs`. It is built once, even if several processes ask at the same time.
 
     An environment cannot be moved, so it is built in place and then named in a `.ready` file. Each
     attempt gets a new folder, because a killed attempt may have left an installer that still writes.
     """
-    # Short names: TensorFlow's files come close to the path limit of Windows.
-    name = f"{label}-{hashlib.sha256(ascii(inputs).encode()).hexdigest()[:10]}"
-    ready = cache_folder() / f"{name}.ready"
+    ready = marker_file(label, inputs, ".ready")
     try:
         if folder := _finished(ready):
             return folder

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +26,8 @@ sys.path[:] = [entry for entry in sys.path if entry]
 import json, os
 facts = dict(version=sys.version_info[:2], metadata=[], has_tensorflow=False)
 if sys.version_info >= (3, 7):
-    import importlib.util
+    import importlib.util, pkgutil
+    facts["modules"] = [module.name for module in pkgutil.iter_modules()] + list(sys.builtin_module_names)
     standard = (os.path.dirname(os.__file__), "lib-dynload", "DLLs", sys.base_prefix)
     facts["path"] = [entry for entry in sys.path if not entry.endswith(standard)]
     facts["has_tensorflow"] = getattr(importlib.util.find_spec("tensorflow"), "origin", None) is not None
@@ -42,6 +44,7 @@ class Interpreter:
     tensorflow: str
     installed: dict[str, str]
     import_path: list[str]  # Without the standard library.
+    modules: frozenset[str]  # The top-level names that it can import.
 
 
 def find_interpreter(name: str) -> Path:
@@ -57,8 +60,9 @@ def find_interpreter(name: str) -> Path:
     return Path(os.path.abspath(found))
 
 
-def inspect_interpreter(python: Path, managed: bool) -> Interpreter:
-    facts = json.loads(_ask(python, managed, _QUESTION, "does not work as a Python interpreter"))
+def inspect_interpreter(python: Path, managed: bool, folders: Sequence[Path] = ()) -> Interpreter:
+    environment = child_environment(python, managed, folders)
+    facts = json.loads(_ask(python, environment, _QUESTION, "does not work as a Python interpreter"))
     if facts["version"] < [3, 7]:
         major, minor = facts["version"]
         raise NpumigrateError(f"{python} is Python {major}.{minor}; scripts are run on Python 3.7 or later.")
@@ -67,14 +71,14 @@ def inspect_interpreter(python: Path, managed: bool) -> Interpreter:
             f"{python} has no TensorFlow. Install it there, or leave out --python "
             "and npumigrate installs a runtime of its own."
         )
-    installed = _installed_versions(facts["metadata"])
+    installed = installed_versions(facts["metadata"])
     versions = {installed[name] for name in TENSORFLOW_DISTRIBUTIONS if name in installed}
     if len(versions) != 1:
-        versions = {_ask(python, managed, _VERSION_QUESTION, "cannot import TensorFlow")}
-    return Interpreter(versions.pop(), installed, facts["path"])
+        versions = {_ask(python, environment, _VERSION_QUESTION, "cannot import TensorFlow")}
+    return Interpreter(versions.pop(), installed, facts["path"], frozenset(facts["modules"]))
 
 
-def _installed_versions(metadata_folders: list[str]) -> dict[str, str]:
+def installed_versions(metadata_folders: list[str]) -> dict[str, str]:
     """Read names such as "numpy-1.18.5.dist-info". The first of a package wins, as on the import path."""
     installed: dict[str, str] = {}
     for folder in metadata_folders:
@@ -84,11 +88,11 @@ def _installed_versions(metadata_folders: list[str]) -> dict[str, str]:
     return installed
 
 
-def _ask(python: Path, managed: bool, code: str, failure: str) -> str:
+def _ask(python: Path, environment: dict[str, str], code: str, failure: str) -> str:
     try:
         result = subprocess.run(
             [python, "-c", code],
-            env=child_environment(python, managed),
+            env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_TIMEOUT_SECONDS,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,8 @@ class RuntimeRequest:
     kind: str | None = None
     packages: tuple[str, ...] = ()
     channel: str | None = None
+    # Whether to install the well-known packages that a script needs.
+    install: bool = True
 
 
 @dataclass(frozen=True)
@@ -35,22 +38,23 @@ class Runtime:
     description: str
     # True if npumigrate installed it, and False for the user's own --python.
     managed: bool = True
-    added_packages: Path | None = None
+    added_packages: tuple[Path, ...] = ()
+    # Folders above the script that hold packages of its project.
+    project_roots: tuple[Path, ...] = ()
 
     def environment(self) -> dict[str, str]:
         """The whole environment for a process of this interpreter."""
-        return child_environment(self.python, self.managed, self.added_packages)
+        return child_environment(self.python, self.managed, (*self.added_packages, *self.project_roots))
 
 
-def child_environment(python: Path, managed: bool, added_packages: Path | None = None) -> dict[str, str]:
+def child_environment(python: Path, managed: bool, folders: Sequence[Path] = ()) -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if name not in _PARENT_VARIABLES}
     import_path = _split(environment.pop("PYTHONPATH", ""))
     if managed:
         # A project's own folders stay importable. Packages built for another Python would break ours.
         import_path = [entry for entry in import_path if not _holds_installed_packages(entry)]
         environment["PYTHONNOUSERSITE"] = "1"
-    if added_packages:
-        import_path.append(str(added_packages))
+    import_path += map(str, folders)
     if import_path:
         environment["PYTHONPATH"] = os.pathsep.join(import_path)
     programs = [entry for entry in _split(environment.get("PATH", os.defpath)) if not _is_our_venv(entry)]

@@ -1,4 +1,4 @@
-"""Package names: which one holds a module, and which ones `--with` refuses."""
+"""Package names: what a value of `--with` names, and which ones are refused."""
 
 from __future__ import annotations
 
@@ -25,47 +25,6 @@ VENDOR_DISTRIBUTIONS = ("hccl", "moxing", "moxing-framework", "moxing-tensorflow
 KERAS_VERSION_FOR_TF1 = "2.3.1"
 
 _URL = re.compile(r"[a-z][a-z+]*://")
-_PACKAGE_OF_MODULE = {
-    "Bio": "biopython",
-    "Crypto": "pycryptodome",
-    "IPython": "ipython",
-    "Levenshtein": "python-Levenshtein",
-    "OpenGL": "PyOpenGL",
-    "PIL": "pillow",
-    "attr": "attrs",
-    "bs4": "beautifulsoup4",
-    "cv2": "opencv-python-headless",
-    "dateutil": "python-dateutil",
-    "dotenv": "python-dotenv",
-    "gflags": "python-gflags",
-    "gin": "gin-config",
-    "git": "GitPython",
-    "keras": f"keras=={KERAS_VERSION_FOR_TF1}",
-    "mpl_toolkits": "matplotlib",
-    "past": "future",
-    "pkg_resources": "setuptools<81",
-    "progressbar": "progressbar2",
-    "pylab": "matplotlib",
-    "pywt": "PyWavelets",
-    "ruamel": "ruamel.yaml",
-    "skimage": "scikit-image",
-    "sklearn": "scikit-learn",
-    "skvideo": "scikit-video",
-    "sonnet": "dm-sonnet<2",
-    "tensorflow_datasets": "tensorflow-datasets<4",
-    "tensorflow_hub": "tensorflow-hub<0.13",
-    "tensorflow_probability": "tensorflow-probability==0.8.0",
-    "tensorlayer": "tensorlayer<2",
-    "tree": "dm-tree",
-    "yaml": "PyYAML",
-    "zmq": "pyzmq",
-}
-
-
-def package_for_module(name: str) -> str:
-    """What to give `--with` so that `import name` works. It may hold `<`, so quote it for a shell."""
-    top_level = name.partition(".")[0]
-    return _PACKAGE_OF_MODULE.get(top_level, top_level.replace("_", "-"))
 
 
 def is_local(requirement: str) -> bool:

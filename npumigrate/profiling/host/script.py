@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from npumigrate.errors import NpumigrateError
-from npumigrate.execution.endings import describe_status, missing_package_remedy
+from npumigrate.execution.endings import crash_remedy, describe_status
 from npumigrate.execution.events import Record
 from npumigrate.execution.launch import Launch, launch, scratch_folder
 from npumigrate.execution.records import Outcome
@@ -51,7 +51,7 @@ def _crash(outcome: Outcome) -> str:
         return ""
     output = ["  " + line for line in outcome.stderr.rstrip().splitlines()[-_STDERR_LINES:]]
     title = f"the script {describe_status(outcome.status)} after {plural(outcome.steps, 'training step')}"
-    return "\n".join([title + (":" if output else ""), *output, missing_package_remedy(outcome)]).rstrip()
+    return "\n".join([title + (":" if output else ""), *output, crash_remedy(outcome)]).rstrip()
 
 
 def _too_short(outcome: Outcome, warmup: int) -> str:

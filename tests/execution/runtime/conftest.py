@@ -41,23 +41,27 @@ def pip_settings(tmp_path, tmp_path_factory, monkeypatch, closed_address):
     return file.write_text
 
 
+def write_wheel(folder, name, version, needs="", code=""):
+    info = f"{name}-{version}.dist-info"
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"{name}.py", f"__version__ = {version!r}\ndef main(): pass\n{code}")
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{info}/entry_points.txt", f"[console_scripts]\n{name}-tool = {name}:main\n")
+        wheel.writestr(f"{info}/RECORD", "")
+
+
 @pytest.fixture(scope="session")
 def wheels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheels")
-    for name, needs in (
-        ("tensorflow", ""),
-        ("greeter", ""),
-        ("sneaky", "Requires-Dist: moxing\n"),
-        ("moxing", ""),
-    ):
-        version = "1.15.5" if name == "tensorflow" else "1.0"
-        info = f"{name}-{version}.dist-info"
-        with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-            wheel.writestr(f"{name}.py", f"__version__ = {version!r}\ndef main(): pass\n")
-            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}")
-            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-            wheel.writestr(f"{info}/entry_points.txt", f"[console_scripts]\n{name}-tool = {name}:main\n")
-            wheel.writestr(f"{info}/RECORD", "")
+    write_wheel(folder, "tensorflow", "1.15.5")
+    write_wheel(folder, "greeter", "1.0")
+    write_wheel(folder, "sneaky", "1.0", needs="Requires-Dist: moxing\n")
+    write_wheel(folder, "moxing", "1.0")
+    # These have the names of well-known packages.
+    for name, version in (("tqdm", "4.41.1"), ("tqdm", "4.0"), ("tqdm", "9.0"), ("toml", "0.10.0"), ("munch", "2.5.0")):
+        write_wheel(folder, name, version)
+    write_wheel(folder, "toml", "0.1", code="raise ImportError('too old')")
     return folder
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from npumigrate.errors import NpumigrateError
-from npumigrate.execution.runtime import RuntimeRequest, get_runtime, package_for_module, provide
+from npumigrate.execution.runtime import RuntimeRequest, get_runtime, provide
 
 
 @pytest.fixture
@@ -77,8 +77,3 @@ def test_our_runtime_keeps_the_projects_import_path_but_no_other_pythons_package
     environment = runtime.environment()
     assert environment["PYTHONPATH"] == "/project/src"
     assert "PYTHONHOME" not in environment
-
-
-def test_a_missing_module_is_traced_to_its_package():
-    assert package_for_module("sklearn.metrics") == "scikit-learn"
-    assert package_for_module("python_speech_features") == "python-speech-features"
