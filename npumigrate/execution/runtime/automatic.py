@@ -44,7 +44,7 @@ def _install(layers: Layers, choices: Choices, pinned: Sequence[str]) -> Added:
     try:
         return Added(layers.install(wanted, _modules(pinned)).folders)
     except StepError:
-        say("They did not install together, so each is tried by itself.")
+        say("That failed, so the packages are tried one at a time.")
     accepted: dict[str, str] = {}
     failures: dict[str, StepError] = {}
     for name, versions in choices.items():
@@ -55,7 +55,7 @@ def _install(layers: Layers, choices: Choices, pinned: Sequence[str]) -> Added:
                 if number == len(versions):
                     failures[name + version] = error
                 else:
-                    say(f"{name}{version} does not install or import here, so another version is used.")
+                    _say_refused(name, version)
                     _refusal(layers, name, version).touch()
             else:
                 accepted[name] = version
@@ -74,8 +74,14 @@ def _refusal(layers: Layers, name: str, version: str) -> Path:
 
 
 def _not_refused(layers: Layers, name: str, versions: Sequence[str]) -> list[str]:
-    *preferred, last = versions
-    return [*(version for version in preferred if not _refusal(layers, name, version).is_file()), last]
+    remaining = list(versions)
+    while len(remaining) > 1 and _refusal(layers, name, remaining[0]).is_file():
+        _say_refused(name, remaining.pop(0))
+    return remaining
+
+
+def _say_refused(name: str, version: str) -> None:
+    say(f"{name}{version} does not install or import here, so another version is used.")
 
 
 def _problem(lacking: Sequence[str], cause: str) -> str:

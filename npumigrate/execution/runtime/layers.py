@@ -94,8 +94,9 @@ class Layers:
         self._compile(prefix)
         if check:
             environment = replace(self._runtime, added_packages=stack.folders).environment()
-            command = [self._runtime.python, "-c", f"import sys; sys.path.remove(''); import {', '.join(check)}"]
-            run_step("Checking that it imports", command, environment)
+            # Nothing may be imported from the current folder, which is the user's project.
+            code = f"import sys; sys.path = list(filter(None, sys.path)); import {', '.join(check)}"
+            run_step("Checking that it imports", [self._runtime.python, "-c", code], environment)
 
     def _constraints(self, wanted: Wanted) -> list[str]:
         versions = table_versions(self._runtime.kind)
