@@ -1,4 +1,4 @@
-"""Installs every row of the table of well-known packages in one go, and imports each. It downloads some 600 MB.
+"""Installs every row of the table of well-known packages in one go, and imports each. It takes minutes.
 
 python tests/benchmarks/known_packages.py tf1|tf2 [NAME...]
 """
