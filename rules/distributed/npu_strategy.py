@@ -1,7 +1,7 @@
 """Replace MirroredStrategy with NPUStrategy, when asked to with --npu-strategy.
 
 One process drives one NPU, so the job then runs as one process a device. That changes which samples are seen: each
-rank reads the whole input at the full batch size, until you shard it.
+rank reads a shard of the input at the full batch size. Only rank 0 saves.
 
 NPUStrategy neither combines gradients nor broadcasts variables. So the strategy is given an allreduce, and each call
 that trains gets a hook or callback that broadcasts rank 0's variables. MultiWorkerMirroredStrategy gets the same.
@@ -41,9 +41,18 @@ _STRATEGIES = (
     "tensorflow.python.distribute.mirrored_strategy.MirroredStrategy",
     "tensorflow.contrib.distribute.python.mirrored_strategy.MirroredStrategy",
 )
+_KERAS_ARRAYS = (("x", 0), ("y", 1), ("sample_weight", 10))
 _OWN_LOOP = ("experimental_run_v2", "experimental_run", "call_for_each_replica")
 _NPU_WORDS = frozenset(("npu", "npus", "ascend", "davinci"))
 _DEVICE_WORDS = frozenset(("gpu", "gpus", "cpu", "cuda", "tpu", "chip", "device", "platform", "hardware"))
+_SHARDED = (
+    "The job now runs as one process a device, and only rank 0 saves. Each of the N ranks reads its own shard, "
+    "so the global batch is N times the script's batch."
+)
+_NOT_SHARDED = (
+    "The job now runs as one process a device, and only rank 0 saves. No input that can be sharded was found in this "
+    "file, so each rank reads all of it. Shard it with dataset.shard(get_npu_rank_size(), get_npu_rank_id())."
+)
 
 
 class _Training(NamedTuple):
@@ -67,11 +76,9 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         message = f"{problem} --npu-strategy makes it an NPUStrategy that combines gradients and broadcasts variables."
         yield from (Finding(call, message, opt_in="--npu-strategy") for call in calls)
     else:
-        message = (
-            "The job now runs as one process a device, and each reads the whole input at the full batch size. "
-            "Shard it with dataset.shard(get_npu_rank_size(), get_npu_rank_id())."
-        )
-        yield Finding(calls[0], message, _replacement(module, calls, trainings), shown=True)
+        fix = _replacement(module, calls, trainings)
+        is_sharded = _shard_and_save(fix, trainings)
+        yield Finding(calls[0], _SHARDED if is_sharded else _NOT_SHARDED, fix, shown=True)
 
 
 def _uncalled_strategies(module: Module, calls: list[ast.Call]) -> Iterator[Finding]:
@@ -135,6 +142,26 @@ def _replacement(module: Module, calls: list[ast.Call], trainings: list[_Trainin
     for training in trainings:
         _add_broadcast(fix, training)
     return fix
+
+
+def _shard_and_save(fix: Fix, trainings: list[_Training]) -> bool:
+    """Adds the parts of --distribute that a strategy lacks. Returns whether the input is now sharded."""
+    # Most runs have no strategy, and start faster without these.
+    from .distribute.datasets import shard_edits, sources_in
+    from .distribute.edits import add_edit, add_start
+    from .distribute.trainers import Style
+
+    module = fix.file
+    add_start(fix, "keras" in module.imported_packages, parts=["save_on_first_rank"])
+    fits = [call for call, slot in trainings if slot.keyword == "callbacks"]
+    edits = [(edit.node, edit.helper) for edit in shard_edits([module], Style.KERAS if fits else Style.ESTIMATOR)]
+    if not sources_in(module):
+        # With labels of their own, the samples are arrays.
+        given = [argument(call, *slot) for call in fits if argument(call, "y", 1) for slot in _KERAS_ARRAYS]
+        edits = [(node, "own_share") for node in given if node]
+    for node, helper in edits:
+        add_edit(fix, node, helper)
+    return bool(edits)
 
 
 def _add_broadcast(fix: Fix, training: _Training) -> None:

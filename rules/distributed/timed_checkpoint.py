@@ -11,8 +11,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from npumigrate.frameworks.ranks import hccl_calls
-from npumigrate.rule_api import Finding, Module, Phase, Settings, per_module
+from npumigrate.frameworks.ranks import runs_on_several_devices
+from npumigrate.rule_api import Finding, Module, Phase, Settings
 
 PHASE = Phase.CHECK
 EXAMPLE = """\
@@ -29,7 +29,7 @@ _BY_STEPS = {"save_checkpoints_secs": "save_checkpoints_steps", "save_checkpoint
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     for item in module.nodes(ast.keyword):
-        if item.arg in _BY_STEPS and _is_on(module, item.value) and _runs_on_several_devices(module):
+        if item.arg in _BY_STEPS and _is_on(module, item.value) and runs_on_several_devices(module):
             message = f"{item.arg} is not supported on several NPUs. Use {_BY_STEPS[item.arg]}."
             yield Finding(item.value, message, advice=True)
 
@@ -42,8 +42,3 @@ def _is_on(module: Module, seconds: ast.expr) -> bool:
         if isinstance(value.node.value, int | float) and 0 < value.node.value < _NEVER:
             return True
     return False
-
-
-@per_module
-def _runs_on_several_devices(module: Module) -> bool:
-    return any("horovod" in file.imported_packages or hccl_calls(file) for file in module.program.related)

@@ -39,6 +39,7 @@ class _Job(object):
     is_alone = False  # True in code that the other ranks do not run
     is_training_input = False  # True while an Estimator builds its training input
     averages = False
+    seeds = 0
     keras = ()
     patched = ()
     warned = ()
@@ -53,9 +54,15 @@ def init_ranks(standalone_keras=False):
     _Job.thread = threading.current_thread()
     _Job.keras = [tf.keras, importlib.import_module("keras")] if standalone_keras else _Job.keras or [tf.keras]
     _patch(tf.Session.__base__, "__init__", _open_session)
-    _patch(tf.estimator.Estimator, "__init__", _build_estimator)
-    _patch(tf.estimator.Estimator, "_get_features_and_labels_from_input_fn", _build_input)
+    _patch(_estimator_class(), "__init__", _build_estimator)
+    _patch(_estimator_class(), "_get_features_and_labels_from_input_fn", _build_input)
+    _patch(_estimator_class(), "_get_iterator_from_input_fn", _build_input)  # under a strategy
     _patch(tf.train.SecondOrStepTimer, "should_trigger_for_step", _ask_timer)
+
+
+def _estimator_class():
+    """The base class of all Estimators."""
+    return importlib.import_module("tensorflow_estimator.python.estimator.estimator").Estimator
 
 
 def _patch(owner, name, around):
@@ -98,10 +105,10 @@ def _build_estimator(original, estimator, *args, **kwargs):
         estimator._config = estimator._config.replace(model_dir=estimator.model_dir)
 
 
-def _build_input(original, estimator, input_fn, mode):
+def _build_input(original, estimator, input_fn, mode, *args, **kwargs):
     _Job.is_training_input = mode == tf.estimator.ModeKeys.TRAIN
     try:
-        return original(estimator, input_fn, mode)
+        return original(estimator, input_fn, mode, *args, **kwargs)
     finally:
         _Job.is_training_input = False
 
@@ -112,6 +119,15 @@ def _ask_timer(original, timer, step):
     if timer._every_secs is not None and _is_together():
         return _from_first_rank("a timer", is_due)
     return is_due
+
+
+def _rank():
+    if _Job.rank is not None:
+        return _Job.rank
+    if "RANK_ID" not in os.environ:  # a job without a rank table
+        _start_hccl()
+        return _Job.rank
+    return int(os.environ["RANK_ID"].split("-")[-1])
 
 
 def _is_together():
@@ -198,12 +214,22 @@ class _Run(object):
                 self.ops.add(op)
                 self.fed.update(tensor for tensor in op.inputs if tensor in fed)
                 pending += [tensor.op for tensor in op.inputs if tensor not in fed] + list(op.control_inputs)
-        updates = ("Apply", "ResourceApply", "SparseApply", "ResourceSparseApply")
         self.averages = any("AverageOverRanks" in op.name for op in self.ops)
-        self.trains = self.averages or any(op.type.startswith(updates) for op in self.ops)
+        self.trains = self.averages or _updates_weights(self.ops)
         readers = [op for op in self.ops if op.type.startswith(("IteratorGetNext", "QueueDequeue", "ReaderRead"))]
         self.inputs = [tensor for op in sorted(readers, key=lambda op: op.name) for tensor in op.outputs]
         self.broadcast = None
+
+
+def _updates_weights(ops):
+    """Whether ops use an optimizer's kernel, or assign to a weight after computing gradients, as BERT's do."""
+    if any(op.type.startswith(("Apply", "ResourceApply", "SparseApply", "ResourceSparseApply")) for op in ops):
+        return True
+    assigned = [op.inputs[0].op for op in ops if op.type.startswith("Assign")]
+    if not assigned or not any("gradients" in op.name for op in ops):
+        return False
+    weights = assigned[0].graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
+    return not {weight.op for weight in weights}.isdisjoint(assigned) and not any(w.initializer in ops for w in weights)
 
 
 def _run_of(graph, fetches, feeds):
@@ -235,10 +261,19 @@ def _flattened(graph, fetches, feed_dict):
 def broadcast_initial_state():
     """Give all ranks the same random seeds, and rank 0's variables whenever those are initialised or restored."""
     if _Job.size > 1:
-        seed = zlib.crc32(os.environ["JOB_ID"].encode()) & 0xFFFFFFFF
-        random.seed(seed)
-        np.random.seed(seed)
+        _patch(random, "seed", _seed)
+        _patch(np.random, "seed", _seed)
+        random.seed()
+        np.random.seed()
         _patch(tf.Session.__base__, "run", _run_and_broadcast)
+
+
+def _seed(original, *args, **kwargs):
+    """A call without a seed, such as the one in TensorFlow's MNIST reader, takes the job's next seed."""
+    if any(value is not None for value in args + tuple(kwargs.values())):
+        return original(*args, **kwargs)
+    _Job.seeds += 1
+    return original(zlib.crc32("{} {}".format(os.environ["JOB_ID"], _Job.seeds).encode()) & 0xFFFFFFFF)
 
 
 def _run_and_broadcast(original, session, fetches, feed_dict=None, options=None, run_metadata=None):
@@ -348,12 +383,22 @@ def shard(dataset):
         return dataset
     with tf.init_scope():
         tf.get_default_graph().has_sharded_input = True
-    rank = _Job.rank if _Job.rank is not None else int(os.environ["RANK_ID"].split("-")[-1])
 
     def own_item(*windows):
-        return tf.data.Dataset.zip(windows[0] if len(windows) == 1 else windows).skip(rank).take(1)
+        return tf.data.Dataset.zip(windows[0] if len(windows) == 1 else windows).skip(_rank()).take(1)
 
     return dataset.window(_Job.size, drop_remainder=True).flat_map(own_item)
+
+
+def own_share(arrays):
+    """Keep this rank's rows of an array, or of each in a list or dictionary. All shares are equally long."""
+    if isinstance(arrays, dict):
+        return {name: own_share(array) for name, array in arrays.items()}
+    if isinstance(arrays, (list, tuple)) and arrays and hasattr(arrays[0], "shape"):
+        return [own_share(array) for array in arrays]
+    if _Job.size == 1 or not isinstance(arrays, np.ndarray):
+        return arrays
+    return arrays[: len(arrays) - len(arrays) % _Job.size][_rank() :: _Job.size]
 
 
 def shard_in_training(dataset):
@@ -468,8 +513,8 @@ def _own_batch(session, run, feeds):
 
 def _own_rows(run, feeds):
     """Return the feeds with this rank's rows of the batch, and the number of those rows or None."""
-    arrays = {tensor: feeds[tensor] for tensor in feeds if tensor in run.fed or isinstance(tensor, tf.SparseTensor)}
-    lengths = {tensor: np.shape(value)[0] for tensor, value in arrays.items() if np.ndim(value)}
+    feeds = _same_on_all_ranks(run, feeds)
+    lengths = {tensor: len(feeds[tensor]) for tensor in run.fed if np.ndim(feeds[tensor])}
     batch = [tensor for tensor in lengths if _has_free_length(tensor)]
     sizes = {lengths[tensor] for tensor in batch}
     if len(sizes) != 1 or any(lengths[tensor] in sizes for tensor in lengths if tensor not in batch):
@@ -479,30 +524,26 @@ def _own_rows(run, feeds):
     if total < _Job.size:
         _warn("every rank trains on the whole of a batch that has fewer rows than there are ranks.")
         return feeds, None
-    if not hasattr(run, "is_compared"):
-        run.is_compared = True
-        _compare_batches([feeds[tensor] for tensor in sorted(batch, key=lambda tensor: tensor.name)])
     start, end = total * _Job.rank // _Job.size, total * (_Job.rank + 1) // _Job.size
-    own = dict(feeds)
-    own.update((tensor, feeds[tensor][start:end]) for tensor in batch)
-    return own, end - start
+    feeds.update([(tensor, feeds[tensor][start:end]) for tensor in batch])
+    return feeds, end - start
 
 
 def _has_free_length(tensor):
     return tensor.shape.ndims is None or tensor.shape.as_list()[:1] == [None]
 
 
-def _compare_batches(batch):
-    checksum = zlib.crc32(pickle.dumps([np.asarray(value).tolist() for value in batch], 2))
-    checksums, hashes = zip(*_from_all_ranks("the first batch", (checksum, hash("rank"))))
-    if len(set(checksums)) == 1:
-        return
-    if len(set(hashes)) > 1:
-        raise RuntimeError(
-            "The ranks load different batches, and order their sets differently, so they may number words or labels "
-            "differently. Start all ranks with PYTHONHASHSEED=0."
-        )
-    _warn("the ranks load different batches, so their samples can overlap. Give the loader a fixed seed.")
+def _same_on_all_ranks(run, feeds):
+    """Return a copy of the feeds. If the ranks have loaded different ones, all take rank 0's."""
+    tensors = sorted(run.fed, key=lambda tensor: tensor.name)
+    arrays = [np.asarray(feeds[tensor], tensor.dtype.as_numpy_dtype) for tensor in tensors]
+    checksums = [zlib.crc32(repr(a.tolist()).encode() if a.dtype.hasobject else a.tobytes()) for a in arrays]
+    if any(theirs != checksums for theirs in _from_all_ranks("a batch", checksums)):
+        _warn("the ranks load different batches, so rank 0 sends its own. A loader with a fixed seed avoids that.")
+        arrays = _from_first_rank("the rows of a batch", arrays)
+    same = dict(feeds)
+    same.update(zip(tensors, arrays))
+    return same
 
 
 def _joined(fetch, values, counts):
@@ -527,7 +568,7 @@ def save_on_first_rank():
     _patch(tf.train.Saver, "save", _on_first_rank)
     _patch(tf.train.Saver, "restore", _restore)
     _patch(tf.saved_model.Builder, "save", _on_first_rank)
-    _patch(tf.estimator.Estimator, "_export_all_saved_models", _on_first_rank)
+    _patch(_estimator_class(), "_export_all_saved_models", _on_first_rank)
     _patch(importlib.import_module("tensorflow.python.training.training_util"), "write_graph", _on_first_rank)
     _patch(importlib.import_module("tensorflow.python.summary.writer.writer"), "EventFileWriter", _open_events)
     for keras in _Job.keras:
@@ -536,17 +577,11 @@ def save_on_first_rank():
         _patch(keras.models, "save_model", _save_keras_model)
 
 
-def _is_first_rank():
-    if _Job.rank is None:
-        return os.environ.get("RANK_ID", "0").split("-")[-1] == "0"
-    return _Job.rank == 0
-
-
 def _on_first_rank(original, *args, **kwargs):
     if not _is_together() or _Job.session is None:
-        return original(*args, **kwargs) if _is_first_rank() else None
+        return original(*args, **kwargs) if _rank() == 0 else None
     _from_all_ranks("a save", None)  # the others may still read the old files
-    return _from_first_rank("the end of a save", _alone(original, *args, **kwargs) if _is_first_rank() else None)
+    return _from_first_rank("the end of a save", _alone(original, *args, **kwargs) if _rank() == 0 else None)
 
 
 def _restore(original, saver, sess, save_path):
@@ -561,7 +596,7 @@ def _save_keras_model(original, model, *args, **kwargs):
 
 
 def _open_events(original, logdir, *args, **kwargs):
-    return original(logdir, *args, **kwargs) if _is_first_rank() else _NoEvents(logdir)
+    return original(logdir, *args, **kwargs) if _rank() == 0 else _NoEvents(logdir)
 
 
 class _NoEvents(object):
@@ -581,7 +616,7 @@ class _NoEvents(object):
 
 def first_rank_only(remove):
     """Wrap a function that removes files, so that no rank removes what rank 0 has just written."""
-    return remove if _Job.size == 1 or _is_first_rank() else lambda *args, **kwargs: None
+    return remove if _Job.size == 1 or _rank() == 0 else lambda *args, **kwargs: None
 
 
 def exist_ok(make_folder):

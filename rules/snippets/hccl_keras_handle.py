@@ -4,14 +4,21 @@ Only the members that the project needs are written.
 """
 
 from npu_bridge.npu_init import (
-    get_local_rank_size,
     get_npu_local_rank_id,
     get_npu_rank_id,
     get_npu_rank_size,
     npu_distributed_optimizer_wrapper,
 )
 
-from .hccl import dense_gradients, hccl_host_count, hccl_host_id, hccl_is_started, init_hccl
+from .hccl import (
+    dense_gradients,
+    hccl_gradients,
+    hccl_host_count,
+    hccl_host_id,
+    hccl_is_started,
+    hccl_local_size,
+    init_hccl,
+)
 from .hccl_keras import (
     HcclBroadcastCallback,
     HcclMetricAverageCallback,
@@ -32,7 +39,7 @@ class Hccl(object):
     rank = staticmethod(get_npu_rank_id)
     size = staticmethod(get_npu_rank_size)
     local_rank = staticmethod(get_npu_local_rank_id)
-    local_size = staticmethod(get_local_rank_size)
+    local_size = staticmethod(hccl_local_size)
     cross_rank = staticmethod(hccl_host_id)
     cross_size = staticmethod(hccl_host_count)
     Average = "mean"
@@ -56,7 +63,7 @@ class Hccl(object):
 
     @staticmethod
     def DistributedOptimizer(optimizer, sparse_as_dense=False, **unneeded):
-        return npu_distributed_optimizer_wrapper(dense_gradients(optimizer, sparse_as_dense))
+        return npu_distributed_optimizer_wrapper(hccl_gradients(dense_gradients(optimizer, sparse_as_dense)))
 
     @staticmethod
     def allreduce(value, average=True, op=None, **unneeded):

@@ -4,23 +4,25 @@ Only the members that the project needs are written.
 """
 
 from npu_bridge.npu_init import (
-    get_local_rank_size,
     get_npu_local_rank_id,
     get_npu_rank_id,
     get_npu_rank_size,
     hccl_ops,
-    npu_allreduce,
     npu_distributed_optimizer_wrapper,
 )
 
 from .hccl import (
     HcclBroadcastHook,
     dense_gradients,
+    hccl_allgather_tensor,
+    hccl_allreduce_tensor,
     hccl_broadcast_global_variables,
     hccl_broadcast_variables,
+    hccl_gradients,
     hccl_host_count,
     hccl_host_id,
     hccl_is_started,
+    hccl_local_size,
     init_hccl,
 )
 
@@ -32,7 +34,7 @@ class Hccl(object):
     rank = staticmethod(get_npu_rank_id)
     size = staticmethod(get_npu_rank_size)
     local_rank = staticmethod(get_npu_local_rank_id)
-    local_size = staticmethod(get_local_rank_size)
+    local_size = staticmethod(hccl_local_size)
     cross_rank = staticmethod(hccl_host_id)
     cross_size = staticmethod(hccl_host_count)
     Average = "mean"
@@ -51,19 +53,19 @@ class Hccl(object):
 
     @staticmethod
     def DistributedOptimizer(optimizer, sparse_as_dense=False, **unneeded):
-        return npu_distributed_optimizer_wrapper(dense_gradients(optimizer, sparse_as_dense))
+        return npu_distributed_optimizer_wrapper(hccl_gradients(dense_gradients(optimizer, sparse_as_dense)))
 
     @staticmethod
     def allreduce(tensor, average=True, op=None, **unneeded):
-        return npu_allreduce(tensor, op or ("sum" if average is False else "mean"))
+        return hccl_allreduce_tensor(tensor, op or ("sum" if average is False else "mean"))
 
     @staticmethod
     def _allreduce(tensor, **unneeded):
-        return hccl_ops.allreduce(tensor, "sum")
+        return hccl_allreduce_tensor(tensor, "sum")
 
     @staticmethod
     def allgather(tensor, **unneeded):
-        return hccl_ops.allgather(tensor, get_npu_rank_size())
+        return hccl_allgather_tensor(tensor)
 
     @staticmethod
     def broadcast(tensor, root_rank, **unneeded):

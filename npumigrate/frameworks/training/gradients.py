@@ -82,10 +82,15 @@ def _inputs(module: Module, node: ast.AST) -> Iterator[Value]:
         return
     for earlier in _inputs_in_file(module, node):
         yield Value(module, earlier)
-    if isinstance(node, ast.Call):
+    if isinstance(node, ast.Call) and not _is_inline_averaging(module, node):
         for edge in callees(module, node):
             for returned in edge.module.returns.get(edge.function, ()):
                 yield Value(edge.module, returned)
+
+
+def _is_inline_averaging(module: Module, call: ast.Call) -> bool:
+    """Recognises the `averaged(gradients)` that --distribute writes. Its other callers have other gradients."""
+    return (last_name(call.func) or "").startswith("averaged") and "_used_rows" in module.identifiers
 
 
 def _inputs_in_file(module: Module, node: ast.AST) -> list[ast.AST]:

@@ -14,6 +14,7 @@ from npumigrate.simulator.locations import user_stack
 from npumigrate.simulator.ranks import exchange
 
 REDUCTIONS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+_HCCL_TYPES = ("int8", "int16", "int32", "int64", "float16", "float32", "bfloat16")
 
 
 def reduce(tensors: Sequence[Any], reduction: str, members: Sequence[int] | None = None) -> list[Any]:
@@ -25,14 +26,35 @@ def broadcast(tensors: Sequence[Any], root: int, members: Sequence[int] | None =
     return collective(f"a broadcast from rank {root}", tensors, lambda parts: parts[root], members)
 
 
-def gather(tensor: Any, members: Sequence[int] | None = None) -> Any:
+def gather(tensor: Any, members: Sequence[int] | None = None, any_length: bool = True) -> Any:
+    """Horovod's allgather takes another length from each rank. HCCL's does not."""
+
     def concatenate(parts: Sequence[Any]) -> Any:
         return np.concatenate([np.atleast_1d(part) for part in parts])
 
-    return collective("an allgather", [tensor], concatenate, members, any_length=True)[0]
+    return collective("an allgather", [tensor], concatenate, members, any_length, grows=True)[0]
 
 
-def combine(values: Sequence[Any], average: bool = True, members: Sequence[int] | None = None) -> list[Any]:
+def check_for_hccl(values: Sequence[Any]) -> None:
+    """Raise for the inputs that HCCL's allreduce refuses."""
+    for value in values:
+        if value is None or isinstance(value, tf.IndexedSlices):
+            continue
+        if isinstance(value, tf.Variable) or getattr(getattr(value, "op", None), "type", "") == "VariableV2":
+            raise ValueError(f"HCCL's allreduce takes no variable as its direct input: {value.name}")
+        dtype = tf.as_dtype(value.dtype).base_dtype if hasattr(value, "dtype") else tf.float32
+        if dtype.name not in _HCCL_TYPES:
+            raise TypeError(f"HCCL's allreduce takes {', '.join(_HCCL_TYPES)}, not {dtype.name}")
+
+
+def combine_over_hccl(values: Sequence[Any], average: bool = True, members: Sequence[int] | None = None) -> list[Any]:
+    check_for_hccl(values)
+    return combine(values, average, members, any_length=False)
+
+
+def combine(
+    values: Sequence[Any], average: bool = True, members: Sequence[int] | None = None, any_length: bool = True
+) -> list[Any]:
     """Sum or average gradients: the dense ones in one exchange, the sparse ones gathered. None stays None."""
     count = len(members) if members else exchange.size()
     dense = [value for value in values if value is not None and not isinstance(value, tf.IndexedSlices)]
@@ -45,8 +67,8 @@ def combine(values: Sequence[Any], average: bool = True, members: Sequence[int] 
 
     def combined(value: Any) -> Any:
         if isinstance(value, tf.IndexedSlices):
-            rows = scaled(gather(value.values, members))
-            return tf.IndexedSlices(rows, gather(value.indices, members), value.dense_shape)
+            rows = scaled(gather(value.values, members, any_length))
+            return tf.IndexedSlices(rows, gather(value.indices, members, any_length), value.dense_shape)
         return None if value is None else scaled(next(sums))
 
     return [combined(value) for value in values]
@@ -56,10 +78,13 @@ def made_dense(gradients: Sequence[Any]) -> list[Any]:
     return [None if gradient is None else tf.convert_to_tensor(gradient) for gradient in gradients]
 
 
-def average_pairs(gradients_and_variables: Any, dense: bool = False) -> list[tuple[Any, Any]]:
+def average_pairs(gradients_and_variables: Any, dense: bool = False, on_hccl: bool = False) -> list[tuple[Any, Any]]:
     pairs = list(gradients_and_variables)
     gradients = [gradient for gradient, _ in pairs]
-    return list(zip(combine(made_dense(gradients) if dense else gradients), [variable for _, variable in pairs]))
+    if dense:
+        gradients = made_dense(gradients)
+    means = combine_over_hccl(gradients) if on_hccl else combine(gradients)
+    return list(zip(means, [variable for _, variable in pairs]))
 
 
 def broadcast_variables(variables: Sequence[Any], root: int) -> Any:
@@ -73,6 +98,7 @@ def collective(
     merge: Callable[[Sequence[Any]], Any],
     members: Sequence[int] | None = None,
     any_length: bool = False,
+    grows: bool = False,
 ) -> list[Any]:
     """One op that gives, for each tensor, `merge` of its values on all the members."""
     inputs = [tf.convert_to_tensor(tensor) for tensor in tensors]
@@ -96,8 +122,8 @@ def collective(
         outputs = tf.py_func(run, inputs, [tensor.dtype.base_dtype for tensor in inputs], name="HcomStandIn")
     latest[chain] = [outputs[0].op]
     for output, tensor in zip(outputs, inputs):
-        grows = any_length and tensor.shape.ndims is not None
-        output.set_shape([None, *tensor.shape.as_list()[1:]] if grows else tensor.shape)
+        is_longer = grows and tensor.shape.ndims is not None
+        output.set_shape([None, *tensor.shape.as_list()[1:]] if is_longer else tensor.shape)
     return list(outputs)
 
 
@@ -113,13 +139,15 @@ def _describe(arrays: list[Any], any_length: bool) -> str:
 class AveragingOptimizer(tf.train.Optimizer):
     """Wraps a `tf.train` optimizer, and averages its gradients over the ranks if `active`."""
 
+    _on_hccl = False
+
     def __init__(self, optimizer: Any, name: str, active: bool, dense: bool = False) -> None:
         super().__init__(use_locking=False, name=name)
         self._optimizer, self._active, self._dense = optimizer, active, dense
 
     def compute_gradients(self, *args: Any, **kwargs: Any) -> Any:
         pairs = self._optimizer.compute_gradients(*args, **kwargs)
-        return average_pairs(pairs, self._dense) if self._active else pairs
+        return average_pairs(pairs, self._dense, self._on_hccl) if self._active else pairs
 
     def apply_gradients(self, *args: Any, **kwargs: Any) -> Any:
         return self._optimizer.apply_gradients(*args, **kwargs)

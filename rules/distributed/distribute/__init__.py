@@ -38,4 +38,4 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         # Most runs have no --distribute, and start faster without this.
         from .findings import findings
 
-        yield from findings(module)
+        yield from findings(module, settings)

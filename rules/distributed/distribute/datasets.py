@@ -11,7 +11,7 @@ from npumigrate.semantics.mentions import mentions
 from npumigrate.semantics.signatures import argument, last_name
 
 from .edits import Edit, is_shard_step
-from .trainers import Style, Trainer
+from .trainers import Style
 
 _READERS = frozenset(
     f"tensorflow.data.{name}"
@@ -40,7 +40,7 @@ def _is_given_to_a_file_step(module: Module, node: ast.AST) -> bool:
     return isinstance(outer, ast.Call) and outer.func is not node and last_name(outer.func) in _FILE_STEPS
 
 
-def shard_edits(files: list[Module], trainers: list[Trainer]) -> list[Edit]:
+def shard_edits(files: list[Module], style: Style) -> list[Edit]:
     """Returns no edits where a shard could be wrong. Rank 0 then reads for all ranks, which is always right."""
     if any(_has_uneven_step(file) for file in files):
         return []
@@ -50,7 +50,7 @@ def shard_edits(files: list[Module], trainers: list[Trainer]) -> list[Edit]:
         sources = [(file, node) for file, node in sources if _is_reader(file, node)]
     if any(_reads_a_dataset_of_names(file, node) for file, node in sources):
         return []
-    if trainers[0].style is Style.ESTIMATOR:
+    if style is Style.ESTIMATOR:
         return [Edit(file, node, "shard_in_training") for file, node in sources]
     training = _training_sources(files, sources)
     return [Edit(file, node, "shard") for file, node in training]

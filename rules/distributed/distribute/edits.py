@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from npumigrate.frameworks.imports import uses_tensorflow
@@ -13,8 +14,7 @@ from npumigrate.semantics.scopes import FUNCTIONS
 from npumigrate.semantics.signatures import last_name, package_of
 
 _SNIPPETS = "distribute"
-_AVERAGE = "average_gradients"
-_PARTS = (_AVERAGE, "broadcast_initial_state", "split_batches", "save_on_first_rank")
+_PARTS = ("average_gradients", "broadcast_initial_state", "split_batches", "save_on_first_rank")
 _SHARDS = ("shard", "shard_in_training")
 
 
@@ -24,11 +24,11 @@ class Edit(NamedTuple):
     helper: str  # the function in rules/snippets/distribute.py that the node goes through
 
 
-def add_start(fix: Fix, uses_standalone_keras: bool) -> None:
+def add_start(fix: Fix, uses_standalone_keras: bool, parts: Sequence[str] = _PARTS) -> None:
     at = first_work(fix.file)
     argument = "standalone_keras=True" if uses_standalone_keras else ""
     lines = [f"{fix.define(Snippet(_SNIPPETS, 'init_ranks'), at)}({argument})"]
-    lines += [f"{fix.define(Snippet(_SNIPPETS, name), at)}()" for name in _PARTS]
+    lines += [f"{fix.define(Snippet(_SNIPPETS, name), at)}()" for name in parts]
     gap = ["", ""] if isinstance(at, (*FUNCTIONS, ast.ClassDef)) else [""]
     fix.insert_above_comments(at, [*lines, *gap])
 

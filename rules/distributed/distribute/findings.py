@@ -6,13 +6,14 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from npumigrate.rule_api import Finding, Fix, JointFix, Module, Obstacle
+from npumigrate.frameworks.sessions import session_sites
+from npumigrate.rule_api import Finding, Fix, JointFix, Module, Obstacle, Settings
 from npumigrate.semantics.identity import original_node
 from npumigrate.source.display import shown
 
 from .edits import add_edit, add_start, first_work, is_edited, is_started
 from .inputs import Input
-from .plan import Plan, plan_of
+from .plan import Plan, has_strategy, is_written_for_ranks, plan_of
 from .trainers import trainers_of
 
 _REMEDY = "Change that and run again, or leave out --distribute."
@@ -23,24 +24,33 @@ _BATCHES = {
         "Rank 0 reads a batch for each of the N ranks, so the global batch becomes N times {batch}. "
         "A tf.data pipeline that can be sharded would spread the reading too."
     ),
+    Input.MIXED: (
+        "A fed batch is split between the N ranks. From a queue or pipeline, rank 0 reads a batch for each rank, "
+        "so the global batch becomes N times {batch}."
+    ),
 }
+_NO_TRAINING = (
+    "--distribute found no training in this script: no optimizer, no Estimator that trains and no Keras fit. "
+    "It stays on one device."
+)
 _RATE = "The learning rate is unchanged: review it, and any count of steps."
 _SUMS = "If the loss is a sum over the batch, the averaged gradient is N times smaller."
 
 
-def findings(module: Module) -> Iterator[Finding]:
+def findings(module: Module, settings: Settings) -> Iterator[Finding]:
     plans = []
     for script in module.program.scripts:
+        if is_written_for_ranks(script) or (settings.npu_strategy and has_strategy(script)):
+            continue
         if not trainers_of(script):
+            if script is module and _runs_a_model(module):
+                yield Finding(first_work(module), _NO_TRAINING, advice=True)
             continue
         try:
-            plan = plan_of(script)
+            plans.append(plan_of(script))
         except Obstacle as obstacle:
             if script is module:
                 yield _not_converted(module, obstacle)
-            continue
-        if plan:
-            plans.append(plan)
     files = {file.path: file for plan in plans for file in plan.files}
     if module.path in files and _has_work(module, plans):
         own = next((plan for plan in plans if plan.script is module), None)
@@ -49,6 +59,10 @@ def findings(module: Module) -> Iterator[Finding]:
             yield Finding(first_work(module), _summary(own), fix, shown=True)
         else:
             yield Finding(first_work(module), "This file's part of training now works on several devices.", fix)
+
+
+def _runs_a_model(script: Module) -> bool:
+    return bool(session_sites(script) or script.calls_named("fit") or script.calls_named("train"))
 
 
 def _not_converted(script: Module, obstacle: Obstacle) -> Finding:

@@ -13,7 +13,14 @@ from .datasets import shard_edits, sources_in
 from .edits import Edit
 from .trainers import Style, Trainer, files_of
 
-_PLACEHOLDERS = {"tensorflow.placeholder": 1, "tensorflow.placeholder_with_default": 1}
+_PLACEHOLDERS = ("tensorflow.placeholder", "tensorflow.placeholder_with_default")
+_PLACEHOLDERS_MADE = tuple(f"{name}()" for name in _PLACEHOLDERS)
+_SHAPE_FUNCTIONS = frozenset(
+    """
+    Variable constant conv2d_transpose fill get_variable normal ones random_normal random_uniform range reshape slice
+    split stack tile truncated_normal uniform zeros
+    """.split()  # noqa: SIM905
+)
 _FIXED_KERAS_SHAPES = ("batch_shape", "batch_input_shape")
 _BATCH_NAMES = ("batch_size", "train_batch_size", "batchsize", "mb_size")
 
@@ -22,6 +29,7 @@ class Input(Enum):
     FED = "fed"  # each rank takes its rows of every batch
     SHARDED = "sharded"  # each rank reads its share of a tf.data source
     DEALT = "dealt"  # rank 0 reads a batch for each rank
+    MIXED = "mixed"  # fed or dealt: only a run can tell which of the two trains
 
 
 def input_of(script: Module, trainers: list[Trainer]) -> tuple[Input, list[Edit]]:
@@ -29,12 +37,12 @@ def input_of(script: Module, trainers: list[Trainer]) -> tuple[Input, list[Edit]
     files = files_of(script)
     styles = {trainer.style for trainer in trainers}
     has_open_feeds = any(_has_open_length(file, call) for file in files for call in file.calls_to(_PLACEHOLDERS))
-    if (Style.ESTIMATOR in styles or not has_open_feeds) and (edits := shard_edits(files, trainers)):
+    if (Style.ESTIMATOR in styles or not has_open_feeds) and (edits := shard_edits(files, trainers[0].style)):
         return Input.SHARDED, edits
     if Style.ESTIMATOR in styles:
         return Input.DEALT, []
-    if not has_open_feeds and any(sources_in(file) or queue_calls(file) for file in files):
-        return Input.DEALT, []
+    if any(sources_in(file) or queue_calls(file) for file in files):
+        return Input.MIXED if has_open_feeds else Input.DEALT, []
     if Style.KERAS not in styles and not has_open_feeds:
         reason = (
             "No input was found that the ranks could share: no tf.data pipeline, no queue, "
@@ -64,6 +72,10 @@ def _is_none(module: Module, dimension: ast.expr) -> bool:
 
 
 def _has_open_length(module: Module, call: ast.Call) -> bool:
+    if argument(call, "shape", 1) is None:
+        # A placeholder without a shape may take single numbers, unless it is multiplied as a matrix.
+        factors = [argument(product, "a", 0) for product in module.calls_to({"tensorflow.matmul"})]
+        return any(value.node is call for factor in factors if factor for value in module.values(factor))
     return any(_is_none(module, shape[0]) for shape in _shapes(module, call))
 
 
@@ -78,17 +90,38 @@ def _check_rows_can_be_split(module: Module) -> None:
         size = argument(call, "batch_size", 0)
         if size and not _is_from_a_shape(module, size):
             raise Obstacle(call, f"This state has a fixed batch size, {fixed}. Take it from tf.shape", module)
-    for call in module.calls_to({"tensorflow.reshape"}):
-        shape = argument(call, "shape", 1)
-        sizes = [size for size in getattr(shape, "elts", ()) if _is_batch_size(size)]
-        if sizes and not _is_from_a_shape(module, sizes[0]):
-            raise Obstacle(call, f"This shape has a fixed batch size, {fixed}. Take it from tf.shape", module)
+    for size in (*module.nodes(ast.Name), *module.nodes(ast.Attribute)):
+        if _is_batch_size(size) and _shapes_the_graph(module, size) and not _is_from_a_shape(module, size):
+            raise Obstacle(size, f"The graph is built for a fixed batch size, {fixed}. Take it from tf.shape", module)
+    for call in module.calls_to({"tensorflow.concat"}):
+        if _stacks_batches(call):
+            raise Obstacle(call, "This puts batches on top of each other, so their rows cannot be split", module)
     for item in module.nodes(ast.keyword):
         first = getattr(item.value, "elts", [None])[:1]
         if item.arg in _FIXED_KERAS_SHAPES and first and first[0] and not _is_none(module, first[0]):
             raise Obstacle(item.value, f"This model has a fixed batch size, {fixed}", module)
+        if item.arg == "stateful" and getattr(item.value, "value", True) is not False:
+            raise Obstacle(item.value, f"A stateful layer has a fixed batch size, {fixed}", module)
         if item.arg == "time_major" and getattr(item.value, "value", None) is True and _has_open_rows(module):
             raise Obstacle(item.value, "The first dimension of the input may be time, and not the batch", module)
+
+
+def _shapes_the_graph(module: Module, size: ast.expr) -> bool:
+    """Recognises `tf.reshape(x, [batch_size, -1])`, `tf.zeros([batch_size, 8])` and `placeholder[:batch_size]`."""
+    for outer in module.ancestors(size):
+        if isinstance(outer, ast.Subscript) and module.is_surely(outer.value, _PLACEHOLDERS_MADE):
+            return True
+        if isinstance(outer, ast.Call):
+            is_library = any(name.startswith(("tensorflow.", "keras.backend.")) for name in module.names(outer.func))
+            return is_library and last_name(outer.func) in _SHAPE_FUNCTIONS
+    return False
+
+
+def _stacks_batches(call: ast.Call) -> bool:
+    """Recognises `tf.concat([real, fake], 0)`, but not the `tf.concat([[1], shape], 0)` that builds a shape."""
+    axis, parts = argument(call, "axis", 1), getattr(argument(call, "values", 0), "elts", None)
+    is_first_axis = isinstance(axis, ast.Constant) and axis.value == 0
+    return is_first_axis and bool(parts) and all(isinstance(part, ast.Name | ast.Attribute) for part in parts or ())
 
 
 def _has_open_rows(module: Module) -> bool:

@@ -6,15 +6,17 @@ import ast
 
 from npumigrate.frameworks.config_sites import Family
 from npumigrate.frameworks.estimators import estimator_sites
+from npumigrate.frameworks.ranks import parts_of_condition
 from npumigrate.frameworks.sessions import session_sites
-from npumigrate.frameworks.training import assignments_of, train_ops
+from npumigrate.frameworks.training import train_ops
 from npumigrate.rule_api import Module, Obstacle
-from npumigrate.semantics.call_graph import callees
+from npumigrate.semantics.call_graph import callees, is_conditional
 from npumigrate.semantics.entry import is_main_guard
 from npumigrate.semantics.signatures import last_name, package_of
 
 from .trainers import files_of
 
+STRATEGIES = ("MirroredStrategy", "MultiWorkerMirroredStrategy", "CollectiveAllReduceStrategy")
 _EAGER = "Eager execution has no graph whose gradients could be averaged"
 _CLUSTER = "The program already spreads its work over a cluster"
 _STRATEGY = "The program has a distribution strategy. Use --npu-strategy for it"
@@ -25,8 +27,7 @@ _CALLS = {
     "ScipyOptimizerInterface": "SciPy's optimizer computes gradients that cannot be averaged",
     "SyncReplicasOptimizer": _CLUSTER,
     "ClusterSpec": _CLUSTER,
-    "MirroredStrategy": _STRATEGY,
-    "MultiWorkerMirroredStrategy": _STRATEGY,
+    **dict.fromkeys(STRATEGIES, _STRATEGY),
     "partial_run": "A partial run cannot be split between the ranks",
     "make_callable": "A step that is run through make_callable cannot be split between the ranks",
 }
@@ -59,6 +60,9 @@ def _check_environments(module: Module) -> None:
 def _check_calls(module: Module) -> None:
     for name, reason in _CALLS.items():
         for call in module.calls_named(name):
+            # Many scripts offer a cluster behind a flag, which a job of ranks leaves off.
+            if reason == _CLUSTER and is_conditional(module, call):
+                continue
             raise Obstacle(call, reason, module)
     for site in estimator_sites(module):
         if site.family in (Family.LEARN_ESTIMATOR, Family.NPU_ESTIMATOR):
@@ -83,24 +87,8 @@ def _check_clocks(module: Module) -> None:
 
 
 def _reads_the_clock(module: Module, test: ast.expr) -> bool:
-    """Recognises `time.time() - start > limit`, also where variables hold the parts."""
-    pending: list[ast.AST] = [test]
-    seen = set(pending)
-    for node in pending:
-        if isinstance(node, ast.Call) and module.is_surely(node.func, _CLOCKS):
-            return True
-        earlier: list[ast.AST | None] = []
-        if isinstance(node, ast.Name | ast.Attribute):
-            earlier += [module.assigned_value(target) for target in assignments_of(module, node)]
-        if isinstance(node, ast.Compare | ast.BinOp | ast.BoolOp | ast.UnaryOp | ast.Attribute):
-            earlier += ast.iter_child_nodes(node)
-        elif isinstance(node, ast.Call) and last_name(node.func) in ("int", "float", "round", "total_seconds"):
-            earlier += [node.func, *node.args]
-        for item in earlier:
-            if item is not None and item not in seen:
-                seen.add(item)
-                pending.append(item)
-    return False
+    calls = [node for node in parts_of_condition(module, test) if isinstance(node, ast.Call)]
+    return any(module.is_surely(call.func, _CLOCKS) for call in calls)
 
 
 def _affects_other_ranks(module: Module, branch: ast.stmt) -> bool:

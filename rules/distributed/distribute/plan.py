@@ -11,9 +11,9 @@ from npumigrate.frameworks.training import gradient_sources, train_ops
 from npumigrate.rule_api import Module, Obstacle, per_module
 from npumigrate.semantics.signatures import last_name
 
-from .edits import Edit, is_started
+from .edits import Edit
 from .inputs import Input, batch_size_of, input_of
-from .obstacles import check_program
+from .obstacles import STRATEGIES, check_program
 from .trainers import files_of, trainers_of
 
 _FOLDER_MAKERS = ("os.makedirs", "os.mkdir")
@@ -34,12 +34,20 @@ class Plan(NamedTuple):
         return [self.script, *(edit.module for edit in self.edits)]
 
 
+def is_written_for_ranks(script: Module) -> bool:
+    """Whether a program uses Horovod or HCCL. One that has our helpers inline does."""
+    packages = ("horovod", "npumigrate_hccl")
+    return any(not file.imported_packages.isdisjoint(packages) or hccl_calls(file) for file in files_of(script))
+
+
+def has_strategy(script: Module) -> bool:
+    return any(file.calls_named(name) for file in files_of(script) for name in STRATEGIES)
+
+
 @per_module
-def plan_of(script: Module) -> Plan | None:
-    """Returns None for a script that was written for several ranks. Raises `Obstacle`."""
+def plan_of(script: Module) -> Plan:
+    """Raises `Obstacle`."""
     files = files_of(script)
-    if not is_started(script) and any("horovod" in file.imported_packages or hccl_calls(file) for file in files):
-        return None
     check_program(script)
     kind, shards = input_of(script, trainers_of(script))
     edits = [*shards, *(edit for file in files for edit in (*_gradient_edits(file), *_folder_edits(file)))]

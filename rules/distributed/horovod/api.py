@@ -51,6 +51,7 @@ _OPTIMIZER = (
 )
 _REDUCTION = "op prescale_factor postscale_factor"
 _WRAPPER = NpuName("npu_distributed_optimizer_wrapper")
+_ALLREDUCE = Snippet("hccl", "hccl_allreduce_tensor")
 
 _COMMON = {
     "init": Member(Snippet("hccl", "init_hccl"), "comm"),
@@ -58,7 +59,7 @@ _COMMON = {
     "rank": Member(NpuName("get_npu_rank_id")),
     "size": Member(NpuName("get_npu_rank_size")),
     "local_rank": Member(NpuName("get_npu_local_rank_id")),
-    "local_size": Member(NpuName("get_local_rank_size")),  # r1.6.0 has no get_npu_local_rank_size
+    "local_size": Member(Snippet("hccl", "hccl_local_size")),
     "cross_rank": Member(Snippet("hccl", "hccl_host_id")),
     "cross_size": Member(Snippet("hccl", "hccl_host_count")),
     "Compression.none": Member("None"),
@@ -69,11 +70,9 @@ _COMMON = {
 _FOR_TENSORFLOW = {
     **_COMMON,
     "DistributedOptimizer": Member(_WRAPPER, f"optimizer name use_locking {_OPTIMIZER}"),
-    "allreduce": Member(
-        NpuName("npu_allreduce"), f"tensor average device_dense device_sparse compression * name {_REDUCTION}"
-    ),
-    "_allreduce": Member(NpuName("hccl_ops.allreduce"), "tensor name"),
-    "allgather": Member(NpuName("hccl_ops.allgather"), "tensor name"),
+    "allreduce": Member(_ALLREDUCE, f"tensor average device_dense device_sparse compression * name {_REDUCTION}"),
+    "_allreduce": Member(_ALLREDUCE, "tensor name"),
+    "allgather": Member(Snippet("hccl", "hccl_allgather_tensor"), "tensor name"),
     "broadcast": Member(NpuName("hccl_ops.broadcast"), "tensor root_rank name"),
     "broadcast_variables": Member(Snippet("hccl", "hccl_broadcast_variables"), "variables root_rank"),
     "broadcast_global_variables": Member(Snippet("hccl", "hccl_broadcast_global_variables"), "root_rank"),

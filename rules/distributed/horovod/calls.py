@@ -29,6 +29,12 @@ _UNCACHED = {
     "size": NpuName("get_rank_size"),
     "local_rank": NpuName("get_local_rank_id"),
 }
+_UNFIT_GRADIENTS = frozenset(
+    """
+    Embedding embed_sequence embedding_column embedding_lookup embedding_lookup_sparse gather linear_model nce_loss
+    safe_embedding_lookup_sparse sampled_softmax_loss shared_embedding_columns double float64 to_double
+    """.split()  # noqa: SIM905
+)
 _DEFAULTS = {"average": (None, True), "op": (None,), "sparse_as_dense": (None, False)}
 
 
@@ -88,9 +94,8 @@ def _convert_call(module: Module, use: HorovodUse, call: ast.Call, member: Membe
     if use.member == "allreduce":
         _convert_reduction(call, given, fix)
     elif use.member == "_allreduce":
+        _convert_reduction(call, given, fix)
         fix.add_argument(call, "reduction", '"sum"')
-    elif use.flavour == TENSORFLOW and use.member == "allgather":
-        fix.add_argument(call, "rank_size", f"{fix.npu('get_npu_rank_size', call)}()")
     elif use.flavour == TENSORFLOW and use.member == "broadcast" and "tensor" in given:
         # HCCL's broadcast takes and returns a list.
         fix.wrap(given["tensor"], "[", "]").wrap(call, "", "[0]")
@@ -141,6 +146,8 @@ def _convert_optimizer(
     wrapper = NpuName("NPUDistributedOptimizer" if is_kept else "npu_distributed_optimizer_wrapper")
     dense = given.get("sparse_as_dense")
     if dense is None:
+        if plain is not None and _may_have_unfit_gradients(module):
+            speller.fix.wrap(plain, f"{speller.spell(Snippet('hccl', 'hccl_gradients'), call)}(", ")")
         return wrapper
     if isinstance(dense, ast.Constant):
         speller.fix.remove_argument(call, dense)
@@ -148,6 +155,11 @@ def _convert_optimizer(
         speller.fix.name_argument(call, dense, "wanted")
     speller.fix.wrap(call, f"{speller.spell(wrapper, call)}(", ")")
     return Snippet("hccl", "dense_gradients")
+
+
+def _may_have_unfit_gradients(module: Module) -> bool:
+    """Whether the program may have sparse or float64 gradients, which HCCL does not take as they are."""
+    return any(not _UNFIT_GRADIENTS.isdisjoint(file.reads_by_word) for file in module.program.files)
 
 
 def _is_read_later(module: Module, call: ast.Call, optimizer: ast.expr) -> bool:

@@ -5,7 +5,9 @@ import textwrap
 
 import pytest
 from migrating import command, write_project
-from running import run_ranks, run_script
+from running import real_runtime, run_ranks, run_script
+
+from npumigrate.execution.runtime.added import install_added
 
 pytestmark = pytest.mark.tensorflow
 
@@ -206,10 +208,14 @@ def test_an_estimator_evaluates_every_sample(tmp_path, kind):
     assert_close(job["weights"], reported(run_script(before, env={"BATCH": 2}))["weights"])
 
 
-@pytest.mark.parametrize("imports", ["from tensorflow import keras"])
-def test_keras_arrays_train_as_on_one_device(tmp_path, imports):
+@pytest.mark.parametrize("version", [None, "2.2.4", "2.3.1"])
+def test_keras_arrays_train_as_on_one_device(tmp_path, version):
+    imports = "import keras" if version else "from tensorflow import keras"
+    added = version and install_added(real_runtime(), [f"keras=={version}"])
+    env = {"PYTHONPATH": added} if added else {}
     before, after = converted(tmp_path, KERAS.format(imports=imports, given="X, Y, 8, shuffle=False"))
-    assert_close(on_two_ranks(after)["weights"], reported(run_script(before))["weights"])
+    options = {"env": env, "cold": bool(version)}
+    assert_close(on_two_ranks(after, **options)["weights"], reported(run_script(before, **options))["weights"])
 
 
 @pytest.mark.parametrize("steps", ["", ".skip(2)"])
@@ -217,3 +223,29 @@ def test_keras_trains_on_a_dataset(tmp_path, steps):
     given = f"tf.data.Dataset.from_tensor_slices((X, Y)){steps}.batch(BATCH), steps_per_epoch=3"
     before, after = converted(tmp_path, KERAS.format(imports="from tensorflow import keras", given=given))
     assert_close(on_two_ranks(after)["weights"], reported(run_script(before, env={"BATCH": 8}))["weights"])
+
+
+def test_a_loader_without_a_seed_still_gives_the_ranks_different_rows(tmp_path):
+    shuffle = "order = np.random.RandomState().permutation(26)\nX, Y = X[order], Y[order]\n"
+    code = FED.format(train=TRAIN_OPS["minimize"]).replace("assert np.array_equal", "np.array_equal")
+    on_two_ranks(converted(tmp_path, shuffle + code)[1])
+
+
+def test_the_inline_form_runs_and_is_left_alone_by_a_second_run(tmp_path):
+    code = DATA + FED.format(train=TRAIN_OPS["clipped"])
+    options = ("-", "--distribute", "--loss-scale", "8", "--precision", "allow_mix_precision")
+    first = command(*options, stdin=code.encode())
+    again = command(*options, stdin=first.output)
+    assert "npumigrate_distribute" not in first.text
+    assert again.output == first.output
+    assert "Left for you" not in first.errors + again.errors
+    (tmp_path / "main.py").write_bytes(first.output)
+    on_two_ranks(tmp_path / "main.py")
+
+
+def test_it_combines_with_obs_staging(tmp_path):
+    _, after = converted(tmp_path, FED.format(train=TRAIN_OPS["minimize"]), "--obs-output", "out=obs://bucket/results")
+    (tmp_path / "obs" / "bucket").mkdir(parents=True)
+    outcomes = run_ranks(after, obs_root=tmp_path / "obs")
+    assert len({next(line for line in it.stdout.splitlines() if "losses" in line)[:60] for it in outcomes}) == 1
+    assert list((tmp_path / "obs" / "bucket" / "results").glob("model.index"))

@@ -282,4 +282,4 @@ def test_notebook_and_python_2(tmp_path):
 
     sources = ["".join(item["source"]) for item in json.loads(results["job.ipynb"].code)["cells"]]
     assert run_source("\n".join(sources).replace("%time ", ""), tmp_path).stdout == "1\n"
-    assert results["old.py"].code.endswith("init_hccl()\nprint get_npu_rank_size()\n")
+    assert results["old.py"].code.endswith("init_hccl()\nprint(get_npu_rank_size())\n")

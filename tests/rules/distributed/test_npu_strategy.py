@@ -44,3 +44,14 @@ def test_one_step_follows_the_mean_gradient_from_the_weight_of_rank_0(training, 
     # The gradients of (w * x) ** 2 at w = 1 are 2 and 8, and 1 - 0.125 * 5 is 0.375.
     assert [outcome.stdout for outcome in outcomes] == ["0.375 1\n"] * 2
     assert all(session.on_npu for session in outcomes[0].sessions if session.ran)
+
+
+def test_each_rank_reads_its_own_shard_and_one_saves(tmp_path):
+    rows = "tf.data.Dataset.from_tensor_slices(np.float32([[1], [2]])).batch(1)"
+    training = ESTIMATOR.replace("tf.data.Dataset.from_tensors(x).repeat(3)", rows)
+    training = training.replace("Estimator(model_fn,", "Estimator(model_fn, 'out',")
+
+    outcomes = run_ranks(migrate(tmp_path, HEAD + training, npu_strategy=True).path)
+
+    assert [outcome.stdout for outcome in outcomes] == ["0.375 1\n"] * 2
+    assert len(list(tmp_path.glob("out/events*"))) == 1

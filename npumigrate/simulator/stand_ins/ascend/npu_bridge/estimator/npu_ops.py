@@ -14,6 +14,7 @@ from .._shared import note_inexact
 
 
 def initialize_system(name: str | None = None) -> Any:
+    groups.watch_sessions(tf.Session.__base__)
     return _switch(True, name or "NPUInit")
 
 

@@ -14,6 +14,7 @@ def allreduce(
 ) -> Any:
     if reduction not in collectives.REDUCTIONS:
         raise ValueError(f"reduction must be one of {sorted(collectives.REDUCTIONS)}, not {reduction!r}")
+    collectives.check_for_hccl([tensor])
     members = groups.members(group)
 
     def reduced(value: Any) -> Any:
@@ -25,7 +26,14 @@ def allreduce(
 def allgather(
     tensor: Any, rank_size: int, group: str = "hccl_world_group", fusion: int = 0, fusion_id: int = -1
 ) -> Any:
-    return collectives.gather(tensor, groups.members(group))
+    def gathered(value: Any) -> Any:
+        return collectives.gather(value, groups.members(group), any_length=False), _no_gradient
+
+    return tf.custom_gradient(gathered)(tf.convert_to_tensor(tensor))
+
+
+def _no_gradient(gradient: Any) -> Any:
+    raise LookupError("No gradient defined for an operation of type HcomAllGather")
 
 
 def broadcast(

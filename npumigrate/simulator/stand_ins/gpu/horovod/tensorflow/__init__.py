@@ -17,7 +17,18 @@ def allreduce(tensor: Any, average: bool | None = None, *_: Any, op: str | None 
 
 
 def allgather(tensor: Any, name: str | None = None) -> Any:
-    return collectives.gather(tensor)
+    """The gradient is this rank's rows of the sum over the ranks."""
+
+    def gathered(value: Any) -> Any:
+        def gradient(of_all: Any) -> Any:
+            length = tf.shape(value)[:1]
+            start = tf.reduce_sum(collectives.gather(length)[: _job.rank()])
+            total = collectives.reduce([of_all], "sum")[0]
+            return tf.reshape(total[start : start + length[0]], tf.shape(value))
+
+        return collectives.gather(value), gradient
+
+    return tf.custom_gradient(gathered)(tf.convert_to_tensor(tensor))
 
 
 def broadcast(tensor: Any, root_rank: int, name: str | None = None) -> Any:

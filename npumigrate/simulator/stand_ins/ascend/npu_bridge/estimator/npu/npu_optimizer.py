@@ -25,7 +25,7 @@ def _check_job_id() -> None:
 
 def allreduce(tensor: Any, average: bool = True) -> Any:
     _check_job_id()
-    return collectives.combine([tensor], average)[0]
+    return collectives.combine_over_hccl([tensor], average)[0]
 
 
 def npu_allreduce(
@@ -40,8 +40,13 @@ def npu_allreduce(
     if any(value is None for value in values):
         raise ValueError("None values not supported.")
     if reduction in ("mean", "sum"):
-        return collectives.combine(values, reduction == "mean", groups.members(group))
+        return collectives.combine_over_hccl(values, reduction == "mean", groups.members(group))
+    collectives.check_for_hccl(values)
     return collectives.reduce(values, reduction, groups.members(group))
+
+
+def _average_pairs(pairs: Any) -> Any:
+    return collectives.average_pairs(pairs, on_hccl=True)
 
 
 def _averaging(average: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -58,9 +63,9 @@ def npu_distributed_optimizer_wrapper(optimizer: Any) -> Any:
         optimizer = tf.keras.optimizers.get(optimizer)
     if _several_ranks():
         for method, average in (
-            ("compute_gradients", collectives.average_pairs),
-            ("_compute_gradients", collectives.average_pairs),
-            ("get_gradients", collectives.combine),
+            ("compute_gradients", _average_pairs),
+            ("_compute_gradients", _average_pairs),
+            ("get_gradients", collectives.combine_over_hccl),
         ):
             if hasattr(optimizer, method):
                 wrap(optimizer, method, _averaging(average))
@@ -68,6 +73,8 @@ def npu_distributed_optimizer_wrapper(optimizer: Any) -> Any:
 
 
 class NPUDistributedOptimizer(collectives.AveragingOptimizer):
+    _on_hccl = True
+
     def __init__(self, optimizer: Any, is_weight_update_sharding: bool = False, name: str | None = None) -> None:
         if _several_ranks():
             _check_job_id()
@@ -75,6 +82,8 @@ class NPUDistributedOptimizer(collectives.AveragingOptimizer):
 
 
 class NPUOptimizer(collectives.AveragingOptimizer):
+    _on_hccl = True
+
     def __init__(
         self,
         opt: Any,
