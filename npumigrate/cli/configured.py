@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +96,8 @@ def _refuse_if_unknown(file: Path, spelling: str) -> None:
     known = sorted({name for command in all_commands() for name, _ in _options(command)})
     if key in known:
         return
+    from difflib import get_close_matches  # only a misspelt setting needs it
+
     message = f"{file}: [tool.npumigrate] has no setting {spelling!r}."
     if similar := get_close_matches(key, known, 1):
         message += f" Did you mean {similar[0]}?"

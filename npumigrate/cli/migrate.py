@@ -18,7 +18,6 @@ from npumigrate.engine.batch import migrate_all
 from npumigrate.engine.files import FileResult, migrate_bytes
 from npumigrate.engine.helper_results import with_helper_files
 from npumigrate.frameworks.names import new_project
-from npumigrate.report.patch import patch
 from npumigrate.report.progress import with_progress
 from npumigrate.report.summary import MigrationSummary, summarise
 from npumigrate.report.text import say, show_errors, show_report
@@ -139,5 +138,8 @@ def _show_diffs(results: list[FileResult]) -> None:
         for result in results:
             show_preview(terminal, result)
     else:
+        # A run with no diff to show does not pay for importing difflib.
+        from npumigrate.report.patch import patch
+
         for result in results:
             sys.stdout.buffer.write(patch(result))

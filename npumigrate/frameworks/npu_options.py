@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import functools
-import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -169,6 +168,8 @@ def _is_step_or_range(text: str) -> bool:
 
 
 def _is_json_object(text: str) -> bool:
+    import json  # most runs do not need it
+
     try:
         return isinstance(json.loads(text), dict)
     except (ValueError, RecursionError):

@@ -33,6 +33,8 @@ def possible_calls_to(module: Module, names: frozenset[str]) -> list[ast.Call]:
 
     words = _last_words(names)
     calls = module.nodes(ast.Call) if words is None else _candidates(module, words, is_wanted)
+    if not calls:
+        return []
     return sorted((call for call in calls if any(map(is_wanted, module.values(call.func)))), key=start_of)
 
 

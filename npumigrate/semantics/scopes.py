@@ -99,6 +99,8 @@ class Index:
     def _assigned_at(self, target: ast.AST) -> tuple[int, int]:
         """The position from which a stored name holds. In `x = f(x)` that is after the call."""
         owner = self.parents[target]
+        if type(owner) is ast.Assign:
+            return end_of(owner)
         while isinstance(owner, ast.Tuple | ast.List | ast.Starred):
             owner = self.parents[owner]
         if isinstance(owner, ast.comprehension):

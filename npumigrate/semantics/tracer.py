@@ -126,7 +126,7 @@ class Tracer:
         return found
 
     def _trace(self, module: Module, step: _Step) -> Iterable[Value]:
-        if isinstance(step, ast.Name | ast.Attribute):
+        if type(step) is ast.Name or type(step) is ast.Attribute:
             if isinstance(step.ctx, ast.Store):
                 assigned = module.assigned_value(step)
                 return self.values(module, assigned) if assigned else [Value(module, step)]

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 
 from npumigrate.frameworks.configs.entries import (
     OPTIMIZER_NAME,
@@ -58,6 +57,8 @@ def _is_misspelt(text: str) -> bool:
     """Returns True for "NPUOptimizer", "npu_optimiser" and "NupOptimizer"."""
     if text == OPTIMIZER_NAME:
         return False
+    from difflib import SequenceMatcher  # most runs do not need it
+
     letters = "".join(filter(str.isalpha, text.lower()))
     prefix, rest = letters[: len("npu")], letters[len("npu") :]
     return sorted(prefix) == sorted("npu") and SequenceMatcher(None, rest, "optimizer").ratio() >= _LEAST_SIMILARITY

@@ -59,8 +59,9 @@ def copy_sources(source, target):
 
 
 class Bench:
-    def __init__(self, scratch, peer, peer_folder, peer_input):
+    def __init__(self, scratch, earlier, peer, peer_folder, peer_input):
         self.scratch = scratch
+        self.earlier = earlier and shlex.split(earlier)
         self.peer = peer and (shlex.split(peer), peer_folder, (peer_input + "\n").encode() * 100)
 
     def ours(self, path, repeats=1):
@@ -70,6 +71,15 @@ class Bench:
         words, cwd, answers = self.peer
         places = {"input": folder, "output": tempfile.mkdtemp(dir=self.scratch)}
         return measure([word.format(**places) for word in words], repeats, cwd, answers)
+
+    def against_earlier(self, path, repeats):
+        """Previews in one process. The two take turns, so that a change in the machine's load reaches both."""
+        if not self.earlier:
+            return
+        commands = [[*command, str(path), "--jobs", "1"] for command in (NPUMIGRATE, self.earlier)]
+        rounds = [[measure(command).seconds for command in commands] for _ in range(repeats)]
+        ours, earlier = map(statistics.median, zip(*rounds, strict=True))
+        print(f"  in turns with the earlier release: {ours:.3f} s against {earlier:.3f} s, {ours / earlier:.2f} times")
 
     def whole_projects(self, projects):
         copy = copy_sources(projects, self.scratch / "projects")
@@ -82,12 +92,14 @@ class Bench:
         cost = self.ours(copy, 3)
         scripts, books = (len(list(copy.rglob(pattern))) for pattern in ("*.py", "*.ipynb"))
         print(f"whole projects, {scripts} scripts and {books} notebooks: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB")
+        self.against_earlier(copy, 7)
         if self.peer:
             compare("the peer", sum(cost.seconds for cost in costs.values()), cost.seconds)
 
     def one_script(self, script):
         cost = self.ours(script, 9)
         print(f"{script.name} from a cold process: {cost.seconds:.3f} s")
+        self.against_earlier(script, 21)
         if self.peer:
             alone = self.scratch / "alone"
             alone.mkdir()
@@ -98,6 +110,7 @@ class Bench:
         path = self.generated("clean", 1, 0) / "p0" / "train.py"
         ours = measure([*NPUMIGRATE, str(path)], 21).seconds
         print(f"one file with nothing to migrate: {ours:.3f} s")
+        self.against_earlier(path, 21)
         bare = measure([sys.executable, "-c", "import click"], 21).seconds
         print(f"  a bare `import click`: {bare:.3f} s; ours is {ours / bare:.1f} times that")
 
@@ -121,12 +134,13 @@ def compare(name, theirs, ours):
 @click.command(help=__doc__)
 @click.argument("projects", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--script", help="A script below PROJECTS to time alone.")
+@click.option("--earlier", help="The command of an earlier npumigrate, to compare with.")
 @click.option("--peer", help="The peer's command, with {input} and {output} for the folders.")
 @click.option("--peer-folder", help="The folder to run the peer in.")
 @click.option("--peer-input", default="", help="A line that answers each of the peer's prompts.")
-def main(projects, script, **peer):
+def main(projects, script, **others):
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), **peer)
+        bench = Bench(Path(scratch), **others)
         bench.whole_projects(projects)
         if script:
             bench.one_script(projects / script)

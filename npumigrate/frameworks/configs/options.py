@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -177,6 +176,8 @@ def profiling_options(text: object) -> dict[str, Any]:
     """Returns the JSON object in a text, or an empty one for anything else."""
     if not isinstance(text, str):
         return {}
+    import json  # most runs do not need it
+
     try:
         options = json.loads(text)
     except (ValueError, RecursionError):

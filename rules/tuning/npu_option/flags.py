@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -79,6 +78,8 @@ class OptionChanges(NamedTuple):
 
 
 def _profiling_json(changes: Mapping[str, str], old: object) -> str:
+    import json  # most runs do not need it
+
     before = profiling_options(old)
     after = {**_PROFILING_DEFAULTS, **before, **changes}
     return str(old) if after == before else json.dumps(after)
