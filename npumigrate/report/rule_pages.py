@@ -24,7 +24,7 @@ def example_flags(rule: Rule) -> str:
         elif isinstance(value, tuple):
             words += [f"{flag} {shell_word(item)}" for item in value]
         else:
-            words.append(f"{flag} {shell_word(value)}")
+            words.append(f"{flag} {shell_word(str(value))}")
     return " ".join(words)
 
 
