@@ -115,9 +115,6 @@ def collective(
     graph = inputs[0].graph
     latest: dict[Any, list[Any]] = attached(graph, "collectives", {})
     chain = (kind, tuple(callers), graph._get_control_flow_context())
-    # An op that takes only fed values is run by itself, and must not need the feeds of another.
-    if all(tensor.op.type == "Placeholder" for tensor in inputs):
-        latest = {}
     with tf.control_dependencies(latest.get(chain, [])):
         outputs = tf.py_func(run, inputs, [tensor.dtype.base_dtype for tensor in inputs], name="HcomStandIn")
     latest[chain] = [outputs[0].op]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
+from npumigrate.simulator.graphs import attached
 from npumigrate.simulator.patching import wrap
 from npumigrate.simulator.ranks import exchange
 
@@ -36,6 +38,9 @@ def watch_sessions(session_class: Any) -> None:
     global _is_watching
     if not _is_watching:
         _is_watching = True
+        if exchange.size() > 1:
+            # A device runs the collective ops of a graph in one order. Several threads would not.
+            os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
         wrap(session_class, "run", _note_run)
         wrap(session_class, "close", _note_close)
 
@@ -43,6 +48,8 @@ def watch_sessions(session_class: Any) -> None:
 def _note_run(original: Any, session: Any, fetches: Any, *args: Any, **kwargs: Any) -> Any:
     global _has_ended
     _has_ended = False
+    # Collective ops that are built after a run belong to another step, and must not wait for those of this one.
+    attached(session.graph, "collectives", {}).clear()
     # These two ops open no session on the device.
     if not str(getattr(fetches, "name", "")).startswith(("NPUInit", "NPUShutdown")):
         _running.add(id(session))

@@ -21,6 +21,7 @@ _SHAPE_FUNCTIONS = frozenset(
     split stack tile truncated_normal uniform zeros
     """.split()  # noqa: SIM905
 )
+_SHAPES = ("tensorflow.shape", "tensorflow.keras.backend.shape", "keras.backend.shape")
 _FIXED_KERAS_SHAPES = ("batch_shape", "batch_input_shape")
 _BATCH_NAMES = ("batch_size", "train_batch_size", "batchsize", "mb_size")
 
@@ -134,9 +135,13 @@ def _is_batch_size(node: ast.AST) -> bool:
 
 
 def _is_from_a_shape(module: Module, size: ast.expr) -> bool:
-    """Recognises `tf.shape(x)[0]`."""
-    origins = [value.node for value in module.values(size)]
-    return all(any(last_name(node) == "shape" for node in ast.walk(origin)) for origin in origins)
+    """Recognises `tf.shape(x)[0]`, also where a variable holds the shape."""
+    for origin in module.values(size):
+        parts = [node for node in ast.walk(origin.node) if isinstance(node, ast.Name | ast.Attribute)]
+        names = {name for part in parts for name in origin.module.names(part)}
+        if not any(name.startswith(_SHAPES) for name in names):
+            return False
+    return True
 
 
 def batch_size_of(files: list[Module]) -> str | None:

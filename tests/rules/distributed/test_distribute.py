@@ -1,11 +1,14 @@
 """--distribute: the converted script on two ranks, against the original in one process."""
 
 import json
+import re
+import shlex
+import shutil
 import textwrap
 
 import pytest
-from migrating import command, write_project
-from running import real_runtime, run_ranks, run_script
+from migrating import ROOT, command, write_project
+from running import real_runtime, run_ranks, run_script, warm_starts
 
 from npumigrate.execution.runtime.added import install_added
 
@@ -249,3 +252,25 @@ def test_it_combines_with_obs_staging(tmp_path):
     outcomes = run_ranks(after, obs_root=tmp_path / "obs")
     assert len({next(line for line in it.stdout.splitlines() if "losses" in line)[:60] for it in outcomes}) == 1
     assert list((tmp_path / "obs" / "bucket" / "results").glob("model.index"))
+
+
+def test_two_keras_models_and_two_train_ops_in_one_run(tmp_path):
+    models = """
+for _ in range(2):
+    model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=[3])])
+    model.compile("sgd", "mse")
+    model.fit(X, Y, 8, verbose=0)
+"""
+    train = TRAIN_OPS["minimize"] + "\ntrain = [train, tf.train.AdamOptimizer().minimize(x * tf.Variable(1.0))]"
+    on_two_ranks(converted(tmp_path, models + FED.format(train=train))[1])
+
+
+def test_the_docs_take_the_lenet_to_eight_ranks(tmp_path):
+    page = (ROOT / "docs" / "several-devices.md").read_text("utf-8")
+    commands, shown = re.search(r"```sh\n(.*?)```.*?```python\n(.*?)```", page, re.DOTALL).groups()
+    folder = shutil.copytree(ROOT / "fixtures" / "lenet", tmp_path / "lenet")
+    with warm_starts():
+        for line in commands.splitlines():
+            printed = command(*shlex.split(line)[1:], cwd=folder)
+            assert printed.status == 0, printed.text + printed.errors
+    assert shown in (folder / "Train.py").read_text()
