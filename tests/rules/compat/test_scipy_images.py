@@ -43,5 +43,5 @@ EXPECTED = """\
 def test_the_arrays_are_those_of_the_old_scipy(tmp_path, runtime):
     results = migrate_project(tmp_path, FILES)
     assert [note for result in results.values() for note in result.findings if note.fix != "applied"] == []
-    packages = get_runtime(RuntimeRequest(kind=runtime.kind, packages=("pillow", "scipy"))).added_packages
+    (packages,) = get_runtime(RuntimeRequest(kind=runtime.kind, packages=("pillow", "scipy"))).added_packages
     assert run_script(tmp_path / "main.py", env={"PYTHONPATH": packages}, cold=True).stdout == EXPECTED
