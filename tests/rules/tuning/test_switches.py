@@ -1,5 +1,7 @@
 """Loss scaling and dropout for layers, control flow, and the options that a process sets once."""
 
+import os
+
 import pytest
 from migrating import migrate, migrate_project
 from running import real_runtime, run_source
@@ -38,7 +40,7 @@ def inexact_features(outcome):
 def test_keras_gets_a_scale_and_the_npus_dropout_and_computes_the_same(tmp_path, imports):
     options = {}
     if imports == "import keras" and (added := install_added(real_runtime(), ["keras==2.2.4"])):
-        options["env"] = {"PYTHONPATH": added}
+        options["env"] = {"PYTHONPATH": os.pathsep.join(map(str, added))}
     code = KERAS.format(imports=imports)
     result = migrate(tmp_path, code, loss_scale="1024", npu_ops=True, no_obs=True)
 
