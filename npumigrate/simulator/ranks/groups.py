@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from npumigrate.simulator.graphs import attached
@@ -38,9 +37,6 @@ def watch_sessions(session_class: Any) -> None:
     global _is_watching
     if not _is_watching:
         _is_watching = True
-        if exchange.size() > 1:
-            # A device runs the collective ops of a graph in one order. Several threads would not.
-            os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
         wrap(session_class, "run", _note_run)
         wrap(session_class, "close", _note_close)
 

@@ -21,7 +21,6 @@ _SHAPE_FUNCTIONS = frozenset(
     split stack tile truncated_normal uniform zeros
     """.split()  # noqa: SIM905
 )
-_SHAPES = ("tensorflow.shape", "tensorflow.keras.backend.shape", "keras.backend.shape")
 _FIXED_KERAS_SHAPES = ("batch_shape", "batch_input_shape")
 _BATCH_NAMES = ("batch_size", "train_batch_size", "batchsize", "mb_size")
 
@@ -139,7 +138,7 @@ def _is_from_a_shape(module: Module, size: ast.expr) -> bool:
     for origin in module.values(size):
         parts = [node for node in ast.walk(origin.node) if isinstance(node, ast.Name | ast.Attribute)]
         names = {name for part in parts for name in origin.module.names(part)}
-        if not any(name.startswith(_SHAPES) for name in names):
+        if not any(name.startswith(("tensorflow.", "keras.")) and ".shape" in name for name in names):
             return False
     return True
 

@@ -262,7 +262,8 @@ for _ in range(2):
     model.fit(X, Y, 8, verbose=0)
 """
     train = TRAIN_OPS["minimize"] + "\ntrain = [train, tf.train.AdamOptimizer().minimize(x * tf.Variable(1.0))]"
-    on_two_ranks(converted(tmp_path, models + FED.format(train=train))[1])
+    # Only a seeded run gives the collective ops of two train ops a fixed order, as a device does.
+    on_two_ranks(converted(tmp_path, models + FED.format(train=train))[1], seeded=True)
 
 
 def test_the_docs_take_the_lenet_to_eight_ranks(tmp_path):
