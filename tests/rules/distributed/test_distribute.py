@@ -1,6 +1,7 @@
 """--distribute: the converted script on two ranks, against the original in one process."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -214,8 +215,8 @@ def test_an_estimator_evaluates_every_sample(tmp_path, kind):
 @pytest.mark.parametrize("version", [None, "2.2.4", "2.3.1"])
 def test_keras_arrays_train_as_on_one_device(tmp_path, version):
     imports = "import keras" if version else "from tensorflow import keras"
-    added = version and install_added(real_runtime(), [f"keras=={version}"])
-    env = {"PYTHONPATH": added} if added else {}
+    added = install_added(real_runtime(), [f"keras=={version}"]) if version else ()
+    env = {"PYTHONPATH": os.pathsep.join(map(str, added))} if added else {}
     before, after = converted(tmp_path, KERAS.format(imports=imports, given="X, Y, 8, shuffle=False"))
     options = {"env": env, "cold": bool(version)}
     assert_close(on_two_ranks(after, **options)["weights"], reported(run_script(before, **options))["weights"])
