@@ -30,7 +30,7 @@ def styled(text: str, **style: Any) -> str:
     return click.style(printable(text).replace("\n", "\\n"), **style)
 
 
-def show_report(results: Sequence[FileResult], summary: MigrationSummary, written: bool, next_step: str) -> None:
+def show_findings(results: Sequence[FileResult], written: bool) -> None:
     """Once the files are `written`, line numbers are those of the new text, which is what an editor shows."""
     placed = [(_place(result, note, written), note) for result in results for note in result.findings]
     for title, colour in _SECTION_COLOURS.items():
@@ -41,6 +41,10 @@ def show_report(results: Sequence[FileResult], summary: MigrationSummary, writte
                 say(line)
             say()
     show_errors(results)
+
+
+def show_report(results: Sequence[FileResult], summary: MigrationSummary, written: bool, next_step: str) -> None:
+    show_findings(results, written)
     for result in results:
         if written and result.is_new:
             for line in wrapped(f"{shown(result.path)} is new. Commit it and ship it with the scripts that import it."):

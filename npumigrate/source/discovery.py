@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -62,7 +62,7 @@ def discover(
             roots.append(absolute)
         excludes = [_Patterns(root, spec) for root in dict.fromkeys(roots)] if spec else []
         if is_folder:
-            candidates = list(_walk(path, excludes, os.path.realpath(skip) if skip else None))
+            candidates = list(_walk(path, _is_source_name, excludes, os.path.realpath(skip) if skip else None))
         elif _is_excluded(excludes, absolute, is_folder=False):
             continue
         else:
@@ -73,6 +73,15 @@ def discover(
             if real not in found or os.path.islink(found[real].path):
                 found[real] = candidate
     return list(found.values())
+
+
+def all_files(root: Path, for_data: bool) -> Iterator[Path]:
+    """The files of every kind, without tools' folders. Data is often ignored by git, and reached through links."""
+    for path, error in _walk(root, lambda name: name not in _TOOL_FOLDERS, [], None, for_data):
+        if error:
+            raise NpumigrateError(f"{path} {error}")
+        if path.is_file():
+            yield path
 
 
 def _compiled(patterns: Iterable[str]) -> GitIgnoreSpec:
@@ -108,8 +117,10 @@ def _is_ignored(ignores: list[_Patterns], path: str, is_folder: bool) -> bool:
     return False
 
 
-def _walk(root: Path, excludes: list[_Patterns], skip: str | None) -> Iterator[Found]:
-    pending = [(root, _inherited_ignores(Path(os.path.abspath(root))))]
+def _walk(
+    root: Path, is_wanted: Callable[[str], bool], excludes: list[_Patterns], skip: str | None, for_data: bool = False
+) -> Iterator[Found]:
+    pending = [(root, [] if for_data else _inherited_ignores(Path(os.path.abspath(root))))]
     while pending:
         folder, ignores = pending.pop()
         absolute = os.path.abspath(folder)
@@ -122,13 +133,15 @@ def _walk(root: Path, excludes: list[_Patterns], skip: str | None) -> Iterator[F
         names = {entry.name for entry in entries}
         if folder != root and names & _ENVIRONMENT_MARKS:
             continue
-        if ".gitignore" in names:
+        if ".gitignore" in names and not for_data:
             ignores = ignores + _read_ignores(Path(absolute), ".gitignore")
         subfolders = []
         for entry in entries:
-            # Links to folders are not followed: they lead to data sets, out of the project, or in circles.
-            is_folder = entry.is_dir(follow_symlinks=False)
-            wanted = entry.name not in _TOOL_FOLDERS if is_folder else _is_source_name(entry.name)
+            # In code, links to folders are not followed: they lead to data sets, or out of the project.
+            is_folder = entry.is_dir(follow_symlinks=for_data)
+            if is_folder and entry.is_symlink() and _leads_back(folder / entry.name):
+                continue
+            wanted = entry.name not in _TOOL_FOLDERS if is_folder else is_wanted(entry.name)
             if not wanted or (skip and is_folder and os.path.realpath(entry.path) == skip):
                 continue
             if _is_ignored(ignores, entry.path, is_folder) or _is_excluded(excludes, entry.path, is_folder):
@@ -138,6 +151,11 @@ def _walk(root: Path, excludes: list[_Patterns], skip: str | None) -> Iterator[F
             else:
                 yield Found(folder / entry.name)
         pending += reversed(subfolders)
+
+
+def _leads_back(link: Path) -> bool:
+    target = os.path.realpath(link)
+    return any(Path(os.path.realpath(parent)).is_relative_to(target) for parent in link.parents)
 
 
 def _is_source_name(name: str) -> bool:

@@ -25,7 +25,7 @@ from __future__ import annotations
 import ast
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from npumigrate.semantics.caching import per_module
@@ -69,6 +69,11 @@ class Block(NamedTuple):
         """Which of "--data_url" and "--train_url" it takes from the job."""
         halves = ((DATA_URL, self.downloads), (TRAIN_URL, self.uploads))
         return frozenset(option for option, routes in halves if any(route.url == JOB for route in routes))
+
+    def downloads_with(self, options: Mapping[str, str]) -> Routes:
+        """The downloads of a run whose command line has these options."""
+        steps = [step for step in _steps(self.statements) if last_name(step.func) == "download"]
+        return tuple(route for step in steps for route in _route(step, options)) or self.downloads
 
     @property
     def data(self) -> StagingRequests:
@@ -149,14 +154,14 @@ def _steps(statements: Iterable[ast.stmt]) -> Iterator[ast.Call]:
                 yield from (step for step in call.args if isinstance(step, ast.Call))
 
 
-def _route(step: ast.Call) -> Iterator[Route]:
+def _route(step: ast.Call, options: Mapping[str, str] | None = None) -> Iterator[Route]:
     """Yields nothing for a step that was edited beyond reading."""
     given: dict[str | None, ast.expr] = dict(zip(("folder", "url"), step.args, strict=False))
     given.update((keyword.arg, keyword.value) for keyword in step.keywords)
     url = given.get("url")
     if "folder" in given and isinstance(url, ast.Constant) and isinstance(url.value, str):
         is_from_job = url.value in (DATA_URL, TRAIN_URL)
-        yield Route(usual_path(given["folder"]), JOB if is_from_job else url.value, is_named=not step.args)
+        yield Route(usual_path(given["folder"], options), JOB if is_from_job else url.value, is_named=not step.args)
 
 
 # The fingerprint

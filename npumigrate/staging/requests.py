@@ -80,10 +80,10 @@ def _request(flag: str, value: str) -> StagingRequest:
         raise NpumigrateError(f"{flag} {value!r}: before the = comes a local folder, as in data=obs://bucket/data.")
     if local and os.name == "nt":
         local = local.replace("\\", "/")
-    return StagingRequest(local, url if url == JOB else _url(flag, url))
+    return StagingRequest(local, url if url == JOB else obs_url(flag, url))
 
 
-def _url(flag: str, given: str) -> str:
+def obs_url(flag: str, given: str) -> str:
     url = "obs:/" + given if given.startswith("/") else given
     bucket, _, key = url.partition("://")[2].partition("/")
     if not url.startswith(_SCHEMES):

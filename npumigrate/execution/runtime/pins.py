@@ -23,8 +23,12 @@ _CONDA_PIN = re.compile(r"([\w.-]+)=([\d.]*\d)[.*]*(=.*)?")
 
 
 def project_pins(folders: Iterable[Path]) -> dict[str, str]:
-    """A version specifier for each package name. The first folder that gives one wins."""
-    pins: dict[str, str] = {}
+    return {name: specifier for name, specifier in project_requirements(folders).items() if specifier}
+
+
+def project_requirements(folders: Iterable[Path]) -> dict[str, str]:
+    """A version specifier, perhaps empty, for each package name. The first folder that gives one wins."""
+    found: dict[str, str] = {}
     for folder in folders:
         for text in _requirement_texts(folder):
             try:
@@ -32,10 +36,11 @@ def project_pins(folders: Iterable[Path]) -> dict[str, str]:
             except InvalidRequirement:
                 continue
             # A marker is about another Python or system, as a rule.
-            if requirement.specifier and not requirement.marker:
-                name = canonicalize_name(requirement.name)
-                pins.setdefault(_OTHER_NAMES.get(name, name), str(requirement.specifier))
-    return pins
+            if not requirement.marker:
+                name: str = canonicalize_name(requirement.name)
+                name = _OTHER_NAMES.get(name, name)
+                found[name] = found.get(name) or str(requirement.specifier)
+    return found
 
 
 def _requirement_texts(folder: Path) -> Iterator[str]:

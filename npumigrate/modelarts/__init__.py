@@ -1,0 +1,1 @@
+"""Runs a script as a ModelArts job. Only `service` and `storage` import Huawei's SDKs."""
