@@ -75,7 +75,8 @@ def _wrap_environments(base: Any) -> None:
         if "render" in vars(subclass):
             wrap(subclass, "render", _render)
 
-    base.__init_subclass__ = classmethod(init_subclass)
+    # mypy wants a positional-only parameter here, which Python 3.7 does not have.
+    base.__init_subclass__ = classmethod(init_subclass)  # type: ignore[arg-type]
     # In early versions the base class draws, through `_render`.
     wrap(base, "render", _render)
     for existing in base.__subclasses__():

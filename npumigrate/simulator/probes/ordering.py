@@ -99,7 +99,7 @@ def _sources(op: Any, fed: frozenset[str] = frozenset()) -> list[Any]:
 
 def _sources_first(nodes: Iterable[Any], sources_of: Callable[[Any], Iterable[Any]]) -> list[Any]:
     """Return the nodes and all that they need, in the given order except that each comes after its sources."""
-    ordered = []
+    ordered: list[Any] = []
     seen = set()
     pending = [(None, iter(nodes))]
     while pending:
@@ -240,7 +240,7 @@ def _schedule(
             stages[node] = max((stages[source] for source in sources[node]), default=0)
 
     # A stage has finished when those of its ops have finished that no other op of the stage waits for.
-    awaited = set()
+    awaited: set[Any] = set()
     for node, stage in stages.items():
         # A Merge does not wait for all of its inputs.
         if isinstance(node, bytes) or node.type not in _MERGE:

@@ -68,7 +68,7 @@ class ScipyOptimizerInterface:
         session.run(self._assignments, dict(zip(self._new_values, self._split(best))), **run_kwargs)
 
     def _minimize(self, initial_val: Any, loss_grad_func: Any, **arguments: Any) -> Any:
-        import scipy.optimize
+        import scipy.optimize  # type: ignore[import-untyped]
 
         arguments = {"method": "L-BFGS-B", "bounds": self._packed_bounds(), **arguments, **self.optimizer_kwargs}
         return scipy.optimize.minimize(loss_grad_func, initial_val, jac=True, **arguments).x
