@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from npumigrate.engine.snippets import copies_in, is_from
@@ -38,7 +39,7 @@ def folded_rows(before: str, after: str) -> tuple[list[Row], list[Row]]:
     old_folds, new_folds = [], []
     if old and new:
         old_folds = list(_in_staging_block(old))
-        new_folds = [*_in_staging_block(new), *_added_definitions(old, new)]
+        new_folds = [*_in_staging_block(new), *_added_definitions(old, new), *_added_for_ranks(old, new)]
     return _rows(before, old_folds), _rows(after, new_folds)
 
 
@@ -74,6 +75,17 @@ def _added_definitions(old: Module, new: Module) -> Iterator[_Fold]:
             if definition.name not in had:
                 kind = "class" if isinstance(definition, ast.ClassDef) else "def"
                 yield _Fold(new.source.first_line(definition), definition.end_lineno or 0, f"{kind} {definition.name}")
+
+
+def _added_for_ranks(old: Module, new: Module) -> Iterator[_Fold]:
+    """The snippets of `distribute` are so many that neighbours share one fold."""
+    had = {definition.name for definition in copies_in(old, "distribute")}
+    added = {definition for definition in copies_in(new, "distribute") if definition.name not in had}
+    for is_added, group in groupby(new.tree.body, key=added.__contains__):
+        if is_added:
+            statements = list(group)
+            first, last = new.source.first_line(statements[0]), statements[-1].end_lineno or 0
+            yield _Fold(first, last, "functions for training on several devices")
 
 
 def _rows(text: str, folds: list[_Fold]) -> list[Row]:

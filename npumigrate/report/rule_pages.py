@@ -8,6 +8,7 @@ from pathlib import Path
 from npumigrate.engine.files import migrate_bytes
 from npumigrate.engine.registry import Rule, rules
 from npumigrate.frameworks.names import new_project
+from npumigrate.report.folds import folded_rows
 from npumigrate.report.hunks import Change, Hunk, changes, marked_lines
 from npumigrate.source.display import shell_word
 
@@ -29,11 +30,13 @@ def example_flags(rule: Rule) -> str:
 
 
 def worked_example(rule: Rule) -> tuple[str, list[str]]:
-    """The example after the rule, and what the rule says about it and leaves to a person."""
+    """The example after the rule, folded as in a preview, and what the rule leaves to a person."""
     settings = replace(rule.example_settings, select=(*rule.example_settings.select, rule.name))
     result = migrate_bytes(rule.example.encode(), Path("example.py"), settings, new_project(), on_disk=False)
     notes = [note for note in result.findings if note.rule == rule.name and note.fix != "applied"]
-    return result.migrated.decode(), [f"Line {note.line}: {note.message}" for note in notes]
+    _, rows = folded_rows(rule.example, result.migrated.decode())
+    after = "".join(f"{row.label or row.text}\n" for row in rows)
+    return after, [f"Line {note.line}: {note.message}" for note in notes]
 
 
 def reference_page() -> str:
