@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from dataclasses import dataclass
 from typing import Any, Collection, Iterable, Iterator, TypeVar
 
 _State = TypeVar("_State")
 
+BATCH_OPS = ("IteratorGetNext", "IteratorGetNextSync", "QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2")
 _OPTIMIZER_OP = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]|Sdca(Optimizer|Shrink)")
 _ASSIGNMENT = re.compile(r"Assign|(Resource)?Scatter(Nd)?(Add|Sub|Update)")
 _GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/|_grad(_\d+)?/")
@@ -47,6 +49,14 @@ def upstream(elements: Iterable[Any], fed: Collection[str]) -> set[Any]:
                 seen.add(source)
                 pending.append(source)
     return seen
+
+
+@functools.lru_cache(maxsize=64)
+def batches_of(reach: Reach) -> list[Any]:
+    """The tensors that tf.data or a queue hands to this run."""
+    ops = in_order(op for op in reach.ops if op.type in BATCH_OPS and op.graph.is_fetchable(op))
+    outputs = [tensor for op in ops for tensor in op.outputs]
+    return [tensor for tensor in outputs if tensor.dtype.is_numpy_compatible and tensor.name not in reach.fed]
 
 
 def attached(owner: Any, name: str, initial: _State) -> _State:

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterator
 
 from npumigrate.simulator import device_runs, plan, stopping
 from npumigrate.simulator.graphs import Reach, leaves, reach_of
@@ -171,8 +171,9 @@ class _KerasFunction:
     def __init__(self, make: Any, session: Any, options: Any) -> None:
         self._make, self._session, self._options = make, session, options
         self._handles: dict[tuple[str, ...], Any] = {(): make(session, options)}
-        self._sources = [session.graph.as_graph_element(link.from_tensor) for link in options.tensor_connection]
-        self._connected = frozenset(connection.to_tensor for connection in options.tensor_connection)
+        self._connected = {
+            link.to_tensor: session.graph.as_graph_element(link.from_tensor) for link in options.tensor_connection
+        }
         self._elements = [session.graph.as_graph_element(name) for name in options.fetch]
         self._others = [session.graph.as_graph_element(name) for name in options.target]
 
@@ -183,7 +184,7 @@ class _KerasFunction:
             return own, own + [None] * len(self._others) + values[len(own) :]
 
         feeds = dict(zip(self._options.feed, arguments))
-        return _observe(self._session, self._elements + self._others, feeds, call, self._connected, self._sources)
+        return _observe(self._session, self._elements + self._others, feeds, call, self._connected)
 
     def _handle(self, extra: tuple[str, ...]) -> Any:
         if extra not in self._handles:
@@ -199,23 +200,23 @@ def _observe(
     elements: list[Any],
     feeds: dict[str, Any],
     call: Callable[[list[Any]], tuple[Any, list[Any]]],
-    connected: frozenset[str] = frozenset(),
-    sources: Sequence[Any] = (),
+    connected: dict[str, Any] | None = None,
     keys: dict[str, str] | None = None,
 ) -> Any:
     """Make one call into TensorFlow, tell the probes, and return its result.
 
-    `call` takes the extra tensors that the probes want. Keras computes `sources` and passes them to
-    the `connected` tensors, but does not fetch them.
+    `call` takes the extra tensors that the probes want. Keras computes the `connected` tensors and passes them
+    to placeholders, but does not fetch them.
     """
     global _steps
     watch = session._npumigrate_watch
-    reach = watch.reach([*elements, *sources], connected.union(feeds))
+    connected = connected or {}
+    reach = watch.reach([*elements, *connected.values()], frozenset((*connected, *feeds)))
     if reach.training and _steps == plan.current.steps:
         stopping.refuse_step()
     foreground = reach.training or threading.current_thread() is threading.main_thread()
     step = _steps + 1 if reach.training else _steps
-    run = Run(session, watch.config, reach, feeds, step, foreground, keys or {})
+    run = Run(session, watch.config, reach, feeds, step, foreground, keys or {}, connected)
     for probe in _probes:
         probe.before_run(run)
     fetched = {element.name for element in elements}

@@ -30,6 +30,8 @@ class Run:
     foreground: bool
     # The keys that the script gave its fetches, by tensor name, where it passed a dict.
     keys: dict[str, str] = field(default_factory=dict)
+    # The tensors that Keras passes to placeholders in place of a feed, such as a dataset's, by placeholder name.
+    connected: dict[str, Any] = field(default_factory=dict)
     # `before_run` may add tensors here, to be fetched in the same call.
     wanted: list[Any] = field(default_factory=list)
     # For `after_run`: what the script and the probes fetched, by tensor name.

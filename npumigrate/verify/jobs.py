@@ -10,17 +10,16 @@ from typing import Any, Literal
 
 from npumigrate.engine.files import FileResult
 from npumigrate.execution import events
+from npumigrate.execution.file_use import FileUse
 from npumigrate.execution.invocation import Invocation
 from npumigrate.execution.launch import HOROVOD_STAND_IN, NPU_STAND_INS, Launch, as_ranks, launch_all
+from npumigrate.execution.old_code import convert_old_code
 from npumigrate.execution.runtime import Runtime
-from npumigrate.verify.checks.division import with_python2_division
+from npumigrate.execution.workspace import Workspace
 from npumigrate.verify.checks.precision import Rounding
-from npumigrate.verify.file_use import FileUse
 from npumigrate.verify.job_arguments import JOB_URLS, OUR_BUCKET, job_arguments
 from npumigrate.verify.recording import Recording
-from npumigrate.verify.sources import Files
-from npumigrate.verify.versions import Versions, convert_old_code
-from npumigrate.verify.workspace import Workspace
+from npumigrate.verify.versions import Versions
 
 Backend = Literal["simulator", "cpu", "npu"]
 # Called with a run's title and the number of steps that it has done.
@@ -124,21 +123,8 @@ class Runner:
         folder = self._scratch / str(next(self._numbers))
         workspace = Workspace(folder, self._request.program, files, original.folder if original else None)
         if job.is_reference:
-            self._convert_reference(workspace, files)
+            self.conversions = convert_old_code(workspace, files)
         return workspace
-
-    def _convert_reference(self, workspace: Workspace, files: Files) -> None:
-        """This is done in the workspace, because only there is the original beside its own modules."""
-
-        def convert(contents: Files) -> dict[Path, FileResult]:
-            results = convert_old_code({workspace.view(file): content for file, content in contents.items()})
-            return dict(zip(contents, results, strict=True))
-
-        results = convert(files)
-        self.conversions = {file: result for file, result in results.items() if result.status == "changed"}
-        if divided := with_python2_division(files, list(results.values())):
-            results = convert(divided)
-        workspace.write({file: result.migrated for file, result in results.items() if result.migrated != files[file]})
 
     def _launches(self, job: Job, workspace: Workspace) -> Sequence[Launch]:
         request = self._request

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from npumigrate.execution import events
 from npumigrate.execution.events import VariableState
+from npumigrate.execution.file_use import FileUse
 from npumigrate.execution.records import Outcome
-from npumigrate.verify.file_use import FileUse
 
 # A number for each step.
 Curve = Mapping[int, float]

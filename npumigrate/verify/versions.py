@@ -11,10 +11,10 @@ from typing import Literal
 
 from npumigrate.engine.batch import migrate_contents
 from npumigrate.engine.files import FileResult
-from npumigrate.engine.registry import Phase, rules
+from npumigrate.engine.registry import rules
 from npumigrate.errors import NpumigrateError
+from npumigrate.execution.workspace import program_files
 from npumigrate.frameworks.configs.state import has_npu_code
-from npumigrate.frameworks.names import new_project
 from npumigrate.semantics.module import Module
 from npumigrate.settings import Settings
 from npumigrate.staging.block import Block, find_block
@@ -92,7 +92,7 @@ def _is_unmigrated(content: bytes) -> bool:
 
 def find_versions(script: Path, original: Path | None, settings: Settings, switched: bool) -> Versions:
     """`switched` means that the command line has a switch, which applies even to code that is already migrated."""
-    files = _program_files(script)
+    files = program_files(script)
     if original is None and _needs_migrating(script, files):
         rewrites = rewrite_all(files, settings)
         return Versions(script, _results(rewrites), Original("script", script.name, files), rewrites, settings=settings)
@@ -110,12 +110,6 @@ def _session_work(files: Files, settings: Settings) -> list[FileResult]:
     names = tuple(rule.name for rule in rules() if rule.opens_sessions and settings.wants(rule.name))
     if not names:
         return []
-    return migrate_contents(files, Settings(select=names))
-
-
-def convert_old_code(files: Files) -> list[FileResult]:
-    """Make only the edits that old code needs to run on Python 3.7 and TensorFlow 1.15. None of them is for the NPU."""
-    names = tuple(rule.name for rule in rules() if rule.family == "compat" and rule.phase < Phase.MAIN)
     return migrate_contents(files, Settings(select=names))
 
 
@@ -141,18 +135,10 @@ def _results(rewrites: Iterable[FileResult]) -> Files:
     return {result.path: result.migrated for result in rewrites}
 
 
-def _program_files(script: Path) -> Files:
-    """The script, and then the user's files that it imports."""
-    files = [script]
-    if module := new_project().load(Path(os.path.realpath(script))):
-        files += [other.path for other in module.program.imported if other.path and other.path.suffix == ".py"]
-    return {file: file.read_bytes() for file in files}
-
-
 def _from_file(original: Path, script: Path) -> Original:
     real = Path(os.path.realpath(original))
     files = {}
-    for file, content in _program_files(real).items():
+    for file, content in program_files(real).items():
         new_path = script if file == real else _moved(file, real.parent, script.parent)
         files[new_path] = content
     other_folder = real.parent if real.parent != script.parent else None

@@ -12,7 +12,7 @@ from running import real_runtime, warm_starts
 from npumigrate import simulator
 from npumigrate.execution.invocation import find_invocation
 from npumigrate.execution.launch import launch, scratch_folder
-from npumigrate.verify.workspace import Workspace
+from npumigrate.execution.workspace import Workspace
 
 pytestmark = pytest.mark.tensorflow
 

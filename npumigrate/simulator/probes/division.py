@@ -1,6 +1,6 @@
 """Python 2's division for the reference run of a Python 2 program. It records each place where Python 3 differs.
 
-verify/checks/division.py writes the calls into a copy of the source. The functions are builtins, so that the copy
+execution/old_code.py writes the calls into a copy of the source. The functions are builtins, so that the copy
 needs no import and keeps its line numbers.
 """
 

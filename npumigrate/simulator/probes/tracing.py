@@ -7,7 +7,7 @@ import zlib
 from typing import Any
 
 from npumigrate.simulator import plan, stopping
-from npumigrate.simulator.graphs import Reach, in_order
+from npumigrate.simulator.graphs import Reach, batches_of
 from npumigrate.simulator.locations import caller, keras_frames, origin
 from npumigrate.simulator.observer import fetch_unobserved
 from npumigrate.simulator.probe import Probe, Run
@@ -15,7 +15,6 @@ from npumigrate.simulator.probes import objectives
 from npumigrate.simulator.probes.labels import label_of
 from npumigrate.simulator.probes.objectives import objective_of
 
-_BATCH_OPS = ("IteratorGetNext", "IteratorGetNextSync", "QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2")
 # After training stops, a script may go on to evaluate for hours. Ending it writes a "stop" record.
 _MOST_RUNS_AFTER_STOP = 500
 _COLLECTIVE = "HcomStandIn"
@@ -43,7 +42,7 @@ class _Tracing(Probe):
             stopping.exit_script()
         # On a device, fetching a batch would keep the input from being offloaded.
         if not self._on_device:
-            run.wanted += _batches(run.reach)
+            run.wanted += batches_of(run.reach)
         if run.training:
             run.wanted += objective_of(run.reach).losses
             if run.step == 1:
@@ -105,16 +104,9 @@ class _Tracing(Probe):
 
 
 @functools.lru_cache(maxsize=64)
-def _batches(reach: Reach) -> list[Any]:
-    ops = in_order(op for op in reach.ops if op.type in _BATCH_OPS and op.graph.is_fetchable(op))
-    outputs = [tensor for op in ops for tensor in op.outputs]
-    return [tensor for tensor in outputs if tensor.dtype.is_numpy_compatible and tensor.name not in reach.fed]
-
-
-@functools.lru_cache(maxsize=64)
 def _computes(reach: Reach) -> bool:
     """False for a framework's housekeeping, such as asking which variables are initialised."""
-    if reach.training or _batches(reach):
+    if reach.training or batches_of(reach):
         return True
     if reach.fed:
         # Averaging a fed number over the ranks only repeats a metric.
@@ -125,7 +117,7 @@ def _computes(reach: Reach) -> bool:
 
 def _is_keras_housekeeping(reach: Reach) -> bool:
     """Whether Keras runs this for itself: to read a dataset's length, save variables or reset metrics."""
-    if reach.training or _batches(reach):
+    if reach.training or batches_of(reach):
         return False
     frames = keras_frames()
     names = [frame.f_code.co_name for frame in frames]
@@ -171,7 +163,7 @@ def _where(graph: Any, name: str) -> Any:
 def _inputs(run: Run) -> list[dict[str, Any]]:
     import numpy as np
 
-    batches = {tensor.name: run.values[tensor.name] for tensor in _batches(run.reach) if tensor.name in run.values}
+    batches = {tensor.name: run.values[tensor.name] for tensor in batches_of(run.reach) if tensor.name in run.values}
     weights = {variable.name for variable in objective_of(run.reach).weights} if run.training else set()
     arrays = {name: np.asarray(value) for name, value in {**run.feeds, **batches}.items() if name not in weights}
     return [

@@ -1,22 +1,18 @@
-"""Gives the reference of a Python 2 program the division of Python 2, and reports each line where that mattered."""
+"""Reports each line of a Python 2 program where the division of Python 2 mattered in the reference run."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from npumigrate.engine.edits import Edit, Order, Splice
-from npumigrate.engine.files import FileResult
-from npumigrate.engine.finding import Code
 from npumigrate.execution import events
 from npumigrate.execution.findings import RunFinding, Severity
 from npumigrate.execution.records import Location, Outcome
-from npumigrate.semantics.divisions import Division, divisions, operands, operator_span
+from npumigrate.semantics.divisions import Division, divisions, operands
 from npumigrate.semantics.module import Module
-from npumigrate.source.document import Document
-from npumigrate.verify.sources import Files, parse
+from npumigrate.verify.sources import parse
 from npumigrate.verify.versions import Versions
 
 
@@ -33,46 +29,6 @@ class IntegerDivision(events.Record):
 
 
 DIVISION = events.Event[IntegerDivision]("division")
-
-
-def with_python2_division(files: Files, conversions: Sequence[FileResult]) -> Files | None:
-    """The original's files with calls of the division probe in them, or None if no file divides as Python 2 does.
-
-    `conversions` has the result of the rule python-version for each file, in the same order.
-    """
-    result = dict(files)
-    for number, (file, conversion) in enumerate(zip(files, conversions, strict=True)):
-        is_old = any(note.code is Code.PYTHON2_DIVISION for note in conversion.findings)
-        if is_old and (module := parse(files[file])):
-            text = Splice(module.source.text, _edits(module, number)).text
-            result[file] = Document(files[file]).with_text(text)
-    return None if result == files else result
-
-
-def _edits(module: Module, file_number: int) -> Iterator[Edit]:
-    """No edit adds a line."""
-    for number, node in enumerate(divisions(module)):
-        if not isinstance(node.op, ast.Div):
-            continue
-        site = f"({file_number}, {number})"
-        if isinstance(node, ast.BinOp):
-            yield from _around(module, node, "__python2_divide__(", f", {site})")
-            yield Edit(*operator_span(module, node), ",")
-        elif isinstance(node.target, ast.Name):
-            yield Edit(*operator_span(module, node), f"= __python2_divide__({node.target.id}, (")
-            yield from _around(module, node, "", f"), {site}, True)")
-        else:
-            yield from _around(module, node.target.value, "__python2_owner__(", f", {site})")
-    for call in module.calls_to({"math.floor", "math.ceil"}):
-        yield from _around(module, call, "__python2_float__(", ")")
-
-
-def _around(module: Module, node: ast.AST, opening: str, closing: str) -> Iterator[Edit]:
-    start, end = module.source.span(node)
-    # In `return-a/b` the call must not touch the keyword.
-    space = " " if opening and module.source.text[start - 1 : start].isalpha() else ""
-    yield Edit(start, start, space + opening, Order.OPENER, nesting=start - end)
-    yield Edit(end, end, closing, Order.CLOSER, nesting=end - start)
 
 
 def check_division(versions: Versions, reference: Iterable[Outcome], has_failed: bool) -> Iterator[RunFinding]:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from npumigrate.execution.file_use import FileUse
 from npumigrate.execution.records import Outcome
 from npumigrate.simulator.probes.transfers import SCRATCH_PREFIX
 from npumigrate.simulator.sandbox.overlay import is_inside
 from npumigrate.staging.block import Block
-from npumigrate.verify.file_use import FileUse
 from npumigrate.verify.job_arguments import argument_value
 from npumigrate.verify.transfers import DOWNLOAD, READ, SAVE, UPLOAD, Download, Read, Save, Upload
 from npumigrate.verify.versions import Versions

@@ -11,16 +11,26 @@ from pathlib import Path
 from typing import Any
 
 from npumigrate.execution import events
+from npumigrate.execution.file_use import FileUse, file_use
 from npumigrate.execution.invocation import Invocation
 from npumigrate.execution.launch import Launch
 from npumigrate.execution.records import Outcome
+from npumigrate.frameworks.names import new_project
 from npumigrate.simulator.sandbox.overlay import Overlay, link
-from npumigrate.verify.file_use import FileUse, file_use
-from npumigrate.verify.sources import Files
+
+
+def program_files(script: Path) -> dict[Path, bytes]:
+    """The script, and then the user's files that it imports."""
+    files = [script]
+    if module := new_project().load(Path(os.path.realpath(script))):
+        files += [other.path for other in module.program.imported if other.path and other.path.suffix == ".py"]
+    return {file: file.read_bytes() for file in files}
 
 
 class Workspace:
-    def __init__(self, folder: Path, invocation: Invocation, files: Files, data_from: Path | None) -> None:
+    def __init__(
+        self, folder: Path, invocation: Invocation, files: Mapping[Path, bytes], data_from: Path | None
+    ) -> None:
         """`files` replace the user's files. Data that exists only in `data_from` appears beside the script."""
         self.folder = folder
         self._invocation = invocation
@@ -35,7 +45,7 @@ class Workspace:
     def view(self, path: Path) -> Path:
         return Path(self._overlay.view(str(path)))
 
-    def write(self, files: Files) -> None:
+    def write(self, files: Mapping[Path, bytes]) -> None:
         for file, content in files.items():
             target = Path(self._overlay.for_writing(str(file), keep=False))
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -43,6 +53,11 @@ class Workspace:
             target.write_bytes(content)
             # Python trusts a cached module whose source has the same size and second.
             self._overlay.for_removing_tree(str(file.parent / "__pycache__"))
+
+    def hide(self, files: Iterable[Path]) -> None:
+        """Remove these files from the view. The user's own stay."""
+        for file in files:
+            Path(self._overlay.for_entry(str(file))).unlink(missing_ok=True)
 
     def _borrow_data(self, source: Path, target: Path) -> None:
         for entry in source.iterdir():
