@@ -31,6 +31,7 @@ Other commands:
   npumigrate run SCRIPT        run a script on the CPU simulator
   npumigrate verify SCRIPT     show that the migrated script agrees
   npumigrate profile TARGET    say what to tune
+  npumigrate launcher [FOLDER] write a launcher for your own server
   npumigrate submit SCRIPT     run a script as a ModelArts job
   npumigrate job ACTION        list, watch, stop or fetch ModelArts jobs
 """

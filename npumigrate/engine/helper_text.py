@@ -14,7 +14,7 @@ from pathlib import Path
 
 from npumigrate.engine.snippets import snippet_text
 from npumigrate.errors import NpumigrateError
-from npumigrate.frameworks.helper_files import HELPERS
+from npumigrate.frameworks.helper_files import HELPERS, LAUNCHER
 from npumigrate.source.document import read_bytes
 from npumigrate.source.encoding import decode_text
 from npumigrate.source.text import Source
@@ -25,6 +25,10 @@ _HEADER = """\
 # npumigrate: shared helper ({checksum})
 # The scripts in this folder import this file, so commit it and ship it with them.
 # npumigrate keeps it up to date for as long as nobody edits it.
+"""
+_LAUNCHER_HEADER = """\
+# npumigrate: shared helper ({checksum})
+# `npumigrate launcher` wrote this file, and upgrades it for as long as nobody edits it.
 """
 # A script's NPU options cannot be written into a file that other scripts share, so these functions take a config.
 _WITH_CONFIG = {
@@ -45,7 +49,12 @@ class HelperState(Enum):
 
 
 def helper_bytes(name: str) -> bytes:
-    return (_HEADER.format(checksum=_current_checksum(name)) + _body(name)).encode()
+    return _text(name, _current_checksum(name)).encode()
+
+
+def _text(name: str, checksum: str) -> str:
+    header = _LAUNCHER_HEADER if name == LAUNCHER else _HEADER
+    return header.format(checksum=checksum) + _body(name)
 
 
 @cache
@@ -64,7 +73,7 @@ def _body(name: str) -> str:
 
 @cache
 def _current_checksum(name: str) -> str:
-    return _checksum(_HEADER.format(checksum="0") + _body(name))
+    return _checksum(_text(name, "0"))
 
 
 def _checksum(text: str) -> str:

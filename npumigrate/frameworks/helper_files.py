@@ -17,7 +17,10 @@ class Helper(NamedTuple):
 
 
 STAGING_HELPER = "npumigrate_obs"
+# No script imports this one. `npumigrate launcher` writes it.
+LAUNCHER = "npumigrate_launch"
 HELPERS = {
+    LAUNCHER: Helper("launch", "distribute"),
     STAGING_HELPER: Helper("obs", "obs-staging"),
     "npumigrate_estimator": Helper("estimator", "estimator"),
     "npumigrate_loss_scale": Helper("loss_scale", "loss-scale"),
@@ -28,7 +31,7 @@ HELPERS = {
     "npumigrate_hccl_keras": Helper("hccl_keras", "horovod", ("npumigrate_hccl",)),
     "npumigrate_hccl_tf_keras": Helper("hccl_keras", "horovod", ("npumigrate_hccl",), uses_tf_keras=True),
 }
-TENSORFLOW_HELPERS = frozenset(HELPERS) - {STAGING_HELPER}
+TENSORFLOW_HELPERS = frozenset(HELPERS) - {STAGING_HELPER, LAUNCHER}
 # These pass their `config` to init_resource().
 HCCL_STARTERS = frozenset(("npumigrate_hccl.init_hccl", "npumigrate_hccl.hccl_strategy"))
 
