@@ -612,10 +612,12 @@ def launch(options):
 
 
 def main():
-    options = parse_options()
     try:
-        if not sys.platform.startswith("linux") or sys.version_info < (3, 7):
-            raise Refused("run this script on the Ascend server, with Linux and Python 3.7 or later")
+        if sys.version_info < (3, 7):
+            raise Refused("run this script with Python 3.7 or later")
+        options = parse_options()
+        if not sys.platform.startswith("linux"):
+            raise Refused("run this script on the Ascend server, which has Linux")
         return launch(options)
     except Refused as error:
         say("error: %s" % error)
