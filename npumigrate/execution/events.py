@@ -220,6 +220,8 @@ class Overflow(Record, RoundedTensor):
 
 class RoundingTotals(Record):
     sites: list[RoundedTensor]
+    # None for the totals of the whole run.
+    until_step: int | None
 
 
 OVERFLOW = Event[Overflow]("overflow")

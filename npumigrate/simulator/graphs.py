@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+import threading
 from dataclasses import dataclass
 from typing import Any, Collection, Iterable, Iterator, TypeVar
 
@@ -14,6 +15,9 @@ BATCH_OPS = ("IteratorGetNext", "IteratorGetNextSync", "QueueDequeueV2", "QueueD
 _OPTIMIZER_OP = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]|Sdca(Optimizer|Shrink)")
 _ASSIGNMENT = re.compile(r"Assign|(Resource)?Scatter(Nd)?(Add|Sub|Update)")
 _GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/|_grad(_\d+)?/")
+
+# Queue runners use a session from several threads. Probes call each other, so with a lock each they could deadlock.
+change_lock = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,6 +48,16 @@ def test_a_net_whose_gradients_vanish_fails(project):
     assert "--loss-scale" in report.finding("fp16-vanishing")["remedy"]
 
 
+def test_large_gradients_in_later_steps_do_not_hide_that_the_first_ones_vanish(project):
+    growing = ("* LOSS_FACTOR", "* tf.where(step < 12, 1e-7, 1.0)")
+    counted = ("x = tf.placeholder", "step = tf.train.create_global_step()\nx = tf.placeholder")
+    project.add("original.py", None, growing, counted, ("minimize(loss)", "minimize(loss, step)"))
+
+    report = project.verify("original.py")
+
+    assert "to zero in the first 10 steps" in report.finding("fp16-vanishing")["message"]
+
+
 def test_a_gradient_that_is_lost_on_one_path_of_two_only_warns(project):
     side_path = "hidden += tf.matmul(hidden, tf.Variable(tf.fill([16, 16], 1e-7)))\nlogits = "
     project.add("original.py", None, ("logits = ", side_path))
@@ -102,3 +112,19 @@ def test_what_is_slow_on_an_npu_warns_at_the_users_own_line(project):
     assert all(found["remedy"] for found in report["findings"])
     # The only matrix product is inside the loop.
     assert report["losses"]["rounded"] != report["losses"]["migrated"]
+
+
+def test_threads_that_share_a_session_do_not_deadlock_the_rounded_run(project):
+    threads = """\
+import sys, threading
+sys.setswitchinterval(1e-5)
+def read_all(tensors):
+    for tensor in tensors:
+        sess.run(tensor.op)
+readers = [threading.Thread(target=read_all, args=([first + n for n in range(30)],)) for _ in range(4)]
+[reader.start() for reader in readers]
+[reader.join() for reader in readers]
+for epoch"""
+    project.add("original.py", None, ("for epoch", threads))
+
+    assert project.verify("original.py", "--steps", 2, "--timeout", 120)["verdict"] == "pass"

@@ -12,10 +12,9 @@ from __future__ import annotations
 
 import collections
 import re
-import threading
 from typing import Any, Callable, Iterable
 
-from npumigrate.simulator.graphs import attached, building, in_order, upstream
+from npumigrate.simulator.graphs import attached, building, change_lock, in_order, upstream
 from npumigrate.simulator.patching import after_import, wrap
 
 _WRITE = re.compile(r"(Resource)?(Assign|(Sparse)?Apply[A-Z]|Scatter(?!Nd$)|StridedSliceAssign|CountUpTo)")
@@ -29,8 +28,6 @@ _MERGE = ("Merge", "RefMerge")
 _BACK_EDGE = ("NextIteration", "RefNextIteration")
 # TensorFlow's mark for an output that must not reuse the memory of an input.
 _NEVER_FORWARD = -2
-
-_lock = threading.RLock()
 
 
 def install() -> None:
@@ -69,7 +66,7 @@ class _Layout:
 def _extend(original: Any, session: Any) -> None:
     """Prepare the new ops just before the session receives them. Later they cannot be changed."""
     graph = session.graph
-    with _lock:
+    with change_lock:
         layout = attached(graph, "layout", _Layout())
         if graph.version > layout.version:
             ops = in_order(op for op in graph.get_operations() if op._id > layout.version)
@@ -177,7 +174,7 @@ def _with_order(session: Any, options: Any) -> Any:
     import tensorflow.compat.v1 as tf
 
     graph = session.graph
-    with _lock:
+    with change_lock:
         session._extend_graph()
         layout = attached(graph, "layout", _Layout())
         connections = {link.to_tensor: graph.as_graph_element(link.from_tensor) for link in options.tensor_connection}

@@ -7,11 +7,10 @@ from __future__ import annotations
 
 import functools
 import re
-import threading
 from typing import Any
 
 from npumigrate.simulator import plan
-from npumigrate.simulator.graphs import Reach, attached, building, is_gradient
+from npumigrate.simulator.graphs import Reach, attached, building, change_lock, is_gradient
 from npumigrate.simulator.locations import forward, origin
 from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe, Run
@@ -25,6 +24,8 @@ _OVERFLOW_CHECK = "overflow_status_reduce_all"
 # fp16 turns a smaller magnitude into zero, and a larger one into infinity.
 _SMALLEST = 2.0**-25
 LARGEST = 65519.0
+# The totals are also recorded after this step, because the larger gradients of later steps can hide a total loss.
+_EARLY_STEPS = 10
 
 
 def create(options: dict[str, Any]) -> Probe:
@@ -39,7 +40,6 @@ class _Rounding(Probe):
     def __init__(self, dtype: str, rounds_outputs: bool) -> None:
         self._dtype, self._rounds_outputs = dtype, rounds_outputs
         self._training, self._step = False, 0
-        self._lock = threading.RLock()
         self._sites: dict[Any, dict[str, Any]] = {}
         self._measures: list[tuple[dict[str, Any], float, float, float]] = []
         # TensorFlow holds them weakly, and a script may import a graph after it dropped the first one.
@@ -48,7 +48,7 @@ class _Rounding(Probe):
     def extend(self, original: Any, session: Any) -> None:
         """Add rounding to the new ops just before the session receives them. Later they cannot be changed."""
         graph = session.graph
-        with self._lock:
+        with change_lock:
             done = attached(graph, "rounded_until", [0])
             if graph.version > done[0]:
                 ops = [op for op in graph.get_operations() if op._id > done[0] and _is_cube_work(op)]
@@ -136,6 +136,8 @@ class _Rounding(Probe):
         if skipped:
             plan.record("skipped-step", step=run.step)
         self._tally(run.step, skipped)
+        if run.step == _EARLY_STEPS:
+            self._record_totals(run.step)
 
     def _tally(self, step: int, skipped: bool) -> None:
         measures, self._measures = self._measures, []
@@ -155,7 +157,10 @@ class _Rounding(Probe):
 
     def finish(self) -> None:
         self._tally(self._step, False)  # Count the last step too, if it raised an error at a NaN.
-        plan.record("rounding", sites=list(self._sites.values()))
+        self._record_totals(None)
+
+    def _record_totals(self, until_step: int | None) -> None:
+        plan.record("rounding", sites=list(self._sites.values()), until_step=until_step)
 
 
 def _weight_of(op: Any) -> Any:

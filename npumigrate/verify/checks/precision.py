@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from npumigrate.execution import events
-from npumigrate.execution.events import Overflow, RoundedTensor
+from npumigrate.execution.events import Overflow, RoundedTensor, RoundingTotals
 from npumigrate.execution.findings import RunFinding
 from npumigrate.execution.records import Outcome, location
 from npumigrate.verify.comparison import have_the_same_start
@@ -76,8 +76,7 @@ def check_precision(
     skipped = len(rounded.outcome.events(events.SKIPPED_STEP))
     if skipped:
         yield _skipping(skipped, rounded)
-    sites = [site for record in rounded.outcome.events(events.ROUNDING) for site in record["sites"]]
-    yield from _underflows(sites, scale_the_loss)
+    yield from _underflows(rounded.outcome.events(events.ROUNDING), scale_the_loss)
     if not (skipped or broken):
         stalls = list(_stalls(exact, rounded, rounding, scale_the_loss))
         yield from stalls or _drifts(exact, rounded, rounding, scale_the_loss)
@@ -115,20 +114,30 @@ def _skipping(skipped: int, rounded: Recording) -> RunFinding:
     return RunFinding("loss-scale-skips", "note", message)
 
 
-def _underflows(tensors: list[RoundedTensor], scale_the_loss: str) -> Iterator[RunFinding]:
-    vanished = [tensor for tensor in tensors if _is_vanished_gradient(tensor)]
-    # A lost gradient is harmless if another path, such as a skip connection, still reaches the weight.
-    untrained = [tensor for tensor in tensors if _leaves_weight_untrained(tensor)]
-    harmed = [tensor for tensor in tensors if _lost_share(tensor) >= _MUCH]
-    if vanished and untrained:
-        weights = first_few(list(dict.fromkeys(str(tensor["trains"]) for tensor in untrained)))
-        message = f"fp16 rounds nearly all of the gradient of {weights} to zero. It is lost in {_worst(vanished)}."
-        yield RunFinding("fp16-vanishing", "error", message, scale_the_loss, location(max(untrained, key=_lost_share)))
-    elif harmed:
+def _underflows(totals: list[RoundingTotals], scale_the_loss: str) -> Iterator[RunFinding]:
+    whole_run = [tensor for record in totals if record["until_step"] is None for tensor in record["sites"]]
+    vanishing = _vanishing(whole_run, "", scale_the_loss)
+    for record in totals:
+        if record["until_step"] and not vanishing:
+            vanishing = _vanishing(record["sites"], f" in the first {record['until_step']} steps", scale_the_loss)
+    if vanishing:
+        yield vanishing
+    elif harmed := [tensor for tensor in whole_run if _lost_share(tensor) >= _MUCH]:
         worst = max(harmed, key=_lost_share)
         remedy = scale_the_loss if worst["gradient"] else "Scale these values up, or use --precision force_fp32."
         message = f"Every weight still gets a gradient, but fp16 rounds much of these to zero: {_worst(harmed)}."
         yield RunFinding("fp16-underflow", "warning", message, remedy, location(worst))
+
+
+def _vanishing(tensors: list[RoundedTensor], when: str, remedy: str) -> RunFinding | None:
+    vanished = [tensor for tensor in tensors if _is_vanished_gradient(tensor)]
+    # A lost gradient is harmless if another path, such as a skip connection, still reaches the weight.
+    untrained = [tensor for tensor in tensors if _leaves_weight_untrained(tensor)]
+    if not (vanished and untrained):
+        return None
+    weights = first_few(list(dict.fromkeys(str(tensor["trains"]) for tensor in untrained)))
+    message = f"fp16 rounds nearly all of the gradient of {weights} to zero{when}. It is lost in {_worst(vanished)}."
+    return RunFinding("fp16-vanishing", "error", message, remedy, location(max(untrained, key=_lost_share)))
 
 
 def _lost_share(tensor: RoundedTensor) -> float:
