@@ -105,6 +105,18 @@ def check_ending(ranks: Sequence[Outcome], side: str, severity: Severity, timeou
     return RunFinding("ranks-hang", severity, f"{side} would hang: {hang['reason']}.", remedy, location(hang))
 
 
+def crashed_child(ranks: Sequence[Outcome], side: str, severity: Severity) -> RunFinding | None:
+    """Return the first crash of a child process. `side` is the subject of the message, such as "The original"."""
+    for crash in (crash for outcome in ranks for crash in outcome.child_crashes):
+        ending = "crashed" if crash.error or crash.status is None else describe_status(crash.status)
+        command = f" ({crash.command})" if crash.command else ""
+        output = f"{crash.error['type']}: {crash.error['message']}".splitlines()[0] if crash.error else ""
+        message = f"{side} started a process{command} that {ending}."
+        remedy = "The script went on without it, so a job would not report this."
+        return RunFinding("child-crash", severity, message, remedy, crash.where, output)
+    return None
+
+
 def _process_failure(outcome: Outcome, who: str, severity: Severity, timeout: float | None) -> RunFinding:
     when = f"after {outcome.steps} training steps" if outcome.steps else "before its first training step"
     if outcome.timed_out:

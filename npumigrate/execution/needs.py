@@ -31,6 +31,7 @@ class ProgramImports:
         # The folder that Python itself puts on the import path.
         self._first_folder = invocation.cwd if invocation.module else script.parent
         self.folders = self._project.paths.folders_above(script.parent)
+        self._import_folders = self._project.paths.import_folders(script.parent)
         self._modules = self._read(versions or ({script: script.read_bytes()},))
         self._imports = [found for module in self._modules for found in _imports_of(module)]
         self.names = {found.name for found in self._imports}
@@ -100,7 +101,7 @@ class ProgramImports:
         """The nearest of the script's folders that has the project's own module or package of this name."""
         if name in self._project.libraries.never_local or not self._modules:
             return None
-        for folder in self.folders:
+        for folder in self._import_folders:
             if folder == self._first_folder or not self._has_code(folder, name, self._modules[0]):
                 continue
             if _is_open_to_all(folder) and folder / name not in self.folders:

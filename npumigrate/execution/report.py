@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from npumigrate.execution import events
-from npumigrate.execution.endings import crash_remedy, describe_status
+from npumigrate.execution.endings import crash_remedy, crashed_child, describe_status
 from npumigrate.execution.findings import distinct
 from npumigrate.execution.invocation import Invocation
 from npumigrate.execution.records import Outcome
@@ -32,6 +32,8 @@ def print_run_summary(outcome: Outcome, timeout: float | None) -> None:
     _print_sessions(out, outcome)
     for finding in distinct(check_sessions(outcome)):
         print_finding(out, finding)
+    if crash := crashed_child([outcome], "The script", "warning"):
+        print_finding(out, crash)
     _print_copies(out, outcome)
     steps = plural(outcome.steps, "training step")
     if outcome.timed_out:

@@ -78,6 +78,14 @@ class ImportPaths:
                     break
         return self._above[folder]
 
+    def import_folders(self, folder: Path) -> list[Path]:
+        """`folders_above`, and then the root's `src`, from which a project may install its packages."""
+        folders = self.folders_above(folder)
+        root = self.root_of(folder)
+        if root and "src" in self.listing(root).subfolders and root / "src" not in folders:
+            return [*folders, root / "src"]
+        return folders
+
     def locate(self, importer: Path, name: str, added: Sequence[Path] = ()) -> Path | None:
         """The file or bare folder that a name such as "a.b" or "..a" means. `added` holds additions to `sys.path`."""
         level, parts = split_name(name)
@@ -86,7 +94,7 @@ class ImportPaths:
             return self.below(parents[level - 1], parts) if level <= len(parents) else None
         if not parts or parts[0] in self._never_local:
             return None
-        own, *above = self.folders_above(importer.parent)
+        own, *above = self.import_folders(importer.parent)
         folders = []
         for root in (own, *added, *above):
             path = self.below(root, parts)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from npumigrate.execution import events
-from npumigrate.execution.endings import check_ending
+from npumigrate.execution.endings import check_ending, crashed_child
 from npumigrate.execution.findings import RunFinding, Severity, distinct
 from npumigrate.execution.launch import scratch_folder
 from npumigrate.execution.session_checks import check_sessions
@@ -17,7 +17,7 @@ from npumigrate.verify.checks.division import check_division
 from npumigrate.verify.checks.graph import check_graphs
 from npumigrate.verify.checks.learning import check_learning
 from npumigrate.verify.checks.precision import DEFAULT_MODE, Rounding, check_precision, precision_mode, rounding_for
-from npumigrate.verify.checks.processes import check_display, crashed_child
+from npumigrate.verify.checks.processes import check_display
 from npumigrate.verify.checks.ranks import check_ranks
 from npumigrate.verify.checks.staging import check_staging
 from npumigrate.verify.checks.staging.rehearsal import Rehearsal

@@ -94,3 +94,10 @@ def test_a_crash_has_its_cause(kind, message, cause):
 
 def test_an_exception_of_the_scripts_own_gets_no_cause():
     assert crash_cause({"type": "ValueError", "message": "bad batch", "missing_module": None}) == ""
+
+
+def test_a_package_in_src_is_part_of_the_program(read, tmp_path):
+    imports = read({"examples/a.py": "import shop", "src/shop/__init__.py": "import tqdm"})
+
+    assert imports.roots() == {"shop": tmp_path / "src"}
+    assert [package.name for package in imports.packages()] == ["tqdm"]

@@ -59,6 +59,7 @@ def test_it_says_how_each_session_was_configured(run, tmp_path):
     [
         ("raise SystemExit(7)", [], 7, "exited with status 7"),
         ("import absent_module", [], 1, "--with PACKAGE"),
+        ("import subprocess, sys; subprocess.run([sys.executable, '-c', '1 / 0'])", [], 0, "ZeroDivisionError"),
         ("open('absent.csv')", [], 1, "The cause is its data"),
         ("import time; time.sleep(600)", ["--timeout", "0.5"], 2, "Ended at the timeout of 0.5 s"),
     ],
