@@ -1,3 +1,4 @@
+import compileall
 import os
 
 import pytest
@@ -6,6 +7,12 @@ from npumigrate.execution.runtime import RuntimeRequest, get_runtime
 from npumigrate.execution.runtime.base import download_python
 from npumigrate.execution.runtime.cache import cached_environment
 from npumigrate.execution.runtime.model import interpreter_in
+
+
+def pytest_configure(config):
+    # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile npumigrate again.
+    for package in ("npumigrate", "rules"):
+        compileall.compile_dir(config.rootpath / package, quiet=2)
 
 
 @pytest.fixture(scope="session")

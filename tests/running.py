@@ -26,6 +26,7 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
+from npumigrate import simulator
 from npumigrate.execution import launch as launching
 from npumigrate.execution import processes
 from npumigrate.execution.runtime import RuntimeRequest, get_runtime
@@ -94,6 +95,17 @@ def real_runtime():
     return get_runtime(RuntimeRequest(kind=os.environ.get("NPUMIGRATE_TEST_RUNTIME") or None))
 
 
+@functools.cache
+def packages_env(keras="2.2.4"):
+    """The `env` for a script that imports standalone Keras. The default has SciPy, matplotlib and Pillow too.
+
+    Each other set of packages would be another install of SciPy, so add what a test needs to this one.
+    """
+    others = ("scipy", "matplotlib", "pillow") if keras == "2.2.4" else ()
+    runtime = get_runtime(RuntimeRequest(kind=real_runtime().kind, packages=(f"keras=={keras}", *others)))
+    return {"PYTHONPATH": os.pathsep.join(map(str, runtime.added_packages))}
+
+
 def warm_starts():
     """A context in which whatever this process launches is forked from the warm interpreter."""
     return mock.patch.object(processes, "spawn", _warm_spawn)
@@ -127,6 +139,8 @@ def _ask(**request):
 @functools.cache
 def _server():
     runtime, here = real_runtime(), Path(__file__).parent
+    # `verify` writes no bytecode, so each script would compile the probes and the stand-ins again.
+    subprocess.run([runtime.python, "-I", "-m", "compileall", "-qq", Path(simulator.__file__).parent], check=True)
     # A fork keeps only the calling thread, so BLAS must not have started any.
     settings = launching.Launch([], here, env={"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"})
     # With -c its frames have no file, so they are not taken for the script's.

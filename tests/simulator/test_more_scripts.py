@@ -4,11 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from running import real_runtime, run_script, run_source
+from running import packages_env, run_script, run_source
 
 from npumigrate.execution import events
-from npumigrate.execution.launch import Launch, launch
-from npumigrate.execution.runtime import RuntimeRequest, get_runtime
 
 pytestmark = pytest.mark.tensorflow
 
@@ -39,18 +37,6 @@ plt.savefig("curve.png")
 """
 
 
-@pytest.fixture(scope="module")
-def with_packages():
-    return get_runtime(RuntimeRequest(kind=real_runtime().kind, packages=("scipy", "matplotlib")))
-
-
-def run_with(runtime, source, folder, **options):
-    (folder / "main.py").write_text(source)
-    outcome = launch(runtime, Launch(["main.py"], folder, timeout=180, **options))
-    assert outcome.status == 0, outcome.stderr
-    return outcome
-
-
 def test_channels_first_ops_compute_what_channels_last_ops_do():
     lines = run_script(FIXTURES / "channels_first.py").stdout.splitlines()
 
@@ -63,8 +49,8 @@ def test_a_device_gets_channels_first_ops_as_they_are(tmp_path):
     assert run_source(source, tmp_path, on_device=True).stdout == "MaxPool\n"
 
 
-def test_scipy_trains_until_the_step_limit_and_the_script_goes_on(with_packages, tmp_path):
-    outcome = run_with(with_packages, SCIPY, tmp_path, steps=6, probes={"seeding": {}, "tracing": {}})
+def test_scipy_trains_until_the_step_limit_and_the_script_goes_on(tmp_path):
+    outcome = run_source(SCIPY, tmp_path, env=packages_env(), cold=True, seeded=True, steps=6, probes={"tracing": {}})
 
     steps = [run for run in outcome.events(events.RUN) if run["training"]]
     losses = [value["number"] for step in steps for value in step["values"] if value["loss"]]
@@ -74,8 +60,8 @@ def test_scipy_trains_until_the_step_limit_and_the_script_goes_on(with_packages,
     assert outcome.events(events.WEIGHTS)[-1]["moved"]["Variable"] > 0
 
 
-def test_a_plot_is_saved_and_no_window_is_waited_for(with_packages, tmp_path):
-    outcome = run_with(with_packages, PLOTS, tmp_path)
+def test_a_plot_is_saved_and_no_window_is_waited_for(tmp_path):
+    outcome = run_source(PLOTS, tmp_path, env=packages_env(), cold=True)
 
     assert [use["where"][1] for use in outcome.events(events.DISPLAY)] == [2, 6, 7, 8]
     assert (tmp_path / "curve.png").exists()

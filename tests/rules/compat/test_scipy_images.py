@@ -2,9 +2,7 @@
 
 import pytest
 from migrating import migrate_project
-from running import run_script
-
-from npumigrate.execution.runtime import RuntimeRequest, get_runtime
+from running import packages_env, run_script
 
 FILES = {
     "images.py": """
@@ -40,8 +38,7 @@ EXPECTED = """\
 
 
 @pytest.mark.tensorflow
-def test_the_arrays_are_those_of_the_old_scipy(tmp_path, runtime):
+def test_the_arrays_are_those_of_the_old_scipy(tmp_path):
     results = migrate_project(tmp_path, FILES)
     assert [note for result in results.values() for note in result.findings if note.fix != "applied"] == []
-    (packages,) = get_runtime(RuntimeRequest(kind=runtime.kind, packages=("pillow", "scipy"))).added_packages
-    assert run_script(tmp_path / "main.py", env={"PYTHONPATH": packages}, cold=True).stdout == EXPECTED
+    assert run_script(tmp_path / "main.py", env=packages_env(), cold=True).stdout == EXPECTED

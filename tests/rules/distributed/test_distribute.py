@@ -1,7 +1,6 @@
 """--distribute: the converted script on two ranks, against the original in one process."""
 
 import json
-import os
 import re
 import shlex
 import shutil
@@ -9,9 +8,7 @@ import textwrap
 
 import pytest
 from migrating import ROOT, command, write_project
-from running import real_runtime, run_ranks, run_script, warm_starts
-
-from npumigrate.execution.runtime.added import install_added
+from running import packages_env, run_ranks, run_script, warm_starts
 
 pytestmark = pytest.mark.tensorflow
 
@@ -215,11 +212,10 @@ def test_an_estimator_evaluates_every_sample(tmp_path, kind):
 @pytest.mark.parametrize("version", [None, "2.2.4", "2.3.1"])
 def test_keras_arrays_train_as_on_one_device(tmp_path, version):
     imports = "import keras" if version else "from tensorflow import keras"
-    added = install_added(real_runtime(), [f"keras=={version}"]) if version else ()
-    env = {"PYTHONPATH": os.pathsep.join(map(str, added))} if added else {}
+    env = packages_env(version) if version else {}
     before, after = converted(tmp_path, KERAS.format(imports=imports, given="X, Y, 8, shuffle=False"))
-    options = {"env": env, "cold": bool(version)}
-    assert_close(on_two_ranks(after, **options)["weights"], reported(run_script(before, **options))["weights"])
+    job = on_two_ranks(after, env=env, cold=bool(version))
+    assert_close(job["weights"], reported(run_script(before, env=env))["weights"])
 
 
 @pytest.mark.parametrize("steps", ["", ".skip(2)"])

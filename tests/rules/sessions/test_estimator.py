@@ -64,9 +64,9 @@ LEARN = """
 """
 
 
-def run_both(folder, files):
+def run_both(folder, files, **options):
     write_project(folder / "before", files)
-    migrated = migrate_project(folder / "after", files)
+    migrated = migrate_project(folder / "after", files, **options)
     before, after = (run_script(folder / name / "main.py") for name in ("before", "after"))
     assert before.stdout
     assert after.stdout == before.stdout
@@ -76,7 +76,7 @@ def run_both(folder, files):
 
 def test_weights_stay_the_same_bit_for_bit_with_a_config_from_another_file(tmp_path):
     main = "import tensorflow as tf\nimport model\n\nmodel.run(tf.estimator.RunConfig(tf_random_seed=1))\n"
-    migrated, outcome = run_both(tmp_path, {"model.py": SENSITIVE, "main.py": main})
+    migrated, outcome = run_both(tmp_path, {"model.py": SENSITIVE, "main.py": main}, no_obs=True)
     assert not migrated["main.py"].changed
     assert all("meta_optimizer_iterations: ONE" in session.text for session in outcome.sessions)
 

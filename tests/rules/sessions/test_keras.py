@@ -2,9 +2,7 @@
 
 import pytest
 from migrating import migrate, migrate_project, write_project
-from running import real_runtime, run_script, run_source
-
-from npumigrate.execution.runtime.added import install_added
+from running import packages_env, run_script, run_source
 
 NETWORK = """
     import numpy as np
@@ -154,7 +152,6 @@ def test_the_session_follows_the_start_of_the_collective_library(tmp_path):
 @pytest.mark.parametrize("version", ["2.2.4", "2.3.1"])
 def test_standalone_keras(version, tmp_path):
     """2.2 keeps a session of its own, and 2.3 shares tf.keras's. On TensorFlow 2 both are the Keras that it has."""
-    added = install_added(real_runtime(), [f"keras=={version}"])
     script = NETWORK.replace("from tensorflow import keras", "import keras\n    from keras import backend") + (
         """
     for fold in range(2):
@@ -164,7 +161,7 @@ def test_standalone_keras(version, tmp_path):
         backend.clear_session()
     """
     )
-    run_both(tmp_path, {"main.py": script}, env={"PYTHONPATH": added} if added else {}, cold=True)
+    run_both(tmp_path, {"main.py": script}, env=packages_env(version), cold=True)
 
 
 @pytest.mark.parametrize("comment", ["", "    # The network is made with keras.\n"])
@@ -248,6 +245,4 @@ print(len(results))
 
 @pytest.mark.tensorflow
 def test_a_step_of_standalone_keras_repeats_when_seeded(tmp_path):
-    added = install_added(real_runtime(), ["keras==2.2.4"])
-    env = {"PYTHONPATH": added} if added else {}
-    assert run_source(REPEATED_STEP, tmp_path, env=env, seeded=True, cold=True).stdout == "1\n"
+    assert run_source(REPEATED_STEP, tmp_path, env=packages_env(), seeded=True, cold=True).stdout == "1\n"

@@ -1,13 +1,10 @@
 """Loss scaling and dropout for layers, control flow, and the options that a process sets once."""
 
-import os
-
 import pytest
 from migrating import migrate, migrate_project
-from running import real_runtime, run_source
+from running import packages_env, run_source
 
 from npumigrate.execution import events
-from npumigrate.execution.runtime.added import install_added
 from npumigrate.execution.session_checks import check_sessions
 
 KERAS = """\
@@ -38,13 +35,11 @@ def inexact_features(outcome):
 @pytest.mark.tensorflow
 @pytest.mark.parametrize("imports", ["from tensorflow import keras", "import keras"])
 def test_keras_gets_a_scale_and_the_npus_dropout_and_computes_the_same(tmp_path, imports):
-    options = {}
-    if imports == "import keras" and (added := install_added(real_runtime(), ["keras==2.2.4"])):
-        options["env"] = {"PYTHONPATH": os.pathsep.join(map(str, added))}
+    env = packages_env() if imports == "import keras" else {}
     code = KERAS.format(imports=imports)
     result = migrate(tmp_path, code, loss_scale="1024", npu_ops=True, no_obs=True)
 
-    before, after = run_source(code, tmp_path, **options), run_source(result.code, tmp_path, **options)
+    before, after = run_source(code, tmp_path, env=env), run_source(result.code, tmp_path, env=env)
 
     *expected, _ = before.stdout.splitlines()
     assert after.stdout.splitlines() == [*expected, "2"]
