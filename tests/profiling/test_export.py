@@ -49,6 +49,17 @@ def test_each_finding_says_whose_threshold_it_passed(synthetic, report):
     }
 
 
+def test_advice_names_the_flags_that_apply_it(synthetic, summary, tmp_path, report):
+    remedies = {finding["rule"]: finding["remedy"] for finding in report(synthetic)["findings"]}
+    assert "--loop-offload N" in remedies["iteration-gap"]
+    assert "--aoe 2" in remedies["transdata"]  # Later chips have no mode 1.
+    assert "--npu-ops" not in remedies["ai-cpu"]
+
+    (tmp_path / "masks.csv").write_text(summary.replace("ArgMaxV2", "RandomUniform"), "utf-8")
+    remedies = {finding["rule"]: finding["remedy"] for finding in report(tmp_path / "masks.csv")["findings"]}
+    assert "--npu-ops" in remedies["ai-cpu"]
+
+
 def test_a_table_without_types_or_pipes(tmp_path, report):
     (tmp_path / "kernel_details.csv").write_text(
         "Step Id,Name,Type,Accelerator Core,Start Time(us),Duration(us),Wait Time(us)\n"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from migrating import command
 from rich.cells import cell_len
-from running import real_runtime, warm_starts
+from running import real_runtime, run_source, warm_starts
 
 from npumigrate.execution.records import Outcome
 from npumigrate.profiling.host.figures import host_profile
@@ -154,6 +154,67 @@ def test_a_slow_generator_on_another_thread_limits_the_gain(report, source):
     result = report("gen.py")
     assert advice(result) == {"slow-workers": "time.sleep(0.05)"}
     assert result["max_speedup"] == pytest.approx(result["step_us"] / result["input_us"], rel=1e-3)
+
+
+KERAS_INPUT = """\
+import queue, threading, time
+import numpy as np
+import tensorflow as tf
+def load():
+    time.sleep(0.04)
+    return np.random.rand(16, 2), np.zeros(16)
+class Batches(tf.keras.utils.Sequence):
+    __len__ = lambda self: 100
+    __getitem__ = lambda self, index: load()
+model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=(2,))])
+model.compile("sgd", "mse")
+"""
+LOADERS = {
+    "generator": "model.fit_generator((load() for _ in range(100)), 100, max_queue_size=1)",
+    "processes": "model.fit_generator(Batches(), max_queue_size=2, workers=2, use_multiprocessing=True)",
+    "own-thread": """\
+made = queue.Queue(1)
+threading.Thread(target=lambda: [made.put(load()) for _ in range(100)], daemon=True).start()
+while True: model.train_on_batch(*made.get())""",
+}
+
+
+@pytest.mark.parametrize(("loader", "workers"), [("generator", 1), ("processes", 2), ("own-thread", 1)])
+def test_input_that_workers_make_for_keras_is_counted_once(report, loader, workers):
+    Path("fit.py").write_text(KERAS_INPUT + LOADERS[loader])
+    result = report("fit.py", "--steps", 18)
+    # Each batch sleeps for 40 ms, which a busy machine can only make longer.
+    assert result["input_us"] > 40_000 / workers / 2
+    assert result["max_speedup"] <= result["step_us"] / result["input_us"] * 1.001
+    assert [finding["rule"] for finding in result["findings"]].count("slow-workers") <= 1
+
+
+SAMPLES = """\
+import numpy as np
+from npumigrate.simulator.probes.host_profile.inputs import Batches
+images, ids = np.random.rand(64, 20), lambda: np.random.randint(10, size=64)
+for make in (
+    lambda order: {"x": images[order], "name": order.astype(str).astype(object), "constant": np.ones(3)},
+    lambda order: {"x": images[order], "negative": np.random.randint(1 << 30, size=64)},
+    lambda order: {"x": images[order], "negatives of the batch": np.random.rand(5)},
+    lambda order: {"user": ids(), "item": ids()},
+):
+    batches = Batches()
+    print([batches.describe(make(np.random.permutation(64)))["repeated"] for _ in range(3)][-1])
+"""
+
+
+def test_a_sample_repeats_only_if_all_its_inputs_do(tmp_path):
+    assert run_source(SAMPLES, tmp_path).stdout.split() == ["1.0", "0.0", "0.0", "0.0"]
+
+
+def test_changing_shapes_name_only_the_flags_that_apply(report):
+    start = """\
+x = tf.placeholder(tf.float32, [None, 2])
+train = tf.train.GradientDescentOptimizer(0.1).minimize(tf.map_fn(tf.sin, x * tf.trainable_variables()[0]))"""
+    findings = report(loop(start, "batch = np.ones([16 + step % 2, 2])"))["findings"]
+    (remedy,) = [finding["remedy"] for finding in findings if finding["rule"] == "changing-shapes"]
+    assert ("--control-flow-v2" in remedy, "--static-batch" in remedy) == (True, False)
 
 
 def test_a_quick_generator_and_a_sleeping_thread_are_no_fault(report):

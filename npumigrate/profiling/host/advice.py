@@ -18,6 +18,9 @@ from npumigrate.terminal import listed
 
 _LEAST_REPEATED = 0.25
 _SMALL_BATCH = 16
+_THEN_OFFLOAD = (
+    "Once a step takes its batch from tf.data and does nothing else, --loop-offload N keeps the loop on the device."
+)
 
 
 def advise(profile: HostProfile) -> list[Advice]:
@@ -27,8 +30,9 @@ def advise(profile: HostProfile) -> list[Advice]:
         *_reads(steps),
         *_repeated_features(steps),
         *_no_prefetch(steps),
-        *_slow_input(steps),
-        *_stalls(steps),
+        # Training that waits for slow input is one fault, and the first finding names its line.
+        *(list(_slow_input(steps)) or _waiting(steps)),
+        *_host_work(steps),
         *_small_batch(profile),
         *_changing_shapes(profile.warmup + profile.steps),
     ]
@@ -103,7 +107,7 @@ def _no_prefetch(steps: list[TimedStep]) -> Iterator[Advice]:
             f"Nothing is prefetched: training stands still for {loading} while the next batch is made.",
             "Make batches ahead of the step, with tf.data.Dataset.from_generator(...).prefetch(2), "
             "or in worker processes that fill a queue. One generator hides only as much time as the step's "
-            "other work takes: beyond that, it needs less to do, or several processes.",
+            f"other work takes: beyond that, it needs less to do, or several processes. {_THEN_OFFLOAD}",
         )
 
 
@@ -111,16 +115,19 @@ def _slow_input(steps: list[TimedStep]) -> Iterator[Advice]:
     whole = fmean(step.seconds for step in steps)
     seconds = min(whole, fmean(step.input for step in steps))
     if seconds > max(costs.LEAST_SECONDS, whole * costs.BUSY_THREAD_SHARE):
-        yield Cost(steps, costs.makes_input).advice(
+        cost = Cost(steps, costs.makes_input)
+        yield cost.advice(
             "slow-workers",
-            f"Python takes {duration(seconds * 1e6)} a step ({seconds / whole:.0%}) to make the input, on another "
-            "thread. No step can be quicker than that, on any device and with any prefetch.",
+            f"Python takes {duration(seconds * 1e6)} a step ({seconds / whole:.0%}) to make the input, in another "
+            "thread or process. No step can be quicker than that, on any device and with any prefetch.",
             "Give it less to do (cache what it computes, or write TFRecords once), use TensorFlow's own ops in "
-            "Dataset.map with num_parallel_calls, or make the batches in several processes.",
+            "Dataset.map with num_parallel_calls, or make the batches in more processes.",
+            # The lines of another process are not known.
+            cost.costliest_line() or _training_line(steps[-1]),
         )
 
 
-def _stalls(steps: list[TimedStep]) -> Iterator[Advice]:
+def _waiting(steps: list[TimedStep]) -> Iterator[Advice]:
     cost = Cost(steps, costs.waits)
     if cost.matters:
         yield cost.advice(
@@ -129,12 +136,16 @@ def _stalls(steps: list[TimedStep]) -> Iterator[Advice]:
             "If that one loads the data, give it less to do, or start more workers. "
             "Python code runs in parallel only in processes.",
         )
+
+
+def _host_work(steps: list[TimedStep]) -> Iterator[Advice]:
     cost = Cost(steps, costs.does_other_work)
     if cost.matters and median(step.host for step in steps) > costs.LEAST_SECONDS:
         yield cost.advice(
             "host-work",
             f"Work other than loading takes {cost} on the host, between most steps.",
-            "Log, save and compute metrics every few hundred steps, and build ops once, before the loop.",
+            "Log, save and compute metrics every few hundred steps, and build ops once, before the loop. "
+            + _THEN_OFFLOAD,
         )
 
 
@@ -166,17 +177,22 @@ def _changing_shapes(steps: list[TimedStep]) -> Iterator[Advice]:
     graph, name = max(changing, key=lambda key: (_sample_shapes(changing[key]), len(changing[key])))
     shapes = changing[graph, name]
     examples = listed([str(list(shape)) for shape in shapes])
-    if _sample_shapes(shapes) == 1:
-        remedy = "Drop the last, short batch of each epoch. For tf.data: npumigrate SCRIPT --static-batch"
-    else:
+    changed = list(shapes.values())[1]
+    if _sample_shapes(shapes) > 1:
         remedy = "Pad every batch to one fixed length, or to a few bucket lengths."
+    elif changed.record["fed"]:
+        remedy = "Drop the last, short batch of each epoch, in the code that makes the batches."
+    else:
+        remedy = "Drop the last, short batch of each epoch. For tf.data: npumigrate SCRIPT --static-batch"
+    if changed.record["v1_loop"]:
+        remedy += "\nWhile shapes change, the graph's loops need: npumigrate SCRIPT --control-flow-v2"
     yield Advice(
         "changing-shapes",
         "warning",
         f"The input {name} had {len(shapes)} shapes: {examples}. An NPU compiles again for each, or "
         "takes its slow dynamic path. Changing shapes also block operator tuning (Auto Tune, AOE).",
         remedy,
-        _training_line(list(shapes.values())[1]),
+        _training_line(changed),
     )
 
 

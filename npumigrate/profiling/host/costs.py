@@ -36,10 +36,10 @@ class Cost:
     def advice(self, rule: str, message: str, remedy: str, where: Location | None = None) -> Advice:
         """Advice about this cost. It points at the costliest line, unless `where` is given."""
         threshold = f"over {self._limit:.0%} of a step and {LEAST_SECONDS * 1000:g} ms"
-        where = where or self._costliest_line()
+        where = where or self.costliest_line()
         return Advice(rule, "warning", message, remedy, where, threshold=threshold, threshold_source="npumigrate")
 
-    def _costliest_line(self) -> Location | None:
+    def costliest_line(self) -> Location | None:
         seconds: dict[Location, float] = defaultdict(float)
         for sample in self._samples:
             if sample.stack:

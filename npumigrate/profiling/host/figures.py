@@ -18,7 +18,7 @@ Stack = tuple[Location, ...]
 _LARGEST_OVERHEAD_SHARE = 0.9
 # The user's code, the Python side of TensorFlow, and waiting for a thread or process.
 ON_HOST = ("python", "framework", "waiting")
-# Making input for tf.data or a queue, and any other work.
+# Making input for tf.data, Keras or a queue, and any other work.
 ON_OTHER_THREADS = ("input", "background")
 
 
@@ -37,7 +37,7 @@ class TimedStep:
     preparation: float
     other: float
     host: float
-    # What Python takes to make the step's input on other threads. It overlaps with the four above.
+    # What Python takes to make the step's input in other threads or processes. It overlaps with the four above.
     input: float
     # Where the training run was called from.
     stack: Stack

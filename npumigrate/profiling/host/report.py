@@ -76,7 +76,7 @@ def _print_split(out: Console, profile: HostProfile) -> None:
     making = profile.input_seconds
     if making > whole * _LEAST_SHARE:
         share = percent(making / whole)
-        out.print(indented(Text(f"Meanwhile, Python makes the input on other threads: {_time(making)} ({share}).")))
+        out.print(indented(Text(f"Meanwhile, Python makes the input in the background: {_time(making)} ({share}).")))
     gain = Text.assemble("An infinitely fast device would make it ", (_speedup(profile.max_speedup), "bold"))
     if profile.mean("preparation") > whole * _LEAST_SHARE:
         gain.append(f". If it prepared the data too: {_speedup(whole / max(profile.mean('host'), making))}")

@@ -77,4 +77,9 @@ def _notes(outcome: Outcome, profile: HostProfile) -> list[str]:
             "Input comes from tf.data or a queue, and waiting for it is shown as training time. The most that a "
             "device could gain allows for your Python there, but not for TensorFlow's own input ops."
         )
+    if any(sample.kind == "background" for step in profile.steps for sample in step.samples):
+        notes.append(
+            "Your code also runs on threads that were not seen to make input. If training depends on their work, "
+            "a device gains less than is shown."
+        )
     return notes

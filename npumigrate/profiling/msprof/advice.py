@@ -66,7 +66,8 @@ def _iteration_checks(iterations: Iterations) -> Iterator[ThresholdCheck]:
             0.10,
             "npumigrate",
             f"of an iteration is spent waiting for the host: {duration(iterations.gap_us)} of {whole}.",
-            f"Cache or preload the data, and feed it through tf.data with prefetch. {_PROFILE_THE_HOST}",
+            "Cache or preload the data, and feed it through tf.data with prefetch. Then --loop-offload N trains "
+            f"N steps without the host. {_PROFILE_THE_HOST}",
         )
     if iterations.refresh_us is not None:
         yield ThresholdCheck(
@@ -93,14 +94,14 @@ def _computing_checks(tasks: Tasks) -> Iterator[ThresholdCheck]:
             "vendor",
             f"of computing time is on the AI CPU, in {plural(ai_cpu.count, 'task')}. "
             "Some of it may overlap with the AI Core's work.",
-            "Give these ops int32 or float32 inputs, or use other ops that the AI Core can run.",
+            _ai_cpu_remedy(tasks),
         )
     yield _conversion(
         tasks,
         "TransData",
         "converts between memory layouts",
         "Avoid transposes and reshapes between convolutions or matrix products, keep channel counts "
-        "at multiples of 16, and let --aoe 1 fuse what it can.",
+        "at multiples of 16, and tune the operators with --aoe 2.",
     )
     yield _conversion(
         tasks,
@@ -123,6 +124,13 @@ def _computing_checks(tasks: Tasks) -> Iterator[ThresholdCheck]:
         )
 
 
+def _ai_cpu_remedy(tasks: Tasks) -> str:
+    remedy = "Give these ops int32 or float32 inputs, or use other ops that the AI Core can run."
+    if any(kind == "RandomUniform" for kind, _ in tasks.ai_cpu):
+        remedy += " If RandomUniform makes dropout masks, --npu-ops uses the NPU's own dropout."
+    return remedy
+
+
 def _waiting_checks(tasks: Tasks, detailed: bool) -> Iterator[ThresholdCheck]:
     if tasks.waits_us is not None:
         # Waiting for an all-reduce is not waiting for the host.
@@ -137,8 +145,9 @@ def _waiting_checks(tasks: Tasks, detailed: bool) -> Iterator[ThresholdCheck]:
             "vendor",
             f"of computing and waiting time is in waits of over {LONG_WAIT_US} us between tasks: "
             f"{duration(long_waits)}{beyond}.",
-            "The device is ahead of the host. Keep shapes fixed (--static-batch), so that the graph runs "
-            f"whole on the device. {_PROFILE_THE_HOST}",
+            "The device is ahead of the host. Keep shapes fixed (--static-batch), so that the graph runs whole on "
+            "the device. Where they must change, build its loops with --control-flow-v2. With tf.data input, "
+            f"--loop-offload N trains N steps in each call. {_PROFILE_THE_HOST}",
         )
     if detailed and tasks.communication:
         yield ThresholdCheck(

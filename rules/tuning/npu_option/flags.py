@@ -192,6 +192,8 @@ def warnings_about(changes: OptionChanges) -> Iterator[str]:
             yield f"{key} needs npu_bridge {option.since} or later."
     if changes.options.get("auto_tune_mode"):
         yield "Newer adapters do not read auto_tune_mode. Use --aoe 2 instead."
+    if changes.options.get("aoe_mode") == Setting("s", "1"):
+        yield "A2 and A3 chips do not support AOE's mode 1. There, use --aoe 2."
     if changes.options.get("use_off_line") == Setting("b", False):
         yield "use_off_line=false keeps the whole graph off the NPU."
     loop = changes.options.get("iterations_per_loop")

@@ -16,6 +16,7 @@ from npumigrate.simulator.probe import Probe, Run
 from npumigrate.simulator.probes.host_profile.inputs import (
     Batches,
     fills_queue,
+    has_v1_loop,
     iterators_without_prefetch,
     pipeline_outputs,
     prepares_data,
@@ -23,6 +24,7 @@ from npumigrate.simulator.probes.host_profile.inputs import (
 )
 from npumigrate.simulator.probes.host_profile.lines import Sampler, users_file, walk
 from npumigrate.simulator.probes.host_profile.reads import Reads
+from npumigrate.simulator.probes.host_profile.workers import KerasProcesses, QueueProducers
 
 
 def create(options: dict[str, Any]) -> Probe:
@@ -32,13 +34,16 @@ def create(options: dict[str, Any]) -> Probe:
 class HostProfile(Probe):
     def __init__(self, warmup: int, folder: str) -> None:
         self._warmup, self._folder = warmup, folder
-        self._sampler, self._reads, self._batches = Sampler(), Reads(), Batches()
+        producers, self._keras_processes = QueueProducers(), KerasProcesses()
+        self._sampler, self._reads, self._batches = Sampler(producers), Reads(), Batches()
         self._profile: cProfile.Profile | None = None
         self._stats = pstats.Stats()
         self._seconds: dict[str, float] = collections.defaultdict(float)
         self._resumed = self._last_end = time.perf_counter()
         self._started = False
         self._reads.install()
+        producers.install()
+        self._keras_processes.install()
 
     def before_run(self, run: Run) -> None:
         if _is_feeding(run):
@@ -82,9 +87,10 @@ class HostProfile(Probe):
             stack=walk(sys._getframe())[0],
             graph=id(run.reach),
             fed=not fetched,
+            v1_loop=has_v1_loop(run.reach),
             no_prefetch=iterators_without_prefetch(run.reach),
             samples=self._sampler.take(),
-            input=self._sampler.take_input_seconds(),
+            input=max(self._sampler.take_input_seconds(), self._keras_processes.take_seconds()),
             reads=self._reads.take(),
             **self._batches.describe({**run.feeds, **fetched}),
         )

@@ -13,6 +13,8 @@ _SOURCES = ("IteratorGetNext", "QueueDequeueMany", "QueueDequeueUpTo")
 _WEIGHTS = ("Variable", "VariableV2", "VarHandleOp", "SaveV2", "RestoreV2", "MergeV2Checkpoints")
 # Hashing delays the next step, so the share of repeats in a bigger batch is estimated from its first samples.
 _MOST_HASHED_BYTES = 32 << 20
+# A sample of fewer whole numbers is a few ids. Random ones are often equal by chance, and there is nothing to cache.
+_FEWEST_INTEGERS = 16
 
 
 @functools.lru_cache(maxsize=256)
@@ -29,6 +31,11 @@ def fills_queue(reach: Reach) -> bool:
 @functools.lru_cache(maxsize=256)
 def reads_files(reach: Reach) -> bool:
     return any(op.type == "ReadFile" for op in reach.ops)
+
+
+@functools.lru_cache(maxsize=256)
+def has_v1_loop(reach: Reach) -> bool:
+    return any(op.type == "LoopCond" for op in reach.ops)
 
 
 @functools.lru_cache(maxsize=256)
@@ -83,17 +90,28 @@ class Batches:
         if not arrays:
             return {"shapes": shapes, "batch": None, "repeated": 0.0}
         [(size, _)] = collections.Counter(len(array) for array in largest_first).most_common(1)
-        samples = next(array for array in largest_first if len(array) == size)
-        return {"shapes": shapes, "batch": size, "repeated": self._repeated(samples)}
+        return {"shapes": shapes, "batch": size, "repeated": self._repeated(list(arrays.values()), size)}
 
-    def _repeated(self, samples: Any) -> float:
-        if samples.dtype.hasobject or not samples.size:
+    def _repeated(self, arrays: list[Any], size: int) -> float:
+        """A sample is a repeat only if it equals an earlier one in every input."""
+        by_sample = [array for array in arrays if len(array) == size and array.size]
+        are_integers = all(array.dtype.kind in "biu" for array in by_sample)
+        if are_integers and sum(array.size // size for array in by_sample) < _FEWEST_INTEGERS:
             return 0.0
-        most = max(1, _MOST_HASHED_BYTES // samples[0].nbytes)
-        hashes = [hash(sample.tobytes()) for sample in samples[:most]]
+        # An input of another length, such as negative examples for the whole batch, belongs to each sample.
+        shared = [_digest(array.flat[: _MOST_HASHED_BYTES // 8]) for array in arrays if len(array) != size]
+        most = max(1, _MOST_HASHED_BYTES * size // sum(array.nbytes for array in by_sample))
+        hashes = [
+            hash((*shared, *(_digest(array[row : row + 1]) for array in by_sample))) for row in range(min(size, most))
+        ]
         share = sum(digest in self._seen for digest in hashes) / len(hashes)
         self._seen.update(hashes)
         return share
+
+
+def _digest(array: Any) -> int:
+    # An array of objects, such as texts, holds only their addresses.
+    return hash(repr(array.tolist()) if array.dtype.hasobject else array.tobytes())
 
 
 def _array(value: Any) -> Any:

@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 from typing import Any, Tuple
 
 from npumigrate.simulator.locations import user_frames
+from npumigrate.simulator.probes.host_profile.workers import KERAS_WORKER_FUNCTIONS, QueueProducers
 
 # The user's lines, outermost first.
 Stack = Tuple[Tuple[str, int], ...]
@@ -47,7 +48,8 @@ def _package(frame: FrameType) -> str:
 
 
 class Sampler:
-    def __init__(self) -> None:
+    def __init__(self, producers: QueueProducers) -> None:
+        self._producers = producers
         # What the training thread is doing: "python", "preparation", "other", or None in a training run.
         self._activity: str | None = None
         self._since = 0.0
@@ -89,9 +91,10 @@ class Sampler:
     def _sample(self, elapsed: float, in_this_activity: float) -> None:
         activity = self._activity
         workers: collections.Counter[CodeType] = collections.Counter()
+        feeders = self.feeders | self._producers.of(self._training_thread)
         for thread, frame in sys._current_frames().items():
             is_timed_already = activity == "preparation" or (activity and thread == self._training_thread)
-            stage = None if is_timed_already else _input_stage(frame, thread in self.feeders)
+            stage = None if is_timed_already else _input_stage(frame, thread in feeders)
             if stage:
                 workers[stage] += 1
                 self._workers[stage] = max(self._workers[stage], workers[stage])
@@ -108,18 +111,29 @@ class Sampler:
 
 
 def _input_stage(innermost: FrameType, is_feeder: bool) -> CodeType | None:
-    """The function in which a thread is making input: for from_generator or py_func, or to put in a queue."""
+    """The function in which a thread is making input: for tf.data or Keras, or to put in a queue."""
     stage = None
     frame: FrameType | None = innermost
     while frame:
         if users_file(frame.f_code.co_filename):
             stage = frame.f_code
-        elif str(frame.f_globals.get("__name__")).endswith(".ops.script_ops") and frame.f_code.co_name == "__call__":
+        elif _asks_for_input(frame, is_innermost=frame is innermost):
             return stage or frame.f_code
-        elif stage is None and _package(frame) in _FRAMEWORKS:
-            is_feeder = False  # It is waiting for room in its queue.
+        elif stage is None and _package(frame) in (*_FRAMEWORKS, *_IDLE_MODULES):
+            is_feeder = False  # It is waiting for room in its queue, or for another stage.
         frame = frame.f_back
     return stage if is_feeder else None
+
+
+def _asks_for_input(frame: FrameType, is_innermost: bool) -> bool:
+    """Whether this is the library function that calls a generator, a Sequence or a py_func."""
+    module, function = str(frame.f_globals.get("__name__")), frame.f_code.co_name
+    if module.endswith(".ops.script_ops"):
+        return function == "__call__"
+    if not module.endswith(".utils.data_utils"):
+        return False
+    # Older Keras calls a generator from a loop, which also sleeps there while its queue is full.
+    return function in KERAS_WORKER_FUNCTIONS or (function.endswith("data_generator_task") and not is_innermost)
 
 
 def _kind_of_python(frame: FrameType, package: str) -> str:
