@@ -260,6 +260,8 @@ class HostStep(Record, HasStack):
     elapsed: float
     graph: int
     fed: bool
+    # Whether the training run has a loop in version 1 control flow.
+    v1_loop: bool
     no_prefetch: list[Frame | None]
     samples: list[StackSample]
     input: float
