@@ -127,7 +127,7 @@ def _submit(submission: Submission, wishes: hardware.Wishes, endpoints: Endpoint
     if earlier := sum(1 for _ in storage.objects(submission.results_url)):
         tell(f"It has {plural(earlier, 'file')}. A script that restores resumes from them, and may replace them.", "  ")
         tell("For a fresh start, name another place with --results.", "  ")
-    if not params["yes"] and sys.stdin and sys.stdin.isatty():
+    if not params["yes"] and _has_terminal():
         click.confirm("Upload this and start the job? It costs money", abort=True, err=True)
 
     code, *data = (comparison.changed for comparison in comparisons)
@@ -144,3 +144,7 @@ def _submit(submission: Submission, wishes: hardware.Wishes, endpoints: Endpoint
     if params["form"] == "json":
         click.echo(json.dumps(report.job_as_json(job), indent=2))
     return job.exit_status
+
+
+def _has_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()

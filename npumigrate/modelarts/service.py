@@ -139,7 +139,7 @@ class Service:
                 query_params=query,
                 header_params={"Content-Type": "application/json;charset=UTF-8"},
                 body=body,
-                response_type="SdkResponse",
+                response_type="DeleteTrainingJobResponse",  # it has no fields, so any reply fits
             )
         except ServiceResponseException as error:
             raise self._failure(error.status_code, error.error_code, error.error_msg) from None

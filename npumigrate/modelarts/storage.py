@@ -54,7 +54,7 @@ class Storage:
             keys.secret_key,
             server=endpoints.obs,
             security_token=keys.token or None,
-            security_providers=[],
+            security_provider_policy=None,  # any other lets it look for keys on other hosts
             ssl_verify=self._ca_file,
             timeout=_TIMEOUT_SECONDS,
             max_retry_count=0,
