@@ -62,6 +62,16 @@ def test_a_result_that_is_uploaded_as_a_copy_is_not_lost(by_hand):
     assert (report["lost_results"], report.rules()) == ([], ["no-original"])
 
 
+@pytest.mark.parametrize(("options", "verdict"), [((), "pass"), (("--", "--train_url=obs://mine/out"), "fail")])
+def test_a_checkpoint_that_the_original_throws_away_fails_only_if_results_are_expected(project, options, verdict):
+    project.add("original.py", None, ('"checkpoints/model"', '__import__("tempfile").mkdtemp() + "/model"'))
+
+    report = project.verify("original.py", "--backend", "cpu", *options)
+
+    assert report["verdict"] == verdict
+    assert "temporary folder" in report.finding("missing-upload")["remedy"]
+
+
 def test_a_part_of_a_checkpoint_is_not_enough(by_hand):
     only_index = 'atexit.register(mox.file.copy, "checkpoints/model.index", "obs://bucket/output/model.index")'
 

@@ -143,20 +143,28 @@ def _without_a_checkpoint(job: Rehearsal, lost: list[str]) -> Iterator[RunFindin
         yield RunFinding("upload-not-exercised", "note", message, remedy)
     elif not lost and _ends_with_nothing_in_obs(job):
         # A script that only prints is correct. It is a fault if the user named a place for its results.
-        names_a_url = bool(job.train_url) and not job.train_url.startswith(OUR_BUCKET)
-        severity: Severity = "error" if names_a_url or job.versions.settings.obs_output else "warning"
+        severity: Severity = "error" if _user_expects_results(job) else "warning"
         message = "The script ran to its end and wrote no result, so the job would leave nothing in OBS."
         yield RunFinding("no-results", severity, message, "Save the model, for example with tf.train.Saver.")
+
+
+def _user_expects_results(job: Rehearsal) -> bool:
+    names_a_url = bool(job.train_url) and not job.train_url.startswith(OUR_BUCKET)
+    return names_a_url or bool(job.versions.settings.obs_output)
 
 
 def _missing_checkpoint(job: Rehearsal) -> RunFinding:
     save = job.saves[-1]
     message = f"The checkpoint {Path(save['path']).name} {_DISK_IS_ERASED}"
+    severity: Severity = "error"
     if save["temporary"]:
         remedy = "It is in a temporary folder. Give the script an output folder, such as an Estimator's model_dir."
+        # The original does not keep these checkpoints either, so it is like a script that saves none.
+        if all(other["temporary"] for other in job.saves) and not _user_expects_results(job):
+            severity = "warning"
     else:
         remedy = stage_output(job, os.path.dirname(save["path"]))
-    return RunFinding("missing-upload", "error", message, remedy, location(save))
+    return RunFinding("missing-upload", severity, message, remedy, location(save))
 
 
 def _stopped_frames(job: Rehearsal) -> Iterator[tuple[Path, Module, int]]:
