@@ -8,7 +8,7 @@ changes. With no flags the block takes `--data_url` and `--train_url` from the j
 
 A script that already uses npu_bridge or moxing is staged only through `--obs-data` and `--obs-output`, and so is a
 notebook. A block that you have edited is never rewritten. `--no-obs` adds no block, and removes one that is unedited.
-See docs/modelarts.md.
+See docs/obs-staging.md.
 """
 
 # Source: https://github.com/huaweicloud/ModelArts-Lab, docs/moxing_api_doc/MoXing_API_File.md
