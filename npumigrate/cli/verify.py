@@ -22,6 +22,7 @@ from npumigrate.execution.needs import ProgramImports
 from npumigrate.execution.preparation import Preparation
 from npumigrate.settings import Settings
 from npumigrate.verify.jobs import VerifyRequest
+from npumigrate.verify.placement.op_list import find_op_list
 from npumigrate.verify.report.progress import progress
 from npumigrate.verify.report.structured import as_json
 from npumigrate.verify.report.text import print_result
@@ -55,6 +56,13 @@ _NO_SWITCHES = ("select", "ignore", "no_obs")
     help=f"Accept a mean relative difference of X. Default: none, or {NPU_TOLERANCE} with --backend npu.",
 )
 @click.option(
+    "--op-list",
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="CANN's npu_supported_ops.json, for the forecast of what stays on the host. "
+    "Default: the one under $ASCEND_OPP_PATH, if CANN is installed.",
+)
+@click.option(
     "--format", "output_format", type=click.Choice(["text", "json"]), default="text", help="The report's form."
 )
 @run_options(steps=20, timeout=900)
@@ -68,6 +76,7 @@ def command(context: click.Context, /, **params: Any) -> int:
     Exit status: 0 pass, 1 fail, 2 inconclusive.
     """
     _refuse_misuse(params)
+    op_list = find_op_list(params["op_list"]) if params["op_list"] or params["backend"] == "simulator" else None
     settings = settings_from(params)
     invocation = _invocation(params)
     versions = find_versions(invocation.script, params["original"], settings, _has_switches(context))
@@ -82,6 +91,7 @@ def command(context: click.Context, /, **params: Any) -> int:
             preparation.start(),
             **{name: params[name] for name in ("backend", "steps", "ranks", "tolerance", "obs_root", "timeout")},
             static_batch=settings.static_batch,
+            op_list=op_list,
         )
         with progress(request.steps) as on_progress:
             result = verify(request, on_progress)

@@ -26,6 +26,12 @@ def place(where: Location | None) -> str:
     return printable(f"{short_path(where.file)}:{where.line}") if where else "(in a library)"
 
 
+def json_place(where: Location | None) -> dict[str, str | int | None]:
+    if where is None:
+        return {"file": None, "line": None}
+    return {"file": short_path(where.file), "line": where.line}
+
+
 def indented(renderable: RenderableType, columns: int = 2) -> Padding:
     return Padding(renderable, (0, 0, 0, columns), expand=False)
 

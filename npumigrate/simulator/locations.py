@@ -17,7 +17,16 @@ Location = Tuple[str, int]
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _SIMULATOR = os.path.dirname(__file__) + os.sep
 # Files of the simulator whose ops have no counterpart in the script.
-_MAKERS_OF_OPS = ("collectives.py", "npu_ops.py", "npu_loss_scale_optimizer.py")
+_MAKERS_OF_OPS = (
+    "collectives.py",
+    "hccl_ops.py",
+    "npu_ops.py",
+    "npu_unary_ops.py",
+    "npu_loss_scale_manager.py",
+    "npu_loss_scale_optimizer.py",
+)
+# The name of every op that a probe adds has this in it.
+PROBE_MARK = "npumigrate_"
 
 
 def stack() -> Iterator[FrameType]:
@@ -60,8 +69,58 @@ def record_error(error: BaseException) -> None:
 
 def origin(op: Any) -> Location | None:
     """Where the user made the op or, for a gradient op, the op that it differentiates."""
-    frames = user_frames(frames_of(forward(op)))
-    return frames[-1] if frames else None
+    return maker(op)[0]
+
+
+def made_by_simulator(op: Any) -> bool:
+    """True for the ops that a stand-in or a probe makes itself, and not on behalf of the script."""
+    return PROBE_MARK in op.name or maker(op)[1]
+
+
+def maker(op: Any) -> tuple[Location | None, bool]:
+    """Return the op's origin, and whether a stand-in made it in place of an op that a device has."""
+    op = forward(op)
+    if not hasattr(op, "_npumigrate_maker"):
+        op._npumigrate_maker = _find_maker(op)
+    found: tuple[Location | None, bool] = op._npumigrate_maker
+    return found
+
+
+def _find_maker(op: Any) -> tuple[Location | None, bool]:
+    where = None
+    roles = []
+    for frame in frames_of(op):
+        file = frame.filename
+        role = _role(file)
+        if role == "user":
+            where = os.path.abspath(file), frame.lineno
+            break
+        if role:
+            roles.append(role)
+    # Every op passes through channels_first.py once. Those that it adds itself pass through it again.
+    if roles.count("channels-first") > 1:
+        return where, True
+    # A stand-in may call the script's own optimizer, whose ops are the script's.
+    callers = [role for role in roles if role != "channels-first"]
+    return where, callers[:1] == ["stand-in"]
+
+
+@functools.lru_cache(maxsize=None)
+def _role(file: str) -> str | None:
+    if is_users(file):
+        return "user"
+    name = os.path.basename(file)
+    if not file.startswith(_SIMULATOR):
+        return "optimizer" if name.startswith(("optimizer", "gradients")) else None
+    if name == "channels_first.py":
+        return "channels-first"
+    return "stand-in" if name in _MAKERS_OF_OPS else None
+
+
+def is_custom(op: Any) -> bool:
+    """Whether the op comes from `tf.load_op_library`, which compiles the op's Python function from a string."""
+    files = [frame.filename for frame in frames_of(op)]
+    return any(inner.endswith("op_def_library.py") and outer == "<string>" for inner, outer in zip(files, files[1:]))
 
 
 def forward(op: Any) -> Any:
@@ -69,21 +128,11 @@ def forward(op: Any) -> Any:
     return getattr(op, "_original_op", None) or op
 
 
-def frames_of(op: Any) -> list[Location]:
-    """The stack that made the op, outermost first."""
-    return [(frame[0], frame[1]) for frame in op.traceback or ()]
-
-
-def made_by_simulator(op: Any) -> bool:
-    """True for the ops that a stand-in or a probe makes itself, and not on behalf of the script."""
-    if "npumigrate_" in op.name:
-        return True
-    for file, _ in reversed(frames_of(op)):
-        if is_users(file):
-            return False
-        if file.startswith(_SIMULATOR) and os.path.basename(file) in _MAKERS_OF_OPS:
-            return True
-    return False
+def frames_of(op: Any) -> Iterator[Any]:
+    """The frames that made the op, innermost first. Each has a `filename` and a `lineno`."""
+    # In TensorFlow 1, the public `traceback` checks the file of every frame on disk.
+    frames = getattr(op, "_traceback", None) or op.traceback or ()
+    return map(frames.__getitem__, reversed(range(len(frames))))
 
 
 @functools.lru_cache(maxsize=None)

@@ -31,6 +31,16 @@ def fetch_unobserved(session: Any, fetches: Any, feeds: Any = None) -> Any:
     return _plain_run(session, fetches, feeds)
 
 
+def session_number(session: Any) -> int:
+    """The number that the session has in the records."""
+    return int(session._npumigrate_watch.number)
+
+
+def config_of(session: Any) -> Any:
+    """The script's own ConfigProto, without the changes of the probes."""
+    return session._npumigrate_watch.config
+
+
 def _patch(module: Any) -> None:
     global _plain_run
     _plain_run = module.BaseSession.run

@@ -17,7 +17,9 @@ from npumigrate.execution.old_code import convert_old_code
 from npumigrate.execution.runtime import Runtime
 from npumigrate.execution.workspace import Workspace
 from npumigrate.verify.checks.precision import Rounding
+from npumigrate.verify.checks.ranges import LOWERED
 from npumigrate.verify.job_arguments import JOB_URLS, OUR_BUCKET, job_arguments
+from npumigrate.verify.placement.op_list import OpList
 from npumigrate.verify.recording import Recording
 from npumigrate.verify.versions import Versions
 
@@ -38,6 +40,7 @@ class VerifyRequest:
     obs_root: Path | None = None
     timeout: float | None = None
     static_batch: bool = False
+    op_list: OpList | None = None
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,15 @@ class Job:
     is_reference: bool
     ranks: int
     rounding: Rounding | None = None
+    # Whether it looks for values that do not fit the types of a device.
+    measures_ranges: bool = False
     # The downloads of the migrated run, to repeat for an original that downloads nothing itself.
     replay: list[list[str]] = field(default_factory=list)
 
     @property
     def is_rehearsal(self) -> bool:
         """Whether its use of files is checked."""
-        return not self.is_reference and self.rounding is None
+        return not self.is_reference and not self.measures_ranges
 
 
 class Runner:
@@ -168,8 +173,12 @@ class Runner:
             probes["division"] = {}
         if job.rounding:
             probes["rounding"] = {"dtype": job.rounding.dtype, "outputs": job.rounding.outputs}
+        if job.measures_ranges:
+            # A later probe changes the graph earlier, so this one sees it without the rounding.
+            probes["ranges"] = {"lowered": LOWERED}
         elif request.backend == "simulator" and not job.is_reference:
             probes["constructs"] = {}
+            probes["executed_ops"] = {}
         return probes
 
 

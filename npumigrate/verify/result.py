@@ -11,6 +11,7 @@ from npumigrate.verify.checks.precision import Rounding
 from npumigrate.verify.checks.staging import StagingReport
 from npumigrate.verify.comparison import Divergence
 from npumigrate.verify.jobs import VerifyRequest
+from npumigrate.verify.placement.forecast import Forecast
 from npumigrate.verify.recording import Curve, Recording, Series, paired
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -42,6 +43,7 @@ class VerifyResult:
     rounded: Recording | None = None
     rounding: Rounding | None = None
     precision_mode: str | None = None
+    placement: Forecast | None = None
     agreement: Agreement = "not-compared"
     tolerance: float | None = None
     divergence: Divergence | None = None

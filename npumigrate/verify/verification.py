@@ -18,11 +18,14 @@ from npumigrate.verify.checks.graph import check_graphs
 from npumigrate.verify.checks.learning import check_learning
 from npumigrate.verify.checks.precision import DEFAULT_MODE, Rounding, check_precision, precision_mode, rounding_for
 from npumigrate.verify.checks.processes import check_display
+from npumigrate.verify.checks.ranges import check_ranges, has_uint8_sums
 from npumigrate.verify.checks.ranks import check_ranks
 from npumigrate.verify.checks.staging import check_staging
 from npumigrate.verify.checks.staging.rehearsal import Rehearsal
 from npumigrate.verify.comparison import Difference, Divergence, beyond_tolerance, diverges
 from npumigrate.verify.jobs import Job, OnProgress, Runner, VerifyRequest
+from npumigrate.verify.placement.findings import check_placement, without_repeats
+from npumigrate.verify.placement.forecast import forecast
 from npumigrate.verify.recording import Recording
 from npumigrate.verify.result import VerifyResult
 from npumigrate.verify.transfers import DOWNLOAD
@@ -109,7 +112,7 @@ class _Verification:
         return results
 
     def _rounded_job(self, rounding: Rounding) -> Job:
-        return replace(self._migrated_job, title=rounding.name, rounding=rounding)
+        return replace(self._migrated_job, title=rounding.name, rounding=rounding, measures_ranges=True)
 
     def _report_faults(self, result: VerifyResult, migrated: Ranks, reference: Ranks | None) -> tuple[bool, bool]:
         """Report runs that failed. Return whether the migrated run failed, and whether the reference failed."""
@@ -172,6 +175,8 @@ class _Verification:
             self._check_job(result, migrated)
         if request.backend == "simulator":
             result.findings += check_graphs(migrated[0], request.static_batch)
+            result.placement = forecast(migrated[0].outcome, request.op_list)
+            result.findings = without_repeats(result.findings, list(check_placement(result.placement)))
             self._forecast_precision(result)
 
     def _check_job(self, result: VerifyResult, ranks: Ranks) -> None:
@@ -191,9 +196,15 @@ class _Verification:
             result.rounded = ranks[0]
             asked_scale = self._request.versions.settings.loss_scale
             result.findings += check_precision(result.migrated, result.rounded, rounding, asked_scale)
+            result.findings += check_ranges(result.rounded.outcome, result.precision_mode)
             # Estimator and check_numerics end a run at its first NaN.
             severity: Severity = "error" if result.rounded.outcome.events(events.OVERFLOW) else "inconclusive"
             if fault := self._fault(ranks, f"The {rounding.name} run", severity):
+                result.findings.append(fault)
+        elif has_uint8_sums(result.migrated.outcome):
+            (ranks,) = self._runner.run(replace(self._migrated_job, title="uint8", measures_ranges=True))
+            result.findings += check_ranges(ranks[0].outcome, result.precision_mode)
+            if fault := self._fault(ranks, "The run that checks uint8 sums", "warning"):
                 result.findings.append(fault)
 
     def _compare(self, result: VerifyResult, reference: Ranks, migrated: Ranks) -> None:

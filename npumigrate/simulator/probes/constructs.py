@@ -9,9 +9,9 @@ from npumigrate.simulator import plan
 from npumigrate.simulator.graphs import Reach, in_order, is_gradient
 from npumigrate.simulator.locations import Location, caller, made_by_simulator, origin
 from npumigrate.simulator.probe import Probe, Run
+from npumigrate.simulator.probes.ranges import is_uint8_sum
 
 _KINDS = {
-    **dict.fromkeys(("PyFunc", "PyFuncStateless", "EagerPyFunc"), "py-func"),
     **dict.fromkeys(("QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2"), "queue-runner"),
     **dict.fromkeys(("LoopCond", "Merge"), "v1-control-flow"),
     **dict.fromkeys(("Where", "Unique", "UniqueWithCounts", "DynamicPartition"), "data-dependent-shape"),
@@ -41,6 +41,8 @@ class _Constructs(Probe):
                 for kind, op in _constructs(run.reach):
                     self._report(kind, op, origin(op))
             self._check_initialisers(run.reach)
+            if any(map(is_uint8_sum, run.reach.ops)):
+                plan.record("uint8-sum")
         if run.training:
             self._check_growth(run.session.graph)
 

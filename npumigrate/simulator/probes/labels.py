@@ -21,7 +21,7 @@ def label_of(tensor: Any) -> str:
     if parts[-1].lower() not in (op.type.lower(), *_GIVEN_BY_TENSORFLOW):
         return str(op.name.rpartition("/")[2])
     where = origin(op)
-    made_by_framework = any(_FRAMEWORKS.search(file) for file, _ in frames_of(op))
+    made_by_framework = any(_FRAMEWORKS.search(frame.filename) for frame in frames_of(op))
     if where and not made_by_framework:
         assigned = _assigned_name(*where)
         if assigned:

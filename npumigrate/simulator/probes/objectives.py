@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from npumigrate.simulator.graphs import Reach, attached, upstream
+from npumigrate.simulator.locations import PROBE_MARK
 from npumigrate.simulator.patching import after_import, wrap
 
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
@@ -99,7 +100,7 @@ def objective_of(reach: Reach) -> Objective:
 
 def _is_safe_to_fetch(tensor: Any, reach: Reach) -> bool:
     """Whether fetching it in the same run needs no further feed, and runs no further op that has an effect."""
-    extra = upstream([tensor], reach.fed) - reach.ops
+    extra = [op for op in upstream([tensor], reach.fed) - reach.ops if PROBE_MARK not in op.name]
     return tensor.graph.is_fetchable(tensor.op) and not any(
         op.type == "Placeholder" or (op.op_def.is_stateful and op.type not in _HARMLESS_STATE) for op in extra
     )

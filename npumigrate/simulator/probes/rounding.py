@@ -1,6 +1,6 @@
 """Rounds matrix and convolution work through a 16-bit type, and measures what that loses.
 
-This is a forecast. Which other ops a device runs in fp16, and how it accumulates, is not modelled.
+This is a forecast. Other ops are not rounded: the probe "ranges" only measures them. Accumulation is not modelled.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ class _Rounding(Probe):
         with change_lock:
             done = attached(graph, "rounded_until", [0])
             if graph.version > done[0]:
-                ops = [op for op in graph.get_operations() if op._id > done[0] and _is_cube_work(op)]
+                ops = [op for op in graph.get_operations() if op._id > done[0] and is_cube_work(op)]
                 sites = [(op, self._sites_of(op)) for op in ops]
                 for op, (inputs, output) in sites:
                     self._rewire(op, inputs, output)
@@ -172,12 +172,13 @@ def _weight_of(op: Any) -> Any:
     return None
 
 
-def _is_cube_work(op: Any) -> bool:
-    return (
-        bool(_CUBE_OP.fullmatch(op.type))
-        and op.outputs[0].dtype.name == "float32"
-        and not any(name in forward(op).node_def.attr for name in _EXEMPTING_ATTRIBUTES)
-    )
+def is_cube_work(op: Any) -> bool:
+    return bool(_CUBE_OP.fullmatch(op.type)) and op.outputs[0].dtype.name == "float32" and not keeps_its_type(op)
+
+
+def keeps_its_type(op: Any) -> bool:
+    attributes = forward(op).node_def.attr
+    return any(name in attributes for name in _EXEMPTING_ATTRIBUTES)
 
 
 @functools.lru_cache(maxsize=64)

@@ -15,10 +15,6 @@ from npumigrate.verify.wording import first_few
 
 _FINDINGS_OF_EACH_KIND = 3
 _CONSTRUCTS = {
-    "py-func": (
-        "The training step calls Python through {op}, which an NPU cannot run.",
-        "Move it into Dataset.map, rewrite it with TensorFlow ops, or turn on mix_compile_mode.",
-    ),
     "float64": (
         "{op} brings float64 into the training step, and an NPU has no float64.",
         "Use float32. NumPy's default is float64, so convert arrays with astype.",

@@ -7,9 +7,10 @@ from dataclasses import asdict
 from typing import Any
 
 from npumigrate.execution.findings import RunFinding
-from npumigrate.execution.records import Location, RecordedSession
-from npumigrate.execution.report_parts import short_path
+from npumigrate.execution.records import RecordedSession
+from npumigrate.execution.report_parts import json_place, short_path
 from npumigrate.verify.comparison import Difference
+from npumigrate.verify.placement import report as placement
 from npumigrate.verify.recording import Recording
 from npumigrate.verify.report.summary import limits
 from npumigrate.verify.result import Metric, VerifyResult
@@ -35,6 +36,7 @@ def as_json(result: VerifyResult) -> Any:
         "first_difference": _difference(divergence.first if divergence else None),
         "first_variable": _difference(divergence.first_variable if divergence else None),
         "precision_mode": result.precision_mode,
+        "placement": placement.as_json(result.placement) if result.placement else None,
         "metrics": [_metric(metric) for metric in result.metrics],
         "step_seconds": {
             "reference": result.reference.step_seconds if result.reference else None,
@@ -65,12 +67,6 @@ def _losses(recording: Recording | None) -> Json | None:
     return {loss.label: list(loss.curve.values()) for loss in recording.losses}
 
 
-def _place(where: Location | None) -> Json:
-    if where is None:
-        return {"file": None, "line": None}
-    return {"file": short_path(where.file), "line": where.line}
-
-
 def _finding(finding: RunFinding) -> Json:
     return {
         "rule": finding.rule,
@@ -78,7 +74,7 @@ def _finding(finding: RunFinding) -> Json:
         "message": finding.message,
         "remedy": finding.remedy,
         "output": finding.output,
-        **_place(finding.where),
+        **json_place(finding.where),
     }
 
 
@@ -96,7 +92,7 @@ def _metric(metric: Metric) -> Json:
 
 def _session(session: RecordedSession) -> Json:
     return {
-        **_place(session.where),
+        **json_place(session.where),
         "ran": session.ran,
         "optimizers": session.optimizers,
         "remapping": session.remapping,

@@ -10,6 +10,7 @@ from npumigrate.execution.report_parts import describe_config, short_path
 from npumigrate.simulator.probes.transfers import UPLOAD_FOLDER
 from npumigrate.terminal import plural
 from npumigrate.verify.job_arguments import OUR_BUCKET
+from npumigrate.verify.placement import report as placement
 from npumigrate.verify.result import VerifyResult
 from npumigrate.verify.transfers import UPLOAD
 from npumigrate.verify.wording import first_few
@@ -44,6 +45,14 @@ def passed_checks(result: VerifyResult) -> Iterator[str]:
         yield f"The {result.request.ranks} ranks end with the same weights."
     yield from _staging(result)
     yield from _precision(result)
+    if result.placement and result.placement.training_step == "device":
+        yield placement.summary(result.placement)
+
+
+def open_checks(result: VerifyResult) -> Iterator[str]:
+    """The checks that did not pass, and have a line in the summary all the same."""
+    if result.placement and result.placement.training_step != "device":
+        yield placement.summary(result.placement)
 
 
 def _agreement(result: VerifyResult) -> Iterator[str]:
@@ -102,11 +111,13 @@ def limits(result: VerifyResult) -> Iterator[str]:
         if result.migrated.outcome.events(UPLOAD):
             yield f"Uploads went to a subfolder {UPLOAD_FOLDER}, so that no checkpoint of yours was replaced."
         return
-    yield "Nothing ran on an NPU. A CPU cannot show its op coverage, fusion faults, memory or speed."
+    yield "Nothing ran on an NPU. A CPU cannot show whether each op compiles, fusion faults, memory or speed."
     if backend == "cpu":
-        yield "fp16 and changing shapes were not checked: --backend simulator does that."
+        yield "fp16, placement and changing shapes were not checked: --backend simulator does that."
     elif result.rounded:
         yield "The rounding covers matrix and convolution work only, and is a forecast."
+    if result.placement:
+        yield from placement.limits(result.placement, result.request.runtime.kind)
     stopped = result.migrated.outcome.events(events.STOP)
     if backend == "simulator" and stopped and not result.migrated.has_changing_shapes:
         yield f"What comes after step {len(result.migrated.steps)}, such as a short last batch, was not seen."

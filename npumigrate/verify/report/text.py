@@ -12,7 +12,7 @@ from npumigrate.execution.report_parts import print_finding, print_hanging, shor
 from npumigrate.terminal import console, printable
 from npumigrate.verify.recording import Curve, Recording, Series
 from npumigrate.verify.report.plot import plot
-from npumigrate.verify.report.summary import conclusion, limits, passed_checks, set_up
+from npumigrate.verify.report.summary import conclusion, limits, open_checks, passed_checks, set_up
 from npumigrate.verify.result import VerifyResult
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
@@ -32,11 +32,13 @@ def print_result(result: VerifyResult) -> None:
         _print_table(out, _metrics_table(result))
         for loss in result.migrated.losses[:_LOSSES_PLOTTED]:
             _print_plot(out, result, loss)
-    passed = list(passed_checks(result))
-    if passed:
+    passed, not_passed = list(passed_checks(result)), list(open_checks(result))
+    if passed or not_passed:
         out.print()
     for line in passed:
         print_hanging(out, Text("ok " if out.options.ascii_only else "✓ ", "green"), line)
+    for line in not_passed:
+        print_hanging(out, Text("!  " if out.options.ascii_only else "! ", "yellow"), line)
     for finding in result.findings:
         out.print()
         print_finding(out, finding)
