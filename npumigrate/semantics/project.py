@@ -41,6 +41,8 @@ class Project:
     def trim(self) -> bool:
         """Between files, forget the parsed files if they have grown large. Returns whether it did."""
         for module in self._temporary:
+            if module.path and self._modules.get(module.path) is module:
+                del self._modules[module.path]  # a notebook that `load` has read
             module.release()
         self._temporary.clear()
         # A package whose files all import one another would otherwise be read again for each of them.

@@ -132,3 +132,13 @@ def test_each_import_of_many_sibling_projects_is_resolved_a_few_times(tmp_path, 
     for n in range(count):
         assert stems(project.load(tmp_path.resolve() / f"p{n}/utils.py").program.importers) == ["a"]
     assert len(asked) < 10 * count
+
+
+def test_a_notebook_can_be_loaded_again_for_the_next_file(tmp_path):
+    cell = {"cell_type": "code", "source": "import model", "metadata": {}, "outputs": [], "execution_count": None}
+    path = tmp_path / "demo.ipynb"
+    path.write_text(json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 2}))
+    project = new_project()
+    for _ in range(2):
+        assert list(project.load(path).import_targets.values()) == ["model"]
+        project.trim()
