@@ -30,6 +30,18 @@ def is_for_another_device(module: Module, node: ast.AST) -> bool:
     return is_excluded and has_npu_code(module)
 
 
+def depends_on_the_device(module: Module, node: ast.AST) -> bool:
+    """Recognises `if not use_npu: ...` and `if use_gpu: ... else: ...` around a node, also before the migration.
+
+    Once the file has NPU code, such a branch may count as one for other devices. So it must not block the first run.
+    """
+    for branch, _ in module.branches(node):
+        words = condition_words(branch.test)
+        if words & NPU_WORDS or (words & DEVICE_WORDS and branch.orelse):
+            return True
+    return False
+
+
 def _excludes_npu(module: Module, branch: ast.If | ast.IfExp, is_true_side: bool) -> bool:
     words = condition_words(branch.test)
     is_named_device = is_true_side != _is_negated(branch.test)

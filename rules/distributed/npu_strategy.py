@@ -15,11 +15,11 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from npumigrate.frameworks.device_choice import is_for_another_device
+from npumigrate.frameworks.device_choice import depends_on_the_device, is_for_another_device
 from npumigrate.frameworks.keras.calls import training_calls
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, Snippet
 from npumigrate.semantics.arguments import Slot
-from npumigrate.semantics.mentions import mentions, words_in
+from npumigrate.semantics.mentions import mentions
 from npumigrate.semantics.scopes import FUNCTIONS
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
@@ -43,8 +43,6 @@ _STRATEGIES = (
 )
 _KERAS_ARRAYS = (("x", 0), ("y", 1), ("sample_weight", 10))
 _OWN_LOOP = ("experimental_run_v2", "experimental_run", "call_for_each_replica")
-_NPU_WORDS = frozenset(("npu", "npus", "ascend", "davinci"))
-_DEVICE_WORDS = frozenset(("gpu", "gpus", "cpu", "cuda", "tpu", "chip", "device", "platform", "hardware"))
 _SHARDED = (
     "The job now runs as one process a device, and only rank 0 saves. Each of the N ranks reads its own shard, "
     "so the global batch is N times the script's batch."
@@ -71,7 +69,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     trainings = list(_trainings(module))
     if reason := _why_no_broadcast(module, trainings):
         message = f"{problem} Replace it by hand, as docs/several-devices.md shows: {reason}."
-        yield Finding(calls[0], message, advice=all(_depends_on_the_device(module, call) for call in calls))
+        yield Finding(calls[0], message, advice=all(depends_on_the_device(module, call) for call in calls))
     elif not settings.npu_strategy:
         message = f"{problem} --npu-strategy makes it an NPUStrategy that combines gradients and broadcasts variables."
         yield from (Finding(call, message, opt_in="--npu-strategy") for call in calls)
@@ -87,18 +85,6 @@ def _uncalled_strategies(module: Module, calls: list[ast.Call]) -> Iterator[Find
     for node, _ in mentions(module, _STRATEGIES):
         if node not in called and isinstance(module.parent(node), ast.ClassDef | ast.Dict | ast.Assign):
             yield Finding(node, f"{last_name(node)} cannot drive NPUs. Replace it as docs/several-devices.md shows.")
-
-
-def _depends_on_the_device(module: Module, call: ast.Call) -> bool:
-    """Recognises `if not use_npu: ...` and `if use_gpu: ... else: ...` around a call.
-
-    Once the file has NPU code, such a branch counts as one for GPU runs. So it must not block the first run either.
-    """
-    for branch, _ in module.branches(call):
-        words = words_in(ast.unparse(branch.test))
-        if words & _NPU_WORDS or (words & _DEVICE_WORDS and branch.orelse):
-            return True
-    return False
 
 
 def _trainings(module: Module) -> Iterator[_Training]:
