@@ -139,7 +139,10 @@ def _run(original: Any, session: Any, fetches: Any, feed_dict: Any = None, *args
         return result, [value for _, value in leaves(fetches, result)] + extra
 
     watch = session._npumigrate_watch
-    for _ in range(device_runs.steps_in_run(session, watch.config, reach, feeds, fetch_unobserved) - 1):
+    steps = device_runs.steps_in_run(session, watch.config, reach, feeds, fetch_unobserved)
+    if plan.current.on_device:  # A real device repeats the step itself.
+        return _observe(session, elements, feeds, call, keys=_keys(fetches), steps=steps)
+    for _ in range(steps - 1):
         # Only the last step of a device's loop gets the run options and the metadata.
         _observe(session, elements, feeds, lambda wanted: call(wanted, (), {}), keys=_keys(fetches))
     return _observe(session, elements, feeds, call, keys=_keys(fetches))
@@ -212,20 +215,21 @@ def _observe(
     call: Callable[[list[Any]], tuple[Any, list[Any]]],
     connected: dict[str, Any] | None = None,
     keys: dict[str, str] | None = None,
+    steps: int = 1,
 ) -> Any:
     """Make one call into TensorFlow, tell the probes, and return its result.
 
     `call` takes the extra tensors that the probes want. Keras computes the `connected` tensors and passes them
-    to placeholders, but does not fetch them.
+    to placeholders, but does not fetch them. `steps` is the number of training steps that the one call makes.
     """
     global _steps
     watch = session._npumigrate_watch
     connected = connected or {}
     reach = watch.reach([*elements, *connected.values()], frozenset((*connected, *feeds)))
-    if reach.training and _steps == plan.current.steps:
+    if reach.training and _is_at_step_limit():
         stopping.refuse_step()
     foreground = reach.training or threading.current_thread() is threading.main_thread()
-    step = _steps + 1 if reach.training else _steps
+    step = _steps + steps if reach.training else _steps
     run = Run(session, watch.config, reach, feeds, step, foreground, keys or {}, connected)
     for probe in _probes:
         probe.before_run(run)
@@ -236,10 +240,14 @@ def _observe(
     run.ended = time.perf_counter()
     run.values = {item.name: value for item, value in zip(elements + wanted, values) if value is not None}
     if reach.training:
-        _steps += 1
+        _steps += steps
         plan.record("step", step=_steps, session=watch.number, seconds=run.ended - run.started)
-        if _steps == plan.current.steps:
+        if _is_at_step_limit():
             stopping.end_keras_fit()
     for probe in _probes:
         probe.after_run(run)
     return result
+
+
+def _is_at_step_limit() -> bool:
+    return plan.current.steps is not None and _steps >= plan.current.steps

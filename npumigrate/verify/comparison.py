@@ -70,14 +70,14 @@ def beyond_tolerance(reference: Recording, migrated: Recording, tolerance: float
     name = max(relative, key=lambda key: relative[key])
     if relative[name] > tolerance:
         message = f"{name} differs from the reference by {relative[name]:.3g} of its value, on average"
-        return Difference(len(migrated.steps), name, f"{message}, and the tolerance is {tolerance:g}")
+        return Difference(migrated.last_step, name, f"{message}, and the tolerance is {tolerance:g}")
     expected_count, seen_count = len(reference.final_weights), len(migrated.final_weights)
     if expected_count != seen_count:
         return Difference(0, "weights", f"the reference trains {expected_count} variables, and this run {seen_count}")
     if difference := _length_difference(reference, migrated):
         return difference
     movement = _movement_difference(reference, migrated, tolerance)
-    return Difference(len(migrated.steps), "weights", movement) if movement else None
+    return Difference(migrated.last_step, "weights", movement) if movement else None
 
 
 def _movement_difference(reference: Recording, migrated: Recording, tolerance: float) -> str | None:
@@ -185,7 +185,7 @@ def _describe_values(expected: Series, seen: Series, step: int) -> str:
 
 
 def _length_difference(reference: Recording, migrated: Recording) -> Difference | None:
-    expected, seen = len(reference.steps), len(migrated.steps)
+    expected, seen = reference.last_step, migrated.last_step
     if expected == seen:
         return None
     message = f"training ends after step {seen}, and after step {expected} in the reference"

@@ -55,6 +55,8 @@ class Job:
     measures_ranges: bool = False
     # The downloads of the migrated run, to repeat for an original that downloads nothing itself.
     replay: list[list[str]] = field(default_factory=list)
+    # In place of the request's steps. A real device stops only at the end of a loop, and the reference must follow.
+    steps: int | None = None
 
     @property
     def is_rehearsal(self) -> bool:
@@ -142,7 +144,7 @@ class Runner:
         base = replace(
             request.program.launch(),
             env=_environment(on_device),
-            steps=request.steps,
+            steps=job.steps or request.steps,
             obs_root=request.obs_root,
             timeout=request.timeout,
             probes=self._probes(job, on_device),
@@ -159,6 +161,7 @@ class Runner:
         probes: dict[str, dict[str, Any]] = {
             "seeding": {"on_device": on_device},
             "tracing": {"on_device": on_device},
+            "checkpoints": {},
             "transfers": {
                 "real_obs": request.backend == "npu",
                 "assumed": _assumed_urls(request),

@@ -55,6 +55,22 @@ class Recording:
         # By step; step 0 is before the first update.
         self.variables = {record["step"]: record for record in outcome.events(events.WEIGHTS)}
 
+    @property
+    def last_step(self) -> int:
+        """The number of training steps. On a real device, one item of `steps` may be a whole loop."""
+        return self.steps[-1]["step"] if self.steps else 0
+
+    @property
+    def loop_lengths(self) -> list[int]:
+        """How many steps the device trains in one call, for the training runs that loop."""
+        runs = self.outcome.events(events.DEVICE_LOOP)
+        return sorted({run["loaded"] or run["option"] for run in runs if run["loops"] and run["training"]})
+
+    @property
+    def checkpoint_steps(self) -> list[int]:
+        """The steps after which a checkpoint was saved, without those that a timer chose."""
+        return sorted({record["step"] for record in self.outcome.events(events.CHECKPOINT_SAVED)})
+
     @cached_property
     def series(self) -> list[Series]:
         found: dict[tuple[str, bool], Series] = {}
@@ -102,10 +118,13 @@ class Recording:
         """The mean time of a step. The first step of each graph is left out, because it includes preparation."""
         seen: set[int] = set()
         warm = []
+        done = 0
         for step in self.steps:
             if step["graph"] in seen:
-                warm.append(step["seconds"])
+                # On a real device, one run may be a loop of several steps.
+                warm.append(step["seconds"] / max(1, step["step"] - done))
             seen.add(step["graph"])
+            done = step["step"]
         return fmean(warm) if warm else None
 
     def first_not_finite(self) -> NotFinite | None:

@@ -81,9 +81,7 @@ class VerifyResult:
     @property
     def last_compared_step(self) -> int:
         """The last step that both runs made on the same data. After a dropped batch their data differs."""
-        limits = [
-            len(recording.steps) for recording in (self.migrated, self.reference) if recording and recording.steps
-        ]
+        limits = [recording.last_step for recording in (self.migrated, self.reference) if recording and recording.steps]
         if self.dropped_step:
             limits.append(self.dropped_step - 1)
         return min(limits, default=0)

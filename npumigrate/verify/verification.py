@@ -16,6 +16,7 @@ from npumigrate.verify.checks.code import excuse_ignored_sessions, left_by_the_r
 from npumigrate.verify.checks.division import check_division
 from npumigrate.verify.checks.graph import check_graphs
 from npumigrate.verify.checks.learning import check_learning
+from npumigrate.verify.checks.loops import check_loops
 from npumigrate.verify.checks.precision import DEFAULT_MODE, Rounding, check_precision, precision_mode, rounding_for
 from npumigrate.verify.checks.processes import check_display
 from npumigrate.verify.checks.ranges import check_ranges, has_uint8_sums
@@ -97,7 +98,8 @@ class _Verification:
         # The data may be only in OBS, and only the migrated script knows where it goes.
         (migrated,) = run(self._migrated_job)
         replay = _downloads_to_replay(migrated)
-        self._reference_job = replace(self._reference_job, replay=replay)
+        steps = max(request.steps, migrated[0].last_step)
+        self._reference_job = replace(self._reference_job, replay=replay, steps=steps)
         return migrated, self._runner.run(self._reference_job)[0]
 
     def _run_with_rounding(self, *jobs: Job) -> list[Ranks]:
@@ -160,6 +162,7 @@ class _Verification:
             result.findings.append(RunFinding("nan", "error", message, remedy))
         result.findings += check_display(migrated[0].outcome)
         result.findings += check_learning(migrated[0], result.reference)
+        result.findings += check_loops(migrated[0], result.reference, request.versions.settings.loop_offload)
         rehearsal = Rehearsal(
             [rank.outcome for rank in migrated],
             migrated[0].files,

@@ -28,6 +28,7 @@ def create(options: dict[str, Any]) -> Probe:
 class _Tracing(Probe):
     def __init__(self, on_device: bool) -> None:
         self._on_device = on_device
+        self._has_trained = False
         self._runs_after_stop = 0
         self._graphs: dict[Reach, int] = {}
         # For each weight's op, its value when it was first recorded.
@@ -45,7 +46,8 @@ class _Tracing(Probe):
             run.wanted += batches_of(run.reach)
         if run.training:
             run.wanted += objective_of(run.reach).losses
-            if run.step == 1:
+            if not self._has_trained:
+                self._has_trained = True
                 plan.record("weights", step=0, **self._variables(run))
 
     def after_run(self, run: Run) -> None:

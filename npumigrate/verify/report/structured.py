@@ -24,7 +24,7 @@ def as_json(result: VerifyResult) -> Any:
     runs = {"reference": result.reference, "migrated": result.migrated, "rounded": result.rounded}
     report = {
         "verdict": result.verdict,
-        "steps": len(result.migrated.steps),
+        "steps": result.migrated.last_step,
         "findings": [_finding(finding) for finding in result.findings],
         "script": short_path(request.program.script),
         "backend": request.backend,
@@ -41,6 +41,11 @@ def as_json(result: VerifyResult) -> Any:
         "step_seconds": {
             "reference": result.reference.step_seconds if result.reference else None,
             "migrated": result.migrated.step_seconds,
+        },
+        "loop_lengths": result.migrated.loop_lengths,
+        "checkpoint_steps": {
+            "reference": result.reference.checkpoint_steps if result.reference else None,
+            "migrated": result.migrated.checkpoint_steps,
         },
         "losses": {side: _losses(recording) for side, recording in runs.items()},
         "sessions": [_session(session) for session in result.migrated.outcome.sessions],

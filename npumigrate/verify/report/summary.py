@@ -9,6 +9,7 @@ from npumigrate.execution import events
 from npumigrate.execution.report_parts import describe_config, short_path
 from npumigrate.simulator.probes.transfers import UPLOAD_FOLDER
 from npumigrate.terminal import plural
+from npumigrate.verify.checks.loops import passed_loop_checks
 from npumigrate.verify.job_arguments import OUR_BUCKET
 from npumigrate.verify.placement import report as placement
 from npumigrate.verify.result import VerifyResult
@@ -40,6 +41,7 @@ def set_up(result: VerifyResult) -> Iterator[tuple[str, str]]:
 
 def passed_checks(result: VerifyResult) -> Iterator[str]:
     yield from _agreement(result)
+    yield from passed_loop_checks(result.migrated, result.reference)
     yield from _sessions(result)
     if result.ranks_agree:
         yield f"The {result.request.ranks} ranks end with the same weights."
@@ -129,7 +131,7 @@ def _rule_names(result: VerifyResult, severity: str) -> str:
 
 def conclusion(result: VerifyResult) -> str:
     counts = Counter(finding.severity for finding in result.findings)
-    steps = plural(len(result.migrated.steps), "step")
+    steps = plural(result.migrated.last_step, "step")
     warnings = f", with {plural(counts['warning'], 'warning')}" if counts["warning"] else ""
     if result.verdict == "fail":
         return _rule_names(result, "error")

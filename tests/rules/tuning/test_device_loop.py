@@ -59,6 +59,7 @@ print(estimator.evaluate(dataset, steps=1)["loss"])
 NPU_ESTIMATOR = "import os\nos.environ['JOB_ID'] = '1'\nfrom npu_bridge.npu_init import *\n" + ESTIMATOR.replace(
     'tf.estimator.RunConfig("model"', 'NPURunConfig(model_dir="model"'
 ).replace("tf.estimator.Estimator(", "NPUEstimator(")
+SAVING_SESSION = SESSION.replace("print(value)", "tf.train.Saver().save(sess, './model')")
 STEP = "_, value = sess.run([train_op, loss])"
 
 
@@ -119,11 +120,34 @@ def test_a_session_that_has_lost_the_option_still_trains_every_step(tmp_path):
 
 
 @pytest.mark.tensorflow
-@pytest.mark.parametrize("code", [SESSION, ESTIMATOR, NPU_ESTIMATOR], ids=["session", "estimator", "npu-estimator"])
-def test_verify_shows_the_same_weights(tmp_path, code):
+@pytest.mark.parametrize(
+    ("code", "length", "saves"),
+    [(SAVING_SESSION, 5, [13, 26]), (ESTIMATOR, 4, [0, 8, 16, 20]), (NPU_ESTIMATOR, 4, [0, 8, 16, 20])],
+    ids=["session", "estimator", "npu-estimator"],
+)
+def test_verify_shows_the_same_weights_and_checkpoint_steps(tmp_path, code, length, saves):
     files = {"original.py": code, "main.py": offloaded(tmp_path, code).code}
     report, findings = verify(tmp_path, files, "--original=original.py")
-    assert report["verdict"] == "pass", findings
+    assert (report["verdict"], report["agreement"]) == ("pass", "identical"), findings
+    assert (report["loop_lengths"], report["checkpoint_steps"]) == ([length], {"reference": saves, "migrated": saves})
+
+
+@pytest.mark.tensorflow
+def test_verify_fails_a_loop_that_moves_the_checkpoints(tmp_path):
+    by_hand = NPU_ESTIMATOR.replace("steps=8", "steps=8, iterations_per_loop=5")
+    files = {"original.py": ESTIMATOR, "main.py": by_hand}
+    report, findings = verify(tmp_path, files, "--original=original.py", "--backend=cpu")
+    assert (report["verdict"], report["agreement"]) == ("fail", "identical"), findings
+    assert "after steps 0, 10, 20, and the reference 4 checkpoints" in findings["checkpoint-steps-differ"]
+
+
+@pytest.mark.tensorflow
+def test_checkpoints_that_a_timer_chose_are_not_recorded(tmp_path):
+    outcome = run_source(
+        ESTIMATOR.replace("steps=8", "secs=1e-6").replace("=20", "=3"), tmp_path, probes={"checkpoints": {}}
+    )
+    assert (tmp_path / "model/model.ckpt-2.index").exists()
+    assert [record["step"] for record in outcome.events(events.CHECKPOINT_SAVED)] == [0]
 
 
 BY_HAND = (
@@ -167,6 +191,14 @@ def test_the_simulator_loops_only_where_the_device_would(tmp_path, old, new, ste
 
 
 @pytest.mark.tensorflow
+def test_on_a_real_device_a_loop_is_counted_and_not_repeated(tmp_path):
+    code = BY_HAND + "print(round(float(sess.run('w:0')[0]), 2))\nsess.run(step)\nsess.run(step)\n"
+    outcome = run_source(code, tmp_path, on_device=True, steps=4)
+    # No device is here, so Adam has made one step of 0.1.
+    assert (outcome.stdout, [record["step"] for record in outcome.events(events.STEP)]) == ("1.1\n", [3, 6])
+
+
+@pytest.mark.tensorflow
 def test_verify_fails_a_hand_made_loop_over_a_fed_batch(tmp_path):
     report, findings = verify(tmp_path, {"main.py": BY_HAND.replace(*FED)})
     assert (report["verdict"], "loop-repeats-batch" in findings) == ("fail", True)
@@ -176,9 +208,9 @@ def test_verify_fails_a_hand_made_loop_over_a_fed_batch(tmp_path):
 def test_an_estimator_whose_input_turns_out_to_be_fed_does_not_loop(tmp_path):
     hidden = 'getattr(tf.estimator.inputs, "numpy_" + "input_fn")(np.ones((99, 3), "f"), shuffle=False, batch_size=4)'
     result = offloaded(tmp_path, ESTIMATOR.replace("train(dataset", f"train({hidden}"))
-    outcome = run_source(result.code, tmp_path)
+    report, findings = verify(tmp_path, {"main.py": result.code}, "--loop-offload=5", "--backend=cpu")
     assert "_loop_on_device(estimator, 5)" in result.code
-    assert (outcome.steps, outcome.events(events.DEVICE_LOOP)) == (20, [])
+    assert (report["steps"], report["loop_lengths"], "loop-not-used" in findings) == (20, [], True)
 
 
 @pytest.mark.parametrize(

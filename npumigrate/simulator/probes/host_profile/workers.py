@@ -34,7 +34,8 @@ class QueueProducers:
         return self._producers.get(consumer, set()) - self._polling - {consumer}
 
     def _put(self, original: Any, own_queue: Any, *args: Any, **kwargs: Any) -> Any:
-        attached(own_queue, "producers", set()).add(threading.get_ident())
+        producers: set[int] = attached(own_queue, "producers", set())
+        producers.add(threading.get_ident())
         return original(own_queue, *args, **kwargs)
 
     def _get(self, original: Any, own_queue: Any, block: bool = True, timeout: float | None = None) -> Any:
