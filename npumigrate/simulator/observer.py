@@ -79,8 +79,10 @@ def _open(original: Any, session: Any, target: Any = "", graph: Any = None, conf
         used.CopyFrom(config)
     for probe in _probes:
         probe.configure(used)
-    original(session, target, graph, None if config is None and not used.ByteSize() else used)
-    if config is not None:
+    if config is None and not used.ByteSize():
+        original(session, target, graph, None)
+    else:
+        original(session, target, graph, used)
         session._config = given  # The script sees its own config, not the probes' copy.
     watch = session._npumigrate_watch = _Watch(given)
     by_keras = any(frame.f_code.co_name == "get_session" for frame in keras_frames())
