@@ -30,6 +30,11 @@ class FileTree:
     def parent(self, node: ast.AST) -> ast.AST:
         return self.index.parents[node]
 
+    def call_of(self, function: ast.AST) -> ast.Call | None:
+        """Returns `f(x)` for its `f`, and None for a node that is not called."""
+        outer = self.parent(function)
+        return outer if isinstance(outer, ast.Call) and outer.func is function else None
+
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         parents = self.index.parents
         while node in parents:

@@ -138,8 +138,8 @@ def _calls_with(module: Module, effect: Effect, last_names: Iterable[str]) -> li
     calls = []
     for name in last_names:
         for read in reads_of(module, name):
-            call = module.parent(read)
-            if isinstance(call, ast.Call) and call.func is read and effect_of(module, call) is effect:
+            call = module.call_of(read)
+            if call and effect_of(module, call) is effect:
                 calls.append(call)
     return sorted(calls, key=start_of)
 
