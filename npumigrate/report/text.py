@@ -128,7 +128,7 @@ def _closing(summary: MigrationSummary, written: bool, next_step: str) -> Iterat
     edits = f": {_counts(summary.applied)}" if summary.applied else ""
     yield from wrapped(f"{', '.join(parts)}{edits}.")
     if summary.opt_in:
-        yield from wrapped(f"Held back because they change results: {_counts(summary.opt_in)}.")
+        yield from wrapped(f"Not applied, because they change results: {_counts(summary.opt_in)}.")
     # Of the code that is already written, the flag replaces only the staging block.
     copies = summary.copies[STAGING_HELPER] if written else max(summary.copies.values(), default=0)
     if copies > 1:

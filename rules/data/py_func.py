@@ -32,7 +32,8 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     if in_model and not mixes_computing(module):
         yield Finding(
             in_model,
-            "The NPU cannot run a Python function inside a graph. Write it with TensorFlow ops, move it into "
-            "Dataset.map, or keep it on the host with --npu-option mix_compile_mode=true.",
+            "The NPU cannot run a Python function inside a graph. Before or after the model that is harmless, but "
+            "in the middle it slows or stops the training: npumigrate verify tells which. Write it with TensorFlow "
+            "ops, move it into Dataset.map, or keep it on the host with --npu-option mix_compile_mode=true.",
             advice=True,
         )

@@ -42,7 +42,8 @@ def migrate_copy(before, folder):
         arguments.append("--no-obs")
     printed = command(*arguments, cwd=folder)
     assert printed.status == 0, printed.errors
-    assert json.loads(command(*arguments, cwd=folder).output)["files"][0]["status"] == "unchanged"
+    again = json.loads(command(*arguments, cwd=folder).output)["files"][0]
+    assert again["status"] == "unchanged", "a second migration must change nothing"
     return json.loads(printed.output)["files"][0]["findings"]
 
 

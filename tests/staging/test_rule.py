@@ -348,3 +348,37 @@ def test_a_notebook_that_only_reads_data_gets_a_block(tmp_path):
 def test_a_marker_in_a_string_is_not_a_block(tmp_path):
     code = f'{SCRIPT}text = """\n{BEGIN}\n"""\n'
     assert len(steps_in(migrate(tmp_path, code).code)) == 2
+
+
+def messages(folder, code):
+    return " ".join(note.message for note in migrate(folder, code).of("obs-staging"))
+
+
+def test_a_second_input_folder_is_reported_with_flags_that_keep_the_first(tmp_path):
+    said = messages(tmp_path, SCRIPT + 'open("prepared/vocab.tsv")\n')
+    assert "--obs-data job --obs-data prepared=URL" in said
+
+
+@pytest.mark.parametrize("code", ['open("runs/settings.json")', 'open("cache/a.pkl", "wb"), open("cache/a.pkl")'])
+def test_settings_and_the_scripts_own_files_are_no_second_input(tmp_path, code):
+    assert "not staged" not in messages(tmp_path, f"{SCRIPT}{code}\n")
+
+
+RESTORING = """\
+import argparse
+import tensorflow as tf
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--init_from")
+args = parser.parse_args()
+tf.train.Saver().restore(tf.Session(), tf.train.latest_checkpoint(args.init_from))
+"""
+
+
+def test_the_option_that_a_resume_needs_is_named(tmp_path):
+    said = messages(tmp_path, RESTORING + 'tf.train.Saver().save(tf.Session(), "model/weights")\n')
+    assert "only if --init_from names a path in model" in said
+
+
+def test_a_checkpoint_that_a_job_would_lack_is_reported(tmp_path):
+    assert "--obs-output checkpoints=job" in messages(tmp_path, RESTORING)

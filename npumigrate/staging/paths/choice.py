@@ -21,6 +21,7 @@ _NOT_DATA = re.compile(
     r"stop_?word|font|log|result|output|\.(ya?ml|ini|py|md|ttf|pb|pbtxt|names)$",
     re.IGNORECASE,
 )
+_SETTINGS = re.compile(r"conf|cfg|param|setting|\.(ya?ml|ini|py|md)$", re.IGNORECASE)
 _MEDIA = re.compile(r"\.(jpe?g|png|bmp|gif|wav|mp[34]|avi)$", re.IGNORECASE)
 _NOT_FILES = re.compile(r"/(proc|sys|dev|etc)/|.*://")
 _SAVES = (Role.SAVE, Role.RESUME)
@@ -122,9 +123,14 @@ def _choose_data(walk: WalkResult, trains: bool, output: Choice, below: Collecti
         return Choice(None, tuple(_outermost(leaders)), leaders[0].access)
     for score, pick in reads:
         root = _widened(root, pick.folder, score)
-    rest = _outermost([pick for score, pick in reads if score > _Score.PLAIN_FILE])
+    written = {item.path for item in _accesses(walk, (Role.WRITE,))}
+    rest = _outermost([pick for _, pick in reads if pick.access.path not in written and not _is_settings(pick.access)])
     others = [pick for pick in rest if not root.holds(pick.folder) and not pick.folder.is_shared]
     return Choice(Pick(root, leaders[0].access), tuple(others))
+
+
+def _is_settings(read: Access) -> bool:
+    return read.role is Role.READ and bool(_SETTINGS.search(spelled(read).rpartition("/")[2]))
 
 
 def _scored_reads(walk: WalkResult, output: Choice, below: Collection[OptionText]) -> tuple[list[_Read], list[Access]]:
@@ -301,6 +307,15 @@ def choose_checkpoint(walk: WalkResult) -> Pick | None:
     siblings = [pick.folder for pick in picks if posixpath.dirname(pick.folder.usual) == parent]
     shared = None if any(folder.option for folder in siblings) else common_parent(siblings)
     return picks[0]._replace(folder=shared) if shared else picks[0]
+
+
+def resume_option(walk: WalkResult) -> str | None:
+    """Returns the option, such as --init_from, without which a script that saves does not restore."""
+    folders = {folder_of(access) for access in (*_restores(walk), *_accesses(walk, (Role.RESUME,)))}
+    names = {folder.option.names[0] if folder and folder.option and folder.is_unset else None for folder in folders}
+    saved = (folder_of(access) for access in _accesses(walk, _SAVES))
+    saved_to = {folder.option.names[0] for folder in saved if folder and folder.option}
+    return names.pop() if len(names) == 1 and not names & saved_to and not only_restores(walk) else None
 
 
 def restores_from(walk: WalkResult, output: Folder) -> bool:

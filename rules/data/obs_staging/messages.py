@@ -8,7 +8,7 @@ from typing import NamedTuple
 from npumigrate.rule_api import Finding
 from npumigrate.source.display import shell_word
 from npumigrate.staging.paths.accesses import Role
-from npumigrate.staging.paths.choice import Choice, pretrained
+from npumigrate.staging.paths.choice import Choice, pretrained, resume_option
 from npumigrate.staging.paths.folders import Folder, has_windows_separator, spelled
 from npumigrate.staging.paths.result import Limit
 from npumigrate.staging.plan import StagingPlan, Transfer
@@ -20,16 +20,22 @@ _FOLDERS_LISTED = 4
 def summary(plan: StagingPlan, is_notebook: bool) -> str:
     sentences = [f"Data: {_url(item, DATA_URL)} is copied into {_place(item, 'read')}." for item in plan.inputs]
     if plan.outputs:
-        when = "after each cell" if is_notebook else "however the script ends"
-        if plan.sync_seconds:
-            when = f"every {plan.sync_seconds} seconds and {when}"
-        sentences.append(f"Output, {when}: {_moves(plan)}.")
+        sentences += [f"Results: {_moves(plan)}.", _upload_times(plan, is_notebook)]
     for item in plan.outputs:
         if item.is_resumed:
             sentences.append(f"The script may restore, so {_url(item, TRAIN_URL)} is fetched first.")
+    if plan.outputs and plan.outputs[0].is_resumed and (option := resume_option(plan.walk)):
+        sentences.append(f"It restores only if {option} names a path in {_name(plan.outputs[0].folder)}.")
     if plan.layout.start != ".":
         sentences.append(f"A job starts the script in {plan.layout.start}, counted from the script's folder.")
     return " ".join(sentences)
+
+
+def _upload_times(plan: StagingPlan, is_notebook: bool) -> str:
+    when = "after each cell" if is_notebook else "at the end, even if the script fails"
+    if plan.sync_seconds:
+        when = f"every {plan.sync_seconds} seconds and {when}"
+    return f"They are uploaded {when}."
 
 
 def _moves(plan: StagingPlan) -> str:
@@ -40,8 +46,8 @@ def _moves(plan: StagingPlan) -> str:
     if first.folder.usual == "." and not first.folder.option:
         moves = [f"every {others} goes to {_url(first, TRAIN_URL)}"]
     else:
-        moves = [f"{_place(first, verb)} goes to {_url(first, TRAIN_URL)}, with every other {others}"]
-    moves += [f"{_place(item, verb)} goes to {_url(item, TRAIN_URL)}" for item in rest]
+        moves = [f"what is in {_place(first, verb)} goes to {_url(first, TRAIN_URL)}, with every other {others}"]
+    moves += [f"what is in {_place(item, verb)} goes to {_url(item, TRAIN_URL)}" for item in rest]
     return "; ".join(moves)
 
 
@@ -99,6 +105,8 @@ def doubts(plan: StagingPlan, data: StagingRequests, output: StagingRequests, li
         yield from _pretrained(plan, data)
     if plan.outputs:
         yield from _unknown_checkpoints(plan)
+    elif plan.only_restores and output and not plan.kept_options:
+        yield from _unstaged_checkpoint(plan)
     elif plan.sync_seconds and plan.trains:
         yield Finding(
             line,
@@ -156,9 +164,13 @@ def _unclear(half: _Half, url: str) -> str:
         return f"The data is read from several folders ({names}), so it is not staged. Name each with {flag} LOCAL=URL."
     source = f"the path that {found.unclear.title} gets" if found.unclear else f"the use of {found.untraced_option}"
     return (
-        f"The {half.what} folder cannot be told from {source}, so it is not staged. "
-        f"Name it with {flag} LOCAL=URL, as in {flag} {shell_word(f'{half.what}={url}')}."
+        f"The {half.what} folder is not clear from {source}, so it is not staged. {_how_to_name(flag, half.what, url)}"
     )
+
+
+def _how_to_name(flag: str, folder: str, url: str) -> str:
+    meaning = f", where {JOB} stands for the URL that the job is given" if url == JOB else ""
+    return f"Name it with {flag} LOCAL=URL, as in {flag} {shell_word(f'{folder}={url}')}{meaning}."
 
 
 def _other_inputs(plan: StagingPlan) -> Iterator[Finding]:
@@ -167,7 +179,7 @@ def _other_inputs(plan: StagingPlan) -> Iterator[Finding]:
             yield Finding(
                 pick.access.at,
                 f"{pick.access.title} also reads {pick.folder.usual}, which is not staged. Unless it ships with the "
-                f"code, add --obs-data {shell_word(f'{pick.folder.usual}=URL')} to the flags for the data.",
+                f"code, run with {_data_flags_with(plan, pick.folder.usual)}.",
                 advice=True,
             )
 
@@ -176,11 +188,15 @@ def _is_staged(plan: StagingPlan, folder: Folder) -> bool:
     return any(item.folder.holds(folder) for item in plan.transfers)
 
 
-def _pretrained(plan: StagingPlan, data: StagingRequests) -> Iterator[Finding]:
-    # The flag replaces all its earlier values, so the advice repeats them.
+def _data_flags_with(plan: StagingPlan, local: str) -> str:
+    """The flag replaces all its earlier values, so the advice repeats them."""
     values = [
         f"{item.request.local}={item.request.url}" if item.request.local else item.request.url for item in plan.inputs
     ]
+    return " ".join(f"--obs-data {shell_word(value)}" for value in (*values, f"{local}=URL"))
+
+
+def _pretrained(plan: StagingPlan, data: StagingRequests) -> Iterator[Finding]:
     for folder, access in pretrained(plan.walk):
         if _is_staged(plan, folder) or (folder.is_unset and any(request.local for request in data)):
             continue
@@ -188,11 +204,10 @@ def _pretrained(plan: StagingPlan, data: StagingRequests) -> Iterator[Finding]:
             source, local = f"{folder.option.names[0]}, if that is given", "LOCAL"
         else:
             source, local = folder.usual, folder.usual
-        flags = " ".join(f"--obs-data {shell_word(value)}" for value in (*values, f"{local}=URL"))
         yield Finding(
             access.at,
             f"{access.title} reads pretrained weights from {source}. They are not staged. Unless they ship with the "
-            f"code, run with {flags}.",
+            f"code, run with {_data_flags_with(plan, local)}.",
             advice=True,
         )
 
@@ -210,10 +225,20 @@ def _unknown_checkpoints(plan: StagingPlan) -> Iterator[Finding]:
     if access:
         yield Finding(
             access.at,
-            f"The checkpoint folder cannot be told from the path that {access.title} gets, {result}. Name it with "
-            f"--obs-output LOCAL=URL, as in --obs-output {shell_word(f'output={first.request.url}')}.",
+            f"The checkpoint folder is not clear from the path that {access.title} gets, {result}. "
+            f"{_how_to_name('--obs-output', 'output', first.request.url)}",
             advice=True,
         )
+
+
+def _unstaged_checkpoint(plan: StagingPlan) -> Iterator[Finding]:
+    access = next(access for access in plan.walk.accesses if access.role is Role.RESTORE)
+    yield Finding(
+        access.at,
+        f"The checkpoint folder is not clear from the path that {access.title} gets, so a job would not have it. "
+        f"{_how_to_name('--obs-output', 'checkpoints', JOB)}",
+        advice=True,
+    )
 
 
 def _backslashes(plan: StagingPlan) -> Iterator[Finding]:

@@ -19,11 +19,13 @@ def open_dimension(module: Module, batching: ast.Call, source: ast.expr, size: a
     if last_name(batching.func) == "padded_batch":
         shapes = argument(batching, "padded_shapes", 1)
         if shapes and (found := _first_open(module, shapes)):
-            return f"{found} in padded_shapes is open, so each batch is padded to its own longest sample. {_PAD}"
+            return (
+                f"{found} in padded_shapes has no fixed size, so each batch is padded to its own longest sample. {_PAD}"
+            )
     elif last_name(batching.func) == "batch":
         shapes = _generator_shapes(module, source)
         if shapes and (found := _first_open(module, shapes)):
-            return f"{found} in the generator's output_shapes is open. {_PAD}"
+            return f"{found} in the generator's output_shapes has no fixed size. {_PAD}"
     return None
 
 
