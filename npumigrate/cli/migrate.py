@@ -34,6 +34,7 @@ Other commands:
   npumigrate launcher [FOLDER] write a launcher for your own server
   npumigrate submit SCRIPT     run a script as a ModelArts job
   npumigrate job ACTION        list, watch, stop or fetch ModelArts jobs
+  npumigrate export SCRIPT     freeze a trained model for inference
 """
 
 

@@ -1,0 +1,68 @@
+"""What the probe saw of a script. This module is loaded before TensorFlow is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from npumigrate.simulator.graphs import Reach
+
+SPARSE_PARTS = ("indices", "values", "dense_shape")
+
+
+@dataclass(frozen=True)
+class Request:
+    # The prefix of a TensorFlow checkpoint, or a Keras file.
+    checkpoint: str
+    # Where to write the frozen graph.
+    target: str
+    outputs: list[str]
+    inputs: list[str]
+    moving_averages: bool
+
+    @property
+    def is_h5(self) -> bool:
+        return self.checkpoint.endswith(".h5")
+
+
+@dataclass(frozen=True)
+class SeenRun:
+    training: bool
+    # What was fed, and what came from tf.data or a queue, by tensor name.
+    values: dict[str, Any]
+    reach: Reach
+    # The fetches whose values were not single numbers.
+    fetched_arrays: list[Any]
+    keras_model: Any
+
+
+@dataclass(frozen=True)
+class EstimatorCall:
+    """The arguments of one call of a model_fn."""
+
+    estimator: Any
+    mode: str
+    features: Any
+    # The features and the labels, as `named_parts` names them.
+    tensors: dict[str, Any]
+
+
+@dataclass
+class SeenGraph:
+    graph: Any
+    runs: list[SeenRun] = field(default_factory=list)
+    estimator: EstimatorCall | None = None
+    keras_models: list[Any] = field(default_factory=list)
+
+
+def named_parts(structure: Any, name: str) -> dict[str, Any]:
+    """The tensors in nested dicts and lists, with names such as `features/words/indices`."""
+    if isinstance(structure, dict):
+        items = list(structure.items())
+    elif isinstance(structure, (list, tuple)):
+        items = list(enumerate(structure))
+    elif hasattr(structure, "dense_shape"):
+        items = [(part, getattr(structure, part)) for part in SPARSE_PARTS]
+    else:
+        return {name: structure} if hasattr(structure, "op") else {}
+    return {path: tensor for key, item in items for path, tensor in named_parts(item, f"{name}/{key}").items()}
