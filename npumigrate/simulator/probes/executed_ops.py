@@ -83,16 +83,17 @@ class _Description:
         self._inputs = [
             (tensor.op._id, tensor.value_index, _edge_kind(op, slot, tensor)) for slot, tensor in enumerate(op.inputs)
         ]
-        self._controls = [source._id for source in op.control_inputs]
+        self._controls = [(source._id, "control") for source in op.control_inputs]
         self._marks = _marks(op, kind, by_simulator)
         self._body = _body(op, kind)
 
     def row(self, numbers: dict[int, int], fed: set[tuple[int, int]], lines: dict[Location | None, int]) -> list[Any]:
         marks = dict(self._marks)
-        edges = [(numbers[source], kind) for source, output, kind in self._inputs if (source, output) not in fed]
-        if len(edges) < len(self._inputs):
+        computed = [(source, kind) for source, output, kind in self._inputs if (source, output) not in fed]
+        if len(computed) < len(self._inputs):
             marks["fed"] = True
-        edges += [(numbers[source], "control") for source in self._controls if source in numbers]
+        # A source without a number is a probe's: a gate, or the constant that sends a path to the sandbox.
+        edges = [(numbers[source], kind) for source, kind in computed + self._controls if source in numbers]
         if self._body:
             marks["body"] = [(name, lines.setdefault(where, len(lines)), rest) for name, where, rest in self._body]
         return [self.name, self._kind.type, lines.setdefault(self._where, len(lines)), edges, marks]

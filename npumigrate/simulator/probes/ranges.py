@@ -85,6 +85,8 @@ class _Ranges(Probe):
         if extent is None:
             return []
         if extent == "following":
+            # A gradient passes through matrix work soon enough, where the probe "rounding" measures it.
+            ops = [op for op in ops if not is_gradient(op)]
             for op in ops:
                 may_follow = any(pattern.fullmatch(op.type) for pattern in (_FOLLOWING, _CHOOSING, _MOVING))
                 follows = may_follow and any(tensor.op in self._in_fp16 for tensor in op.inputs)

@@ -61,16 +61,13 @@ def place(graph: Graph, op_list: OpList | None, options: Options) -> Placement:
 
 
 def _only_at_the_edges(graph: Graph, refused: dict[Op, Cause]) -> bool:
-    """Whether each host op only starts or ends the graph, as input and summaries do. This is the usual case."""
+    """Whether each host op only starts or ends the graph, as input, summaries and savers do."""
     if not graph.updates and not graph.types.isdisjoint(_CHECKPOINT_OPS):
         return True
-    for op in refused:
-        if op.type in VARIABLE_OPS:
-            return False
-        takes_from_device = any(source not in refused for source, _ in op.inputs)
-        if takes_from_device and not refused.keys() >= after([op]):
-            return False
-    return graph.model.isdisjoint(refused)
+    if any(op.type in VARIABLE_OPS for op in refused):
+        return False
+    fed_by_device = [op for op in refused if any(source not in refused for source, _ in op.inputs)]
+    return refused.keys() >= after(fed_by_device) and graph.model.isdisjoint(refused)
 
 
 class _Split:
@@ -141,6 +138,11 @@ class _Split:
     def _separates_an_update(self, op: Op) -> bool:
         """Whether the op lies between a variable and its update, so that no cluster can hold both."""
         earlier, later = before([op]), after([op])
+        # TensorFlow may first remove a stateless op whose result is not used, or a branch with a constant condition.
+        if "stateful" not in op.marks and all(kind == "control" for _, kind in op.outputs):
+            return False
+        if any(source.type == "Switch" and len(source.inputs) < 2 and "fed" not in source.marks for source in earlier):
+            return False
         return any(variable in earlier and not later.isdisjoint(_holders(variable, "ref")) for variable in self._torn)
 
 

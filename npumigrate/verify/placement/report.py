@@ -13,7 +13,7 @@ _SUMMARIES: dict[StepOutcome, str] = {
     "device": "The training step stays on the device",
     "split": "Part of the training step leaves the device",
     "host": "The training step runs on the host",
-    "error": "The adapter would refuse the training step",
+    "error": "The adapter would probably refuse the training step",
     "unknown": "It is not known whether the training step stays on the device",
 }
 # A run that initialises variables may fetch thousands of ops.
