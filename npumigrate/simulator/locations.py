@@ -27,6 +27,8 @@ _MAKERS_OF_OPS = (
 )
 # The name of every op that a probe adds has this in it.
 PROBE_MARK = "npumigrate_"
+# The name of the op that stands in for a collective.
+COLLECTIVE_MARK = "HcomStandIn"
 
 
 def stack() -> Iterator[FrameType]:
@@ -79,6 +81,9 @@ def made_by_simulator(op: Any) -> bool:
 
 def maker(op: Any) -> tuple[Location | None, bool]:
     """Return the op's origin, and whether a stand-in made it in place of an op that a device has."""
+    # A custom gradient of the script's own op may call a collective.
+    if COLLECTIVE_MARK in op.name.rpartition("/")[2] and forward(op) is not op:
+        return origin(forward(op)), True
     op = forward(op)
     if not hasattr(op, "_npumigrate_maker"):
         op._npumigrate_maker = _find_maker(op)

@@ -43,6 +43,25 @@ def test_a_faulty_job_fails(project, change, rule, words):
     assert words in report.finding(rule)["message"]
 
 
+GATHERING = """\
+import tensorflow as tf
+import horovod.tensorflow as hvd
+hvd.init()
+rows = hvd.allgather(tf.layers.dense(tf.ones([4, 3]) + hvd.rank(), 2))
+step = hvd.DistributedOptimizer(tf.train.GradientDescentOptimizer(0.01)).minimize(tf.reduce_mean(rows**2))
+with tf.train.MonitoredTrainingSession(hooks=[hvd.BroadcastGlobalVariablesHook(0)]) as sess:
+    sess.run(step)
+"""
+
+
+def test_a_collective_in_a_gradient_is_not_the_scripts_py_func(project):
+    (project.folder / "gathering.py").write_text(GATHERING)
+
+    report = project.verify("gathering.py")
+
+    assert (report["verdict"], report.rules("error")) == ("pass", [])
+
+
 def test_horovod_that_is_left_in_fails(project):
     report = verify_job(project, ("import numpy", "import horovod.tensorflow\nimport numpy"))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from npumigrate.simulator import plan, stopping
 from npumigrate.simulator.graphs import Reach, batches_of
-from npumigrate.simulator.locations import caller, keras_frames, origin
+from npumigrate.simulator.locations import COLLECTIVE_MARK, caller, keras_frames, origin
 from npumigrate.simulator.observer import fetch_unobserved
 from npumigrate.simulator.probe import Probe, Run
 from npumigrate.simulator.probes import objectives
@@ -17,7 +17,6 @@ from npumigrate.simulator.probes.objectives import objective_of
 
 # After training stops, a script may go on to evaluate for hours. Ending it writes a "stop" record.
 _MOST_RUNS_AFTER_STOP = 500
-_COLLECTIVE = "HcomStandIn"
 
 
 def create(options: dict[str, Any]) -> Probe:
@@ -99,7 +98,7 @@ class _Tracing(Probe):
                 training=run.training,
                 fetches=sorted(fetch.name for fetch in run.reach.fetches),
                 updates=zlib.crc32(" ".join(sorted(op.name for op in run.reach.updates)).encode()),
-                collective=any(_COLLECTIVE in op.name for op in run.reach.ops),
+                collective=any(COLLECTIVE_MARK in op.name for op in run.reach.ops),
                 where=caller(),
             )
         return self._graphs[run.reach]
@@ -112,7 +111,7 @@ def _computes(reach: Reach) -> bool:
         return True
     if reach.fed:
         # Averaging a fed number over the ranks only repeats a metric.
-        collective = any(_COLLECTIVE in op.name for op in reach.ops)
+        collective = any(COLLECTIVE_MARK in op.name for op in reach.ops)
         return not collective or any(op.type in objectives.VARIABLE_OPS for op in reach.ops)
     return not any(op.type in ("IsVariableInitialized", "VarIsInitializedOp") for op in reach.ops)
 
