@@ -79,7 +79,7 @@ def command(context: click.Context, /, **params: Any) -> int:
     op_list = find_op_list(params["op_list"]) if params["op_list"] or params["backend"] == "simulator" else None
     settings = settings_from(params)
     invocation = _invocation(params)
-    versions = find_versions(invocation.script, params["original"], settings, _has_switches(context))
+    versions = find_versions(invocation.script, params["original"], settings, _switches(context))
     imports = ProgramImports(invocation, versions.migrated, versions.original.files if versions.original else {})
     preparation = Preparation(runtime_request(params), imports)
     if params["install_only"]:
@@ -125,10 +125,10 @@ def _invocation(params: dict[str, Any]) -> Invocation:
     return replace(invocation, script=script)
 
 
-def _has_switches(context: click.Context) -> bool:
-    """Whether the command line asks for a rewrite, such as --precision.
+def _switches(context: click.Context) -> list[str]:
+    """The rewrites that the command line asks for, such as --precision.
 
     The settings file does not count: verify would then repair a faulty migration without being asked, and pass it.
     """
     names = (field.name for field in fields(Settings) if field.name not in _NO_SWITCHES)
-    return any(is_on_command_line(context, name) for name in names)
+    return [name for name in names if is_on_command_line(context, name)]

@@ -319,3 +319,50 @@ class CheckpointSaved(Record):
 DEVICE_LOOP = Event[DeviceLoop]("device-loop")
 SHARED_OVERFLOW_FLAG = Event[SharedOverflowFlag]("shared-overflow-flag")
 CHECKPOINT_SAVED = Event[CheckpointSaved]("checkpoint-saved")
+
+
+# A job of ranks: the probes "rank_shares", "step_capture" and "step_replay"
+
+
+class Samples(Record, Located):
+    step: int
+    # False for a batch from tf.data or a queue.
+    fed: bool
+    # One word for each sample of the batch.
+    digests: str
+
+
+class RankWrote(Record, Located):
+    # "checkpoint", "summary" or "file"
+    kind: str
+    path: str
+
+
+class ShardAfterShuffle(Record, Located):
+    """A dataset is sharded after a shuffle that has no seed."""
+
+
+class CapturedStep(Record):
+    step: int
+    # Equal for the same train op in all processes.
+    train_op: int
+    file: str
+
+
+class ReplayedStep(Record, Located):
+    step: int
+    # Why the step could not be repeated. If there is a reason, the keys below are absent.
+    obstacle: str | None
+    # For each variable, mean magnitudes: [its update in one process, the job's distance from that, the job's update].
+    variables: dict[str, list[float]]
+    # Whether the loss grows with the batch.
+    sums: bool
+    batch_norm: bool
+
+
+SAMPLES = Event[Samples]("samples")
+RANK_WROTE = Event[RankWrote]("rank-wrote")
+SHARD_AFTER_SHUFFLE = Event[ShardAfterShuffle]("shard-after-shuffle")
+VARIABLES_BROADCAST = Event[Record]("variables-broadcast")
+STEP_CAPTURED = Event[CapturedStep]("step-captured")
+STEP_REPLAYED = Event[ReplayedStep]("step-replayed")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from npumigrate.frameworks.npu_names import AVERAGING_OPTIMIZERS, CACHED_RANKS, COLLECTIVES, HCCL_RANKS
 from npumigrate.frameworks.training import assignments_of
@@ -58,3 +59,10 @@ def depends_on_the_rank(module: Module, test: ast.expr) -> bool:
 @per_module
 def runs_on_several_devices(module: Module) -> bool:
     return any("horovod" in file.imported_packages or hccl_calls(file) for file in module.program.related)
+
+
+def calls_init_ranks(module: Module) -> bool:
+    """Recognises the `init_ranks()` that --distribute writes. It is `init_ranks_2()` if the user has that name too."""
+    calls = (item.value for item in module.tree.body if isinstance(item, ast.Expr))
+    names = (call.func.id for call in calls if isinstance(call, ast.Call) and isinstance(call.func, ast.Name))
+    return any(re.fullmatch(r"init_ranks(_\d+)?", name) for name in names)

@@ -57,11 +57,15 @@ class Job:
     replay: list[list[str]] = field(default_factory=list)
     # In place of the request's steps. A real device stops only at the end of a loop, and the reference must follow.
     steps: int | None = None
+    # False where another run has already shown the graph's ops and the use of files.
+    inspects: bool = True
+    # More probes, or more options for the usual ones.
+    probes: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def is_rehearsal(self) -> bool:
         """Whether its use of files is checked."""
-        return not self.is_reference and not self.measures_ranges
+        return self.inspects and not self.is_reference and not self.measures_ranges
 
 
 class Runner:
@@ -179,9 +183,11 @@ class Runner:
         if job.measures_ranges:
             # A later probe changes the graph earlier, so this one sees it without the rounding.
             probes["ranges"] = {"lowered": LOWERED}
-        elif request.backend == "simulator" and not job.is_reference:
+        elif request.backend == "simulator" and job.is_rehearsal:
             probes["constructs"] = {}
             probes["executed_ops"] = {}
+        for name, options in job.probes.items():
+            probes.setdefault(name, {}).update(options)
         return probes
 
 

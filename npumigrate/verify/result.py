@@ -12,6 +12,7 @@ from npumigrate.verify.checks.staging import StagingReport
 from npumigrate.verify.comparison import Divergence
 from npumigrate.verify.jobs import VerifyRequest
 from npumigrate.verify.placement.forecast import Forecast
+from npumigrate.verify.rank_checks import JobReport
 from npumigrate.verify.recording import Curve, Recording, Series, paired
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -49,7 +50,8 @@ class VerifyResult:
     divergence: Divergence | None = None
     # The step at which the reference has a short batch that the migrated run lacks.
     dropped_step: int | None = None
-    ranks_agree: bool | None = None
+    # None with one rank.
+    job: JobReport | None = None
     staging: StagingReport = field(default_factory=StagingReport)
     # For each file of the reference that was old code, the rules that converted it.
     conversions: dict[Path, list[str]] = field(default_factory=dict)

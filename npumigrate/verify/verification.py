@@ -20,13 +20,13 @@ from npumigrate.verify.checks.loops import check_loops
 from npumigrate.verify.checks.precision import DEFAULT_MODE, Rounding, check_precision, precision_mode, rounding_for
 from npumigrate.verify.checks.processes import check_display
 from npumigrate.verify.checks.ranges import check_ranges, has_uint8_sums
-from npumigrate.verify.checks.ranks import check_ranks
 from npumigrate.verify.checks.staging import check_staging
 from npumigrate.verify.checks.staging.rehearsal import Rehearsal
 from npumigrate.verify.comparison import Difference, Divergence, beyond_tolerance, diverges
 from npumigrate.verify.jobs import Job, OnProgress, Runner, VerifyRequest
 from npumigrate.verify.placement.findings import check_placement, without_repeats
 from npumigrate.verify.placement.forecast import forecast
+from npumigrate.verify.rank_checks import check_job, first_run_probes
 from npumigrate.verify.recording import Recording
 from npumigrate.verify.result import VerifyResult
 from npumigrate.verify.transfers import DOWNLOAD
@@ -56,7 +56,9 @@ class _Verification:
         # An original for one process sees other batches than a job of several ranks, so it is compared with one rank.
         distributed = original is not None and original.imports_any("horovod", "hccl", "npu_bridge")
         ranks = request.ranks if distributed or not self._compares else 1
-        self._migrated_job = Job("migrated", is_reference=False, ranks=ranks)
+        if request.versions.is_distributed:
+            ranks = 1  # The job is compared with this run, so it is needed even without an original.
+        self._migrated_job = Job("migrated", is_reference=False, ranks=ranks, probes=first_run_probes(request))
         self._reference_job = Job("reference", is_reference=True, ranks=ranks)
         # The signature of a crash that the step limit causes in both versions. Later runs may crash in that way too.
         self._accepted_crash: tuple[str, str] | None = None
@@ -175,21 +177,13 @@ class _Verification:
         result.staging = check_staging(rehearsal)
         result.findings += result.staging.findings
         if request.ranks > 1:
-            self._check_job(result, migrated)
+            result.job = check_job(request, self._runner, migrated, self._fault)
+            result.findings += result.job.findings
         if request.backend == "simulator":
             result.findings += check_graphs(migrated[0], request.static_batch)
             result.placement = forecast(migrated[0].outcome, request.op_list)
             result.findings = without_repeats(result.findings, list(check_placement(result.placement)))
             self._forecast_precision(result)
-
-    def _check_job(self, result: VerifyResult, ranks: Ranks) -> None:
-        count = self._request.ranks
-        if len(ranks) != count:
-            (ranks,) = self._runner.run(Job(f"{count} ranks", is_reference=False, ranks=count))
-        fault = self._fault(ranks, "The migrated job", "error")
-        found = [fault] if fault else check_ranks(ranks)
-        result.ranks_agree = not found
-        result.findings += found
 
     def _forecast_precision(self, result: VerifyResult) -> None:
         result.precision_mode = precision_mode(result.migrated.outcome)
@@ -304,8 +298,13 @@ def _explained(divergence: Divergence) -> str:
 
 def _with_one_rank(request: VerifyRequest) -> Iterator[RunFinding]:
     original = request.versions.original
-    if request.ranks == 1 and original and original.imports_any("horovod"):
+    if request.ranks > 1:
+        return
+    if original and original.imports_any("horovod"):
         message = "The original uses Horovod. With one rank, gradient averaging and the broadcast were not tested."
+        yield RunFinding("ranks-not-exercised", "note", message, "Give --ranks 2 to check them.")
+    elif request.versions.is_distributed:
+        message = "With one rank, gradient averaging, the broadcast and the sharding were not tested."
         yield RunFinding("ranks-not-exercised", "note", message, "Give --ranks 2 to check them.")
 
 

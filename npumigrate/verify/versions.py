@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -15,6 +15,7 @@ from npumigrate.engine.registry import rules
 from npumigrate.errors import NpumigrateError
 from npumigrate.execution.workspace import program_files
 from npumigrate.frameworks.configs.state import has_npu_code
+from npumigrate.frameworks.ranks import calls_init_ranks
 from npumigrate.semantics.module import Module
 from npumigrate.settings import Settings
 from npumigrate.staging.block import Block, find_block
@@ -70,6 +71,16 @@ class Versions:
         return find_block(module) if module else None
 
     @property
+    def is_distributed(self) -> bool:
+        """Whether --distribute or --npu-strategy has made a job of ranks from a script for one process."""
+        return _is_distributed(self.migrated_modules.get(self.script)) or self.has_strategy
+
+    @property
+    def has_strategy(self) -> bool:
+        modules = self.migrated_modules.values()
+        return any(module.calls_named("hccl_strategy") and calls_init_ranks(module) for module in modules)
+
+    @property
     def are_the_same(self) -> bool:
         """Whether the two versions differ only in blank lines and trailing spaces."""
         if self.original is None:
@@ -77,6 +88,10 @@ class Versions:
         return all(
             _lines(content) == _lines(self.migrated.get(file, content)) for file, content in self.original.files.items()
         )
+
+
+def _is_distributed(script: Module | None) -> bool:
+    return script is not None and (calls_init_ranks(script) or "npumigrate_distribute" in script.imported_packages)
 
 
 def _is_migrated(content: bytes) -> bool:
@@ -90,14 +105,18 @@ def _is_unmigrated(content: bytes) -> bool:
     return module is not None and not has_npu_code(module)
 
 
-def find_versions(script: Path, original: Path | None, settings: Settings, switched: bool) -> Versions:
-    """`switched` means that the command line has a switch, which applies even to code that is already migrated."""
+def find_versions(script: Path, original: Path | None, settings: Settings, switches: Collection[str]) -> Versions:
+    """`switches` names the settings on the command line. They apply even to code that is already migrated."""
     files = program_files(script)
+    if _is_distributed(parse(files[script])):
+        # A second --distribute would put back what was removed by hand, and the faulty script would pass.
+        switches = set(switches) - {"distribute"}
+        settings = replace(settings, distribute=False)
     if original is None and _needs_migrating(script, files):
         rewrites = rewrite_all(files, settings)
         return Versions(script, _results(rewrites), Original("script", script.name, files), rewrites, settings=settings)
     reference = _from_file(original, script) if original else _from_git(script, files)
-    if switched:
+    if switches:
         rewrites = rewrite_all(files, settings)
         return Versions(script, _results(rewrites), reference, rewrites, settings=settings)
     staging_work = []

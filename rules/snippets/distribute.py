@@ -206,7 +206,8 @@ class _Run(object):
     """The ops that some fetches need, given some feeds."""
 
     def __init__(self, fetches, fed):
-        pending = [getattr(fetch, "op", fetch) for fetch in fetches if fetch not in fed]
+        asked = [getattr(fetch, "op", fetch) for fetch in fetches if fetch not in fed]
+        pending = list(asked)
         self.ops, self.fed = set(), set()
         while pending:
             op = pending.pop()
@@ -218,6 +219,8 @@ class _Run(object):
         self.trains = self.averages or _updates_weights(self.ops)
         readers = [op for op in self.ops if op.type.startswith(("IteratorGetNext", "QueueDequeue", "ReaderRead"))]
         self.inputs = [tensor for op in sorted(readers, key=lambda op: op.name) for tensor in op.outputs]
+        # Keras asks this for a set of variables, whose order differs between the ranks.
+        self.lists_unset_variables = any(op.type in ("IsVariableInitialized", "VarIsInitializedOp") for op in asked)
         self.broadcast = None
 
 
@@ -456,7 +459,8 @@ def _run_keras_function(original, function, inputs):
 
 def _run_on_ranks(session, run, fetches, feeds, execute):
     if not run.trains:
-        if _is_together() and (run.inputs or any(isinstance(fetch, tf.Tensor) for fetch in fetches)):
+        has_results = run.inputs or any(isinstance(fetch, tf.Tensor) for fetch in fetches)
+        if _is_together() and has_results and not run.lists_unset_variables:
             return _run_like_first_rank("an evaluation", lambda: execute(feeds))
         return execute(feeds)
     if not _is_together():

@@ -12,7 +12,7 @@ READS_DATA_URL = "parser.add_argument('--data_url')\nprint(parser.parse_args().d
 
 
 def arguments_for(script, original, *args):
-    versions = find_versions(script, original, Settings(), switched=False)
+    versions = find_versions(script, original, Settings(), switches=())
     return job_arguments(versions, args, script.parent, JOB_URLS)
 
 

@@ -49,7 +49,7 @@ def test_the_newest_unmigrated_commit_is_the_reference_with_its_own_modules(proj
 
 def test_the_original_is_followed_through_renames(project):
     def original_of(script):
-        original = find_versions(script, None, Settings(), switched=False).original
+        original = find_versions(script, None, Settings(), switches=()).original
         return original and original.files[script]
 
     first = project.add("original.py", "first.py")
@@ -67,7 +67,7 @@ def test_the_original_is_followed_through_renames(project):
 
 
 def versions_of(script, original=None):
-    return find_versions(script, original, Settings(), switched=False)
+    return find_versions(script, original, Settings(), switches=())
 
 
 def test_finding_an_uncommitted_rename_leaves_the_repository_as_it_is(project):

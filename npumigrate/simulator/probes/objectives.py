@@ -6,7 +6,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from npumigrate.simulator.graphs import Reach, attached, upstream
+from npumigrate.simulator.graphs import Reach, attached, leaves, upstream
 from npumigrate.simulator.locations import PROBE_MARK
 from npumigrate.simulator.patching import after_import, wrap
 
@@ -19,7 +19,7 @@ _HARMLESS_STATE = (*VARIABLE_OPS, "ReadVariableOp", "Assert")
 @dataclass(frozen=True)
 class _Differentiation:
     losses: list[Any]
-    # For each variable op, the op that gives its gradient.
+    # For each variable op, its gradient: a tensor, or IndexedSlices.
     gradients: dict[Any, Any]
 
 
@@ -30,6 +30,8 @@ class Objective:
     weights: list[Any]
     # Other variables that the step uses and a model is made of, such as moving averages.
     state: list[Any]
+    # As they come from `tf.gradients`, before anything averages or clips them.
+    gradients: list[Any]
 
 
 def install() -> None:
@@ -42,7 +44,7 @@ def _differentiate(original: Any, ys: Any, xs: Any, *args: Any, **kwargs: Any) -
     results = original(ys, xs, *args, **kwargs)
     losses = [y for y in _listed(ys) if hasattr(y, "op")]
     pairs = ((variable_behind(x), result) for x, result in zip(_listed(xs), results) if result is not None)
-    gradients = {variable: result.op for variable, result in pairs if variable is not None}
+    gradients = {variable: result for variable, result in pairs if variable is not None}
     if losses and gradients:
         known: list[_Differentiation] = attached(losses[0].graph, "differentiations", [])
         known.append(_Differentiation([_unscaled(loss) for loss in losses], gradients))
@@ -78,13 +80,14 @@ def _unscaled(loss: Any) -> Any:
 def objective_of(reach: Reach) -> Objective:
     graph = reach.fetches[0].graph
     known: list[_Differentiation] = attached(graph, "differentiations", [])
-    used = [found for found in known if not reach.ops.isdisjoint(found.gradients.values())]
-    trained = {op for found in used for op, gradient in found.gradients.items() if gradient in reach.ops}
-    trainable = {variable.op for variable in graph.get_collection("trainable_variables")}
+    used = [found for found in known if any(gradient.op in reach.ops for gradient in found.gradients.values())]
+    pairs = [(op, gradient) for found in used for op, gradient in found.gradients.items() if gradient.op in reach.ops]
+    trained = {op for op, _ in pairs}
+    trainable = {variable.op for variable in _plain_variables(graph, "trainable_variables")}
     # An optimizer outside the graph feeds the weights.
     variables = [
         variable
-        for variable in graph.get_collection("variables")
+        for variable in _plain_variables(graph, "variables")
         if variable.op in reach.ops or variable.name in reach.fed
     ]
     # An imported graph came with its gradients, so none was seen being made. Use its trainable variables.
@@ -95,7 +98,17 @@ def objective_of(reach: Reach) -> Objective:
         if variable.op not in weights and (variable.op in trainable or "moving" in variable.op.name.lower())
     ]
     losses = {loss.name: loss for found in used for loss in found.losses if _is_safe_to_fetch(loss, reach)}
-    return Objective(list(losses.values()), list(weights.values()), state)
+    return Objective(list(losses.values()), list(weights.values()), state, [gradient for _, gradient in pairs])
+
+
+def _plain_variables(graph: Any, collection: str) -> list[Any]:
+    """MirroredStrategy wraps its copies of a variable in one object, which has no op in the graph."""
+    return [getattr(variable, "_values", [variable])[0] for variable in graph.get_collection(collection)]
+
+
+def gradient_tensors(gradients: list[Any]) -> list[Any]:
+    """The tensors that these gradients are made of, each once."""
+    return list({tensor.name: tensor for tensor, _ in leaves(gradients)}.values())
 
 
 def _is_safe_to_fetch(tensor: Any, reach: Reach) -> bool:

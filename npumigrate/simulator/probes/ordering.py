@@ -11,6 +11,7 @@ constant that it waits for. For each set of fetches, a tensor connection replace
 from __future__ import annotations
 
 import collections
+import functools
 import re
 from typing import Any, Callable, Iterable
 
@@ -30,6 +31,7 @@ _BACK_EDGE = ("NextIteration", "RefNextIteration")
 _NEVER_FORWARD = -2
 
 
+@functools.lru_cache(maxsize=None)  # Both a job of ranks and a seeded run ask for it.
 def install() -> None:
     after_import("tensorflow.python.client.session", _patch)
 

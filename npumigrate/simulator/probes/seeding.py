@@ -24,6 +24,8 @@ _SEED = 7
 _RANK_STRIDE = 1_000_003
 # Temporary names and keys have to stay unique.
 _KEEP_ENTROPY = ("tempfile", "uuid", "multiprocessing", "secrets")
+# The modules that make the random ops of input pipelines and queues.
+_INPUT_MODULES = (".python.data.", ".ops.data_flow_ops", ".training.input")
 
 
 def create(options: dict[str, Any]) -> Probe:
@@ -32,12 +34,14 @@ def create(options: dict[str, Any]) -> Probe:
     loaders.install()
     if not on_device:
         ordering.install()
-    return _Seeding(_SEED + _RANK_STRIDE * exchange.rank(), on_device)
+    return _Seeding(_SEED + _RANK_STRIDE * exchange.rank(), on_device, options.get("same_shuffles", False))
 
 
 class _Seeding(Probe):
-    def __init__(self, seed: int, on_device: bool) -> None:
+    def __init__(self, seed: int, on_device: bool, same_shuffles: bool) -> None:
         self._seed, self._on_device = seed, on_device
+        # If all ranks shuffle alike, input that is not sharded gives them the same batches, which shows at once.
+        self._same_shuffles = same_shuffles
         self._ops = itertools.count(1)
         self._generators: Counter[str] = collections.Counter()
         wrap(random.Random, "seed", self._seed_generator("a"))
@@ -123,7 +127,8 @@ class _Seeding(Probe):
                 return plain(op_seed)
             graph = module.ops.get_default_graph()
             if graph.seed is None or module.context.executing_eagerly():
-                return self._seed, next(self._ops)
+                is_shared = self._same_shuffles and _is_building_input()
+                return _SEED if is_shared else self._seed, next(self._ops)
             # A script that sets a seed expects the same values from each graph that it builds alike.
             return plain(next(attached(graph, "random_ops", itertools.count(1))))
 
@@ -131,6 +136,11 @@ class _Seeding(Probe):
         for exported in ("tensorflow", "tensorflow.compat.v1"):
             if exported in sys.modules and "get_seed" in vars(sys.modules[exported]):
                 vars(sys.modules[exported])["get_seed"] = get_seed
+
+
+def _is_building_input() -> bool:
+    modules = (str(frame.f_globals.get("__name__")) for frame in stack())
+    return any(part in module for module in modules for part in _INPUT_MODULES)
 
 
 def _calling_frame() -> FrameType:

@@ -9,6 +9,7 @@ from typing import Any, Callable, Sequence
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from npumigrate.simulator import plan
 from npumigrate.simulator.graphs import attached
 from npumigrate.simulator.locations import user_stack
 from npumigrate.simulator.ranks import exchange
@@ -23,6 +24,8 @@ def reduce(tensors: Sequence[Any], reduction: str, members: Sequence[int] | None
 
 
 def broadcast(tensors: Sequence[Any], root: int, members: Sequence[int] | None = None) -> list[Any]:
+    if any(isinstance(tensor, tf.Variable) for tensor in tensors):
+        plan.record("variables-broadcast")
     return collective(f"a broadcast from rank {root}", tensors, lambda parts: parts[root], members)
 
 
@@ -111,13 +114,14 @@ def collective(
         shares = exchange.share(what, arrays, group, callers[0] if callers else None)
         return [np.array(merge(parts), dtype=parts[0].dtype) for parts in zip(*shares)]
 
-    # Ops that one call or loop makes wait for each other, so that every rank runs them in one order.
+    # Every rank must run them in one order. probes/ordering.py sees to that, except within the body of a loop.
     graph = inputs[0].graph
     latest: dict[Any, list[Any]] = attached(graph, "collectives", {})
-    chain = (kind, tuple(callers), graph._get_control_flow_context())
-    with tf.control_dependencies(latest.get(chain, [])):
+    context = graph._get_control_flow_context()
+    is_in_a_loop = context is not None and context.GetWhileContext() is not None
+    with tf.control_dependencies(latest.get(context, []) if is_in_a_loop else []):
         outputs = tf.py_func(run, inputs, [tensor.dtype.base_dtype for tensor in inputs], name="HcomStandIn")
-    latest[chain] = [outputs[0].op]
+    latest[context] = [outputs[0].op]
     for output, tensor in zip(outputs, inputs):
         is_longer = grows and tensor.shape.ndims is not None
         output.set_shape([None, *tensor.shape.as_list()[1:]] if is_longer else tensor.shape)

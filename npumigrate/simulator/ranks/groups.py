@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from npumigrate.simulator.graphs import attached
 from npumigrate.simulator.patching import wrap
 from npumigrate.simulator.ranks import exchange
 
@@ -44,8 +43,6 @@ def watch_sessions(session_class: Any) -> None:
 def _note_run(original: Any, session: Any, fetches: Any, *args: Any, **kwargs: Any) -> Any:
     global _has_ended
     _has_ended = False
-    # Collective ops that are built after a run belong to another step, and must not wait for those of this one.
-    attached(session.graph, "collectives", {}).clear()
     # These two ops open no session on the device.
     if not str(getattr(fetches, "name", "")).startswith(("NPUInit", "NPUShutdown")):
         _running.add(id(session))

@@ -1,8 +1,9 @@
-"""Checks that the ranks of a job train one model together."""
+"""Checks that the ranks of a job train one model together, in step."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from npumigrate.execution import events
 from npumigrate.execution.findings import RunFinding
@@ -10,16 +11,43 @@ from npumigrate.execution.records import location
 from npumigrate.verify.recording import Recording, checksums
 
 
-def check_ranks(ranks: Sequence[Recording]) -> list[RunFinding]:
+class Remedies(NamedTuple):
+    broadcast: str
+    averaging: str
+
+
+BY_HAND = Remedies(
+    "Broadcast rank 0's variables after initialising them, with a hook, callback or op.",
+    "Average the gradients: wrap the optimizer in npu_distributed_optimizer_wrapper.",
+)
+WITH_HELPERS = Remedies(
+    "Call broadcast_initial_state() after init_ranks(), before any variable is initialised.",
+    "Call average_gradients() after init_ranks(), and pass the result of tf.gradients through averaged().",
+)
+
+
+def check_ranks(ranks: Sequence[Recording], remedies: Remedies) -> list[RunFinding]:
     """Return the findings for the first rank that differs from rank 0."""
-    for rank, recording in enumerate(ranks[1:], 1):
-        findings = [*_different_weights(ranks[0], recording, rank), *_different_graphs(ranks[0], recording, rank)]
+    root = ranks[0]
+    for rank, other in enumerate(ranks[1:], 1):
+        findings = [
+            *_different_weights(root, other, rank, remedies),
+            *_different_step_counts(root, other, rank),
+            *_different_graphs(root, other, rank),
+        ]
         if findings:
             return findings
     return []
 
 
-def _different_weights(root: Recording, other: Recording, rank: int) -> Iterator[RunFinding]:
+def check_broadcast(root: Recording, remedies: Remedies) -> Iterator[RunFinding]:
+    """Ranks that start from constants, or from the script's own seed, agree even without a broadcast."""
+    if not root.outcome.events(events.VARIABLES_BROADCAST):
+        message = "No variable is broadcast. The ranks agree only because they happen to start from the same values."
+        yield RunFinding("no-broadcast", "error", message, remedies.broadcast)
+
+
+def _different_weights(root: Recording, other: Recording, rank: int, remedies: Remedies) -> Iterator[RunFinding]:
     ours, theirs = checksums(root.final_weights), checksums(other.final_weights)
     differing = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
     if not differing:
@@ -27,12 +55,15 @@ def _different_weights(root: Recording, other: Recording, rank: int) -> Iterator
     count = f"{len(differing)} of {len(ours)}"
     message = f"Ranks 0 and {rank} end with different weights: {count}, starting with {differing[0]}."
     if checksums(root.initial_weights) != checksums(other.initial_weights):
-        message += " They differ before the first step."
-        remedy = "Broadcast rank 0's variables after initialising them, with a hook, callback or op."
+        yield RunFinding("ranks-differ", "error", f"{message} They differ before the first step.", remedies.broadcast)
     else:
-        message += " They start out equal."
-        remedy = "Average the gradients: wrap the optimizer in npu_distributed_optimizer_wrapper."
-    yield RunFinding("ranks-differ", "error", message, remedy)
+        yield RunFinding("ranks-differ", "error", f"{message} They start out equal.", remedies.averaging)
+
+
+def _different_step_counts(root: Recording, other: Recording, rank: int) -> Iterator[RunFinding]:
+    if len(root.steps) != len(other.steps):
+        message = f"Rank 0 ends after step {len(root.steps)}, and rank {rank} after step {len(other.steps)}."
+        yield RunFinding("steps-differ", "error", message, "Give every rank the same number of batches.")
 
 
 def _different_graphs(root: Recording, other: Recording, rank: int) -> Iterator[RunFinding]:

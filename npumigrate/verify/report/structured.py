@@ -30,6 +30,7 @@ def as_json(result: VerifyResult) -> Any:
         "backend": request.backend,
         "runtime": request.runtime.description,
         "ranks": request.ranks,
+        "rank_checks": result.job.shown if result.job else [],
         "original": _original(result),
         "agreement": result.agreement,
         "tolerance": result.tolerance,

@@ -43,8 +43,7 @@ def passed_checks(result: VerifyResult) -> Iterator[str]:
     yield from _agreement(result)
     yield from passed_loop_checks(result.migrated, result.reference)
     yield from _sessions(result)
-    if result.ranks_agree:
-        yield f"The {result.request.ranks} ranks end with the same weights."
+    yield from _job(result)
     yield from _staging(result)
     yield from _precision(result)
     if result.placement and result.placement.training_step == "device":
@@ -78,6 +77,23 @@ def _sessions(result: VerifyResult) -> Iterator[str]:
     )
     for config, count in configs.items():
         yield f"{plural(count, 'session')} with {config}."
+
+
+def _job(result: VerifyResult) -> Iterator[str]:
+    job, count = result.job, result.request.ranks
+    if job is None:
+        return
+    sentences = {
+        "equal-weights": f"The {count} ranks end with the same weights.",
+        "equal-steps": f"Each rank takes {plural(job.steps, 'step')}.",
+        "different-samples": "In every step, each rank trains on other samples.",
+        "one-saver": "Only rank 0 saves.",
+        "same-update": (
+            f"The update is that of one process that averages the {count} batches "
+            f"({plural(len(job.replayed), 'step')} repeated)."
+        ),
+    }
+    yield from (sentences[name] for name in job.shown)
 
 
 def _staging(result: VerifyResult) -> Iterator[str]:

@@ -45,11 +45,6 @@ def add_edit(fix: Fix, node: ast.expr, helper: str) -> None:
         fix.wrap(node, f"lambda {path}: ", f"({path}).apply({name})")
 
 
-def is_started(module: Module) -> bool:
-    calls = (item.value for item in module.tree.body if isinstance(item, ast.Expr))
-    return any(isinstance(call, ast.Call) and _is_named(call.func, "init_ranks") for call in calls)
-
-
 def is_edited(module: Module, node: ast.expr, helper: str) -> bool:
     outer = module.parent(node)
     if helper not in _SHARDS:

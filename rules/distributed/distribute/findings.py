@@ -6,12 +6,13 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
+from npumigrate.frameworks.ranks import calls_init_ranks
 from npumigrate.frameworks.sessions import session_sites
 from npumigrate.rule_api import Finding, Fix, JointFix, Module, Obstacle, Settings
 from npumigrate.semantics.identity import original_node
 from npumigrate.source.display import shown
 
-from .edits import add_edit, add_start, first_work, is_edited, is_started
+from .edits import add_edit, add_start, first_work, is_edited
 from .inputs import Input
 from .plan import Plan, has_strategy, is_written_for_ranks, plan_of
 from .trainers import trainers_of
@@ -84,7 +85,7 @@ def _has_work(module: Module, plans: list[Plan]) -> bool:
 
 
 def _needs_start(module: Module, plans: list[Plan]) -> Plan | None:
-    return next((plan for plan in plans if plan.script.path == module.path and not is_started(module)), None)
+    return next((plan for plan in plans if plan.script.path == module.path and not calls_init_ranks(module)), None)
 
 
 def _open_edits(module: Module, plans: list[Plan]) -> dict[ast.expr, str]:
