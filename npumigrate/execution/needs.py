@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 import stat
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.execution.invocation import Invocation
 from npumigrate.execution.runtime.known_packages import KnownPackage, known_packages, package_for_module
+from npumigrate.execution.runtime.pins import project_requirements
 from npumigrate.frameworks.names import new_project
 from npumigrate.semantics.dynamic_imports import added_to_sys_path, imports_by_name, places_imported
 from npumigrate.semantics.module import Module
@@ -27,6 +32,7 @@ class ProgramImports:
     def __init__(self, invocation: Invocation, *versions: Mapping[Path, bytes]) -> None:
         """Each of `versions` has files that run in place of those on disk. With none, the files on disk run."""
         self._project = new_project()
+        self._args = invocation.args
         script = Path(os.path.realpath(invocation.script))
         # The folder that Python itself puts on the import path.
         self._first_folder = invocation.cwd if invocation.module else script.parent
@@ -69,7 +75,27 @@ class ProgramImports:
             for library, _, function in (call.partition(".") for call in package.calls):
                 if library in imported and any(module.calls_named(function) for module in self._modules):
                     needed.add(package.name)
+            for library, _, pattern in (text.partition(":") for text in package.texts):
+                if library in imported and any(re.search(pattern, text) for text in self._texts):
+                    needed.add(package.name)
         return [known_packages()[name] for name in sorted(needed)]
+
+    def listed_packages(self) -> dict[str, str]:
+        """For each imported module that is not well known, the requirement of that name in the project's own lists."""
+        requirements = project_requirements(self.folders)
+        listed = {}
+        for found in self._imports:
+            module = _top_level(found.name)
+            name = canonicalize_name(module)
+            if name in requirements and not (found.is_under_try or package_for_module(module) or self._is_own(found)):
+                listed[module] = name + requirements[name]
+        return listed
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        """The program's arguments, and its string literals."""
+        constants = (node.value for module in self._modules for node in module.nodes(ast.Constant))
+        return [*self._args, *(value for value in constants if isinstance(value, str))]
 
     def _is_own(self, found: _Import) -> bool:
         """Whether a file of the project has the name of a well-known package. A bare folder never hides a package."""

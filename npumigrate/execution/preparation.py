@@ -22,6 +22,9 @@ from npumigrate.execution.runtime.layers import Layers
 from npumigrate.execution.runtime.pins import project_pins
 from npumigrate.execution.runtime.steps import say
 
+# The simulator has stand-ins for these.
+_NEVER_ADVISED = ("horovod", "moxing", "npu_bridge", "npu_device", "hccl")
+
 
 class Preparation:
     def __init__(self, request: RuntimeRequest, program: ProgramImports) -> None:
@@ -38,12 +41,22 @@ class Preparation:
         """Return the runtime for a run, and say what it lacks."""
         if self._added.problem:
             say(self._added.problem)
+        self._say_what_is_not_well_known()
         roots = tuple(dict.fromkeys(self._roots))
         description = self._given.description
         if roots:
             description += f", with the project's folder {' and '.join(map(short_path, roots))} on the import path"
         folders: tuple[Path, ...] = (*self._given.added_packages, *self._added.folders)
         return replace(self._given, description=description, added_packages=folders, project_roots=roots)
+
+    def _say_what_is_not_well_known(self) -> None:
+        options = [
+            f'--with "{requirement}"'
+            for module, requirement in self._program.listed_packages().items()
+            if module not in self._seen.modules and module not in _NEVER_ADVISED
+        ]
+        if options:
+            say(f"The project also lists packages that are not installed by themselves. Add them: {' '.join(options)}")
 
     def finish_install(self) -> int:
         """End a command that has --install-only, and return its exit status."""

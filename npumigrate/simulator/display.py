@@ -33,6 +33,7 @@ def install() -> None:
     after_import("matplotlib", lambda module: wrap(module, "use", _choose_backend))
     after_import("matplotlib.pyplot", lambda module: wrap(module, "switch_backend", _choose_backend))
     after_import("gym.core", lambda module: _wrap_environments(module.Env))
+    after_import("gym.wrappers.monitor", lambda module: wrap(module.Monitor, "_video_enabled", _skip_video))
 
 
 def _record(call: str) -> None:
@@ -82,6 +83,13 @@ def _wrap_environments(base: Any) -> None:
     for existing in base.__subclasses__():
         if "render" in vars(existing):
             wrap(existing, "render", _render)
+
+
+def _skip_video(original: Any, monitor: Any) -> bool:
+    """gym draws the frames of a video in a window."""
+    if original(monitor):
+        _record("The video of gym.wrappers.Monitor")
+    return False
 
 
 def _render(original: Any, environment: Any, *args: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import argument, last_name
 
 from ._flags import TENSORFLOW_FLAGS
-from ._uses import call_of, item_of, member_read, uses_of
+from ._uses import item_of, member_read, uses_of
 
 _FLAG_MEMBERS = frozenset(
     "value _value default default_as_str help name present serialize using_default_value flag_type parse".split()  # noqa: SIM905
@@ -89,7 +89,7 @@ def _parts(module: Module, node: ast.expr) -> Iterator[ast.expr]:
     if item := item_of(module, node):
         yield item
     elif member_read(module, node) in ("items", "iteritems", "values", "itervalues", "get", "copy"):
-        if call := call_of(module, outer):
+        if call := module.call_of(outer):
             yield call
     elif isinstance(outer, ast.Call) and last_name(outer.func) in _COPIERS:
         yield outer

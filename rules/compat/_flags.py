@@ -9,8 +9,6 @@ from npumigrate.rule_api import Module, per_module
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import argument
 
-from ._uses import call_of
-
 # The flags that exist once TensorFlow is imported.
 TAKEN = frozenset(
     """
@@ -42,6 +40,6 @@ def defined_flags(module: Module) -> set[str | None]:
             if function and function.name.startswith("allow_flag"):
                 continue
             # The second form is with_any_default(DEFINE_integer)(...).
-            call = call_of(module, read) or call_of(module, module.parent(read))
+            call = module.call_of(read) or module.call_of(module.parent(read))
             names.add(flag_name(module, call) if call else None)
     return names

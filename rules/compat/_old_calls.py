@@ -33,8 +33,9 @@ class OldCall(NamedTuple):
 def old_calls(module: Module) -> list[OldCall]:
     data = table(__file__, "old_arguments")
     found = []
-    for call in module.calls_to({*data["order"], *data["keywords"]}):
+    for call in module.calls_to({*data["order"], *data["keywords"], *data["aliases"]}):
         name = module.resolve(call.func) or ""
+        name = data["aliases"].get(name, name)
         has_old_keyword = any(item.arg in data["keywords"].get(name, ()) for item in call.keywords)
         if has_old_keyword or _has_old_order(module, call, name):
             found.append(OldCall(call, name, is_sure=True))

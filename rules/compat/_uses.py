@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 
 from npumigrate.frameworks.imports import uses_tensorflow
-from npumigrate.rule_api import Module
+from npumigrate.rule_api import Module, per_module
 from npumigrate.semantics.call_graph import callees, callers
 from npumigrate.semantics.mentions import readers, reads_of
 from npumigrate.semantics.signatures import dotted
@@ -62,18 +62,13 @@ def member_read(module: Module, node: ast.expr) -> str | None:
     return outer.attr if isinstance(outer, ast.Attribute) else None
 
 
-def call_of(module: Module, node: ast.AST) -> ast.Call | None:
-    """Returns `f(x)` for its `f`."""
-    outer = module.parent(node)
-    return outer if isinstance(outer, ast.Call) and outer.func is node else None
-
-
 def item_of(module: Module, node: ast.expr) -> ast.Subscript | None:
     """Returns `x[key]` for its `x`."""
     outer = module.parent(node)
     return outer if isinstance(outer, ast.Subscript) and outer.value is node else None
 
 
+@per_module
 def runs_with_tensorflow(module: Module) -> bool:
     """Whether a file uses TensorFlow, or is imported by one that does."""
     return uses_tensorflow(module) or any(map(uses_tensorflow, module.program.importers))

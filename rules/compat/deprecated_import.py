@@ -47,6 +47,21 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
                 yield _old_import(module, alias, row)
         elif _needs_from_import(module, alias):
             yield from _as_from_import(module, alias)
+    yield from _not_loaded(module)
+
+
+def _not_loaded(module: Module) -> Iterator[Finding]:
+    """`mnist.input_data`, where only the package `mnist` is imported."""
+    for target in table(__file__, "old_names")["not_loaded"]:
+        package, _, name = target.rpartition(".")
+        reads = [node for node in reads_of(module, name) if isinstance(node, ast.Attribute)]
+        if not reads or any(_is_below(imported, [target]) for imported in module.import_targets.values()):
+            continue
+        for node in reads:
+            if module.resolve(node) == target and not is_guarded(module, node):
+                fix = Fix(module)
+                fix.replace(node, fix.member(package, name, node))
+                yield Finding(node, f"{package} no longer imports {name} itself.", fix)
 
 
 def _needs_from_import(module: Module, alias: ast.alias) -> bool:

@@ -14,7 +14,7 @@ from npumigrate.frameworks.configs.options import constant
 from npumigrate.rule_api import Finding, Fix, Module, Phase, Settings, Value, per_module
 from npumigrate.semantics.signatures import argument, last_name, may_hide
 
-from ._uses import call_of, item_of, member_read, runs_with_tensorflow, uses_of
+from ._uses import item_of, member_read, runs_with_tensorflow, uses_of
 from .python_version.evidence import runs_on_python2
 
 PHASE = Phase.NORMALISE
@@ -82,7 +82,7 @@ def _takes_an_object_out(module: Module, array: ast.expr) -> bool:
     if item := item_of(module, array):
         return isinstance(item.slice, ast.Tuple) and not item.slice.elts
     method = member_read(module, array)
-    call = call_of(module, module.parent(array)) if method else None
+    call = module.call_of(module.parent(array)) if method else None
     if call is None:
         return False
     if method == "item" and not call.args:

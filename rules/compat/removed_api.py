@@ -20,7 +20,7 @@ from npumigrate.semantics.signatures import argument, dotted, last_name, may_hid
 from ._conditions import is_guarded
 from ._old_names import PACKAGES, OldName, old_names, short
 from ._scipy_images import image_function, replaced_message
-from ._uses import call_of, member_read, runs_with_tensorflow
+from ._uses import member_read, runs_with_tensorflow
 
 # After deprecated-import, whose new imports decide what the names resolve to.
 PHASE = Phase.REPAIR
@@ -42,7 +42,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
             fix = Fix(module)
             fix.replace(node, image_function(fix, row, node))
             # The imread of scipy.ndimage had another name for its first parameter.
-            if (call := call_of(module, node)) and (path := argument(call, "fname")):
+            if (call := module.call_of(node)) and (path := argument(call, "fname")):
                 fix.name_argument(call, path, "name")
             yield Finding(node, replaced_message(row.old), fix)
         elif _has_exact_replacement(module, node, row):
@@ -80,7 +80,7 @@ def _is_imported_under_the_old_name(module: Module, node: ast.Attribute, row: Ol
 def _has_exact_replacement(module: Module, node: ast.Attribute, row: OldName) -> bool:
     if row.new is None or (row.only and member_read(module, node) not in row.only):
         return False
-    call = call_of(module, node)
+    call = module.call_of(node)
     if call is None or not row.keywords:
         return True
     if may_hide(call) or not row.takes_positional(len(call.args)):
@@ -100,7 +100,7 @@ def _has_old_summary_arguments(module: Module, call: ast.Call) -> bool:
 def _replacement(module: Module, node: ast.Attribute, row: OldName) -> Fix:
     fix = Fix(module)
     fix.replace(node, _spell(module, fix, row.new or "", node))
-    if call := call_of(module, node):
+    if call := module.call_of(node):
         for item in call.keywords:
             if item.arg in row.keywords:
                 fix.name_argument(call, item.value, row.keywords[item.arg])

@@ -29,6 +29,8 @@ def read(tmp_path):
         ({"a.py": "import pandas as pd\npd.read_excel('a.xls')"}, ["pandas", "xlrd"]),
         ({"a.py": "import tensorflow as tf\ntf.contrib.opt.ScipyOptimizerInterface(1)"}, ["scipy"]),
         ({"a.py": "import progressbar", "progressbar.py": "", "other.py": "import tqdm"}, []),
+        ({"a.py": "import gym\nGAME = 'LunarLander-v2'"}, ["box2d-py", "gym"]),
+        ({"a.py": "GAME = 'LunarLander-v2'"}, []),
         ({"gym/a.py": "import gym", "gym/__init__.py": ""}, ["gym"]),
         ({"examples/a.py": "import tflearn", "tflearn/__init__.py": "import tqdm"}, ["tqdm"]),
     ],
@@ -101,3 +103,13 @@ def test_a_package_in_src_is_part_of_the_program(read, tmp_path):
 
     assert imports.roots() == {"shop": tmp_path / "src"}
     assert [package.name for package in imports.packages()] == ["tqdm"]
+
+
+def test_other_packages_are_named_only_if_the_project_lists_and_imports_them(read):
+    files = {
+        "a.py": "import py_world, tqdm, gcn, shop",
+        "shop.py": "",
+        "requirements.txt": "py-world<2\ntqdm\nshop\nrare",
+    }
+
+    assert read(files).listed_packages() == {"py_world": "py-world<2"}

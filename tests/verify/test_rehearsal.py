@@ -72,6 +72,17 @@ def test_a_checkpoint_that_the_original_throws_away_fails_only_if_results_are_ex
     assert "temporary folder" in report.finding("missing-upload")["remedy"]
 
 
+@pytest.mark.parametrize(("name", "severity"), [("events.out.tfevents.1", "warning"), ("scores.txt", "error")])
+def test_a_job_that_keeps_nothing_fails_only_if_it_loses_more_than_logs(project, monkeypatch, name, severity):
+    monkeypatch.setenv("RESULT", str(project.folder.parent / name))
+    writing = "print(1, file=open(os.environ['RESULT'], 'w'), flush=True)"
+    project.add("original.py", None, ('saver.save(sess, "checkpoints/model")', writing))
+
+    report = project.verify("original.py", "--backend", "cpu")
+
+    assert report.finding("result-lost")["severity"] == severity
+
+
 def test_a_part_of_a_checkpoint_is_not_enough(by_hand):
     only_index = 'atexit.register(mox.file.copy, "checkpoints/model.index", "obs://bucket/output/model.index")'
 

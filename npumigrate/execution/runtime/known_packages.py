@@ -20,6 +20,7 @@ class KnownPackage:
     compiled: bool
     needs: tuple[str, ...]
     calls: tuple[str, ...]
+    texts: tuple[str, ...]
     errors: tuple[str, ...]
     older_version: str
     older_imports: tuple[str, ...]
@@ -41,6 +42,7 @@ def known_packages() -> dict[str, KnownPackage]:
             compiled=row.get("compiled", False),
             needs=tuple(row.get("needs", ())),
             calls=tuple(row.get("calls", ())),
+            texts=tuple(row.get("texts", ())),
             errors=tuple(row.get("errors", ())),
             older_version=row.get("older", {}).get("version", ""),
             older_imports=tuple(row.get("older", {}).get("imports", ())),

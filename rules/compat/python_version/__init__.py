@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from npumigrate.rule_api import Finding, Module, Phase, Settings
 from npumigrate.source.parsing import Dialect
 
+from .._uses import runs_with_tensorflow
 from . import classes, division, iteration, modules, names, package_imports, pickles, syntax
-from .evidence import has_python2_habits, runs_with_tensorflow
+from .evidence import has_python2_habits
 from .guards import is_guarded
 
 PHASE = Phase.CONVERT

@@ -6,7 +6,6 @@ import ast
 import re
 from collections.abc import Iterator
 
-from npumigrate.frameworks.imports import uses_tensorflow
 from npumigrate.rule_api import Module, Value, per_module
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import dotted
@@ -29,11 +28,6 @@ _COMPATIBILITY_PACKAGES = frozenset(("six", "past", "future", "builtins"))
 _STARRED_NAMES = {"numpy": ("long", "unicode"), "scipy": ("long", "unicode"), "pylab": ("long", "unicode"),
                   "functools": ("reduce",), "importlib": ("reload",), "imp": ("reload",)}  # fmt: skip
 _PRINT_OR_EXEC = re.compile(r"(?:print|exec)\b")
-
-
-@per_module
-def runs_with_tensorflow(module: Module) -> bool:
-    return uses_tensorflow(module) or any(map(uses_tensorflow, module.program.importers))
 
 
 @per_module

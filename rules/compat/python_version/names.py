@@ -40,15 +40,10 @@ def check(module: Module) -> Iterator[Finding]:
     yield from _default_encoding(module)
     for name in (*_REPLACEMENTS, *_BY_HAND, "cmp", "reduce"):
         for node in old_builtins(module, name):
-            call = call_of(module, node)
+            call = module.call_of(node)
             if (call or name not in _ONLY_IF_CALLED) and not (call and _sets_the_encoding(module, call)):
                 yield _old_builtin(module, node, name, call)
     yield from _other_meanings(module)
-
-
-def call_of(module: Module, function: ast.expr) -> ast.Call | None:
-    call = module.parent(function)
-    return call if isinstance(call, ast.Call) and call.func is function else None
 
 
 def spelled(fix: Fix, name: str, at: ast.AST) -> str:

@@ -12,13 +12,13 @@ from npumigrate.semantics.signatures import last_name
 from npumigrate.source.lexer import tokens
 from npumigrate.source.parsing import Dialect
 
+from .._uses import runs_with_tensorflow
 from .evidence import (
     fails_as_a_call,
     has_future,
     has_python2_habits,
     print_statements,
     runs_on_python2,
-    runs_with_tensorflow,
 )
 
 NOT_USED = "It was not converted, because no TensorFlow program was found that uses it."

@@ -21,6 +21,7 @@ from npumigrate.verify.sources import names_in
 from npumigrate.verify.transfers import SAVE, UPLOAD, Save, Transfer, Upload
 
 _UPLOAD_NAME = re.compile("mox|upload|copy_parallel|_obs|obs_", re.IGNORECASE)
+_LOG_FILE = re.compile(r"\.tfevents\.|\.log$")
 _DISK_IS_ERASED = "never reached OBS, and a job's disk is erased when it ends."
 
 
@@ -117,8 +118,10 @@ def check_results(job: Rehearsal, lost: list[str]) -> Iterator[RunFinding]:
         yield _missing_checkpoint(job)
         lost = [path for path in lost if not is_inside(path, os.path.dirname(job.saves[-1]["path"]))]
     # Without a checkpoint, these files are all that the job makes.
-    severity: Severity = "error" if not job.saves and _ends_with_nothing_in_obs(job) else "warning"
+    keeps_nothing = not job.saves and _ends_with_nothing_in_obs(job)
     for folder, paths in by_folder(job, lost).items():
+        has_result = not all(_LOG_FILE.search(path) for path in paths)
+        severity: Severity = "error" if keeps_nothing and has_result else "warning"
         yield RunFinding("result-lost", severity, f"{listed(job, paths)} {_DISK_IS_ERASED}", stage_output(job, folder))
 
 
