@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 from npumigrate.frameworks.configs.options import all_stores, constant
 from npumigrate.frameworks.datasets import in_pipeline, mixes_computing, queue_calls
-from npumigrate.rule_api import Finding, Module, Settings, per_module, rule_named
+from npumigrate.frameworks.pipeline_state import table_in_pipeline, variables_in_pipeline
+from npumigrate.rule_api import Finding, Module, per_module
 from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import last_name
 
@@ -73,14 +74,12 @@ def program_obstacle(module: Module) -> str | None:
     """Looks for options and ops that rule out any loop."""
     if mixes_computing(module):
         return "mix_compile_mode is on"
-    pipeline_state = rule_named("pipeline-state").check
-    assert pipeline_state
     for file in module.program.files:
         if any(constant(file, store.value) == "lazy_recompile" for store in all_stores(file)):
             return "dynamic_graph_execute_mode is lazy_recompile"
         for call in file.calls_to(_PYTHON_OPS):
             if not in_pipeline(file, call):
                 return f"{last_name(call.func)} in {place(file, call)} would run once a loop, and not in every step"
-        if any(pipeline_state(file, Settings())):
+        if table_in_pipeline(file) or any(variables_in_pipeline(file)):
             return "the input pipeline uses a variable or a lookup table, so the device cannot read it"
     return None
