@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from rich.console import Console
@@ -16,6 +16,7 @@ from npumigrate.execution.records import Outcome
 from npumigrate.execution.report_parts import describe_config, place, print_finding, print_hanging, short_path
 from npumigrate.execution.runtime import Runtime
 from npumigrate.execution.session_checks import check_sessions
+from npumigrate.simulator.probes.transfers import SCRATCH_PREFIX
 from npumigrate.terminal import console, plural, printable
 
 
@@ -57,12 +58,26 @@ def _print_sessions(out: Console, outcome: Outcome) -> None:
 
 def _print_copies(out: Console, outcome: Outcome) -> None:
     copies: dict[tuple[str, str], int] = {}
+    # With --obs-sync, the staging helper uploads each checkpoint file from a temporary copy, under a temporary name.
+    synced: dict[str, set[str]] = defaultdict(set)
     for record in outcome.events(events.COPY):
-        copies[record["source"], record["target"]] = record["files"]
+        source, target = record["source"], record["target"]
+        if _is_helpers_own(source) or _is_helpers_own(target):
+            continue
+        if SCRATCH_PREFIX in source and "://" in target:
+            folder, _, name = target.rpartition("/")
+            synced[folder].add(name.removeprefix(SCRATCH_PREFIX))
+        else:
+            copies[_short_url(source), _short_url(target.partition(SCRATCH_PREFIX)[0])] = record["files"]
+    copies.update((("checkpoints", folder), len(names)) for folder, names in synced.items())
     if copies:
         out.print(Text("Copied by moxing", "bold"))
     for (source, target), files in copies.items():
-        print_hanging(out, "  ", f"{_short_url(source)} -> {_short_url(target)} ({plural(files, 'file')})")
+        print_hanging(out, "  ", f"{source} -> {target} ({plural(files, 'file')})")
+
+
+def _is_helpers_own(url: str) -> bool:
+    return url.endswith((f"{SCRATCH_PREFIX}paths.json", f"{SCRATCH_PREFIX}renames.json"))
 
 
 def _short_url(url: str) -> str:

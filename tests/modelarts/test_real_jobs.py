@@ -82,3 +82,5 @@ def test_a_failed_job_keeps_its_results_and_the_next_one_resumes(cloud, project)
     assert second.status == 0, second.text + second.errors
     assert f"{title} 10.0" in second.text
     assert cloud.obs.uploaded() == []
+    assert f"checkpoints -> {cloud.obs.url('p/output')} (4 files)" in second.text
+    assert ".obs-staging" not in second.text
