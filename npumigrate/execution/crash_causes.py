@@ -34,12 +34,17 @@ _CAUSES = (
         "The cause is the CPU: this machine ran out of memory. Pass a smaller batch size after --.",
     ),
     _Cause(
+        r"^(TclError|NoSuchDisplayException):|No available video device|^EOFError: EOF when reading a line",
+        "The cause is a window or a keyboard, and an NPU host has neither. Run the script without them.",
+    ),
+    _Cause(
         r"^(URLError|HTTPError|ConnectionError|gaierror):|URL fetch failure|urlopen error",
         "The cause is its data: a download failed. Put the files where the script would save them.",
     ),
     _Cause(
         r"^(FileNotFoundError|NotADirectoryError|IsADirectoryError):|No such file or directory|^OSError:.* not found"
-        r"|^(OSError|IOError):.*does not exist|Failed to find any matching files|not a valid checkpoint",
+        r"|^(OSError|IOError):.*does not exist|Failed to find any matching files|not a valid checkpoint"
+        r"|^LookupError:[\s*]+Resource",
         "The cause is its data: a file or folder is missing. Put it there, pass its path after --, "
         "or name the folder to run in with --cwd.",
     ),
@@ -59,7 +64,8 @@ _CAUSES = (
     ),
     _Cause(
         r"Only call `\w+` with named arguments|got list containing Tensors|^(DuplicateFlag|UnrecognizedFlag)Error:"
-        r"|^AttributeError: (_parse_flags|\w*__flags)|allow_pickle=False",
+        r"|^AttributeError: (_parse_flags|\w*__flags)|allow_pickle=False"
+        r"|only integer scalar arrays can be converted",
         f"The cause is old code, written for an earlier TensorFlow or NumPy. {_OLD_CODE}",
     ),
 )

@@ -6,7 +6,7 @@ import ast
 import os
 import re
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +41,14 @@ class ProgramImports:
         self._modules = self._read(versions or ({script: script.read_bytes()},))
         self._imports = [found for module in self._modules for found in _imports_of(module)]
         self.names = {found.name for found in self._imports}
+        self.names.update(self._older_calls())
+
+    def _older_calls(self) -> Iterator[str]:
+        """The calls that need an older package. `keras.layers.merge` was a function, and is a module now."""
+        for package in known_packages().values():
+            for call in (name for name in package.older_imports if name.endswith("()")):
+                if any(module.calls_to({call.removesuffix("()")}) for module in self._modules):
+                    yield call
 
     def _read(self, versions: tuple[Mapping[Path, bytes], ...]) -> list[Module]:
         modules = []

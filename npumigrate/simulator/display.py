@@ -28,6 +28,7 @@ _recorded: set[Location | None] = set()
 
 def install() -> None:
     os.environ["MPLBACKEND"] = "Agg"
+    after_import("pygame", _open_windows_in_memory)
     for module, functions in _SKIPPED.items():
         after_import(module, functools.partial(_skip_all, functions))
     after_import("matplotlib", lambda module: wrap(module, "use", _choose_backend))
@@ -62,6 +63,21 @@ def _choose_backend(original: Any, *args: Any, **kwargs: Any) -> Any:
         return original(*args, **kwargs)
     _record(f"the matplotlib backend {backend}")
     return original("agg")
+
+
+def _open_windows_in_memory(pygame: Any) -> None:
+    """A game is drawn even if no one watches, because its pixels are the input of the net."""
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    chosen_by_the_script = "SDL_VIDEODRIVER" in os.environ
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+
+    def set_mode(original: Any, size: Any = (0, 0), flags: int = 0, depth: int = 0, *rest: Any, **named: Any) -> Any:
+        if not chosen_by_the_script:
+            _record("pygame.display.set_mode")
+        # A window in memory would have only 8 bits for a pixel.
+        return original(size, flags, depth or 32, *rest, **named)
+
+    wrap(pygame.display, "set_mode", set_mode)
 
 
 def _wrap_environments(base: Any) -> None:

@@ -39,6 +39,17 @@ def test_the_packages_of_a_program(read, files, names):
     assert [package.name for package in read(files).packages()] == names
 
 
+@pytest.mark.parametrize(
+    ("source", "version"),
+    [
+        ("from keras.layers import merge\nmerge([a, b], mode='sum')", "==2.1.6"),
+        ("from keras.layers.merge import add\nadd([a, b])", "==2.2.4"),
+    ],
+)
+def test_a_function_that_was_removed_gets_the_older_version(read, source, version):
+    assert known_packages()["keras"].version_for("tf1", read({"a.py": source}).names) == version
+
+
 def test_an_import_that_the_migration_adds_counts(read, tmp_path):
     imports = read({"a.py": ""}, {tmp_path / "a.py": b"from PIL import Image"})
     assert [package.name for package in imports.packages()] == ["pillow"]
@@ -86,6 +97,7 @@ def test_the_table_has_exact_versions_and_none_of_tensorflows_own_packages():
         ("URLError", "<urlopen error [Errno -3]>", "its data"),
         ("ImportError", "cannot import name 'cross_validation' from 'sklearn' (x.py)", "a package"),
         ("AttributeError", "module 'tensorflow' has no attribute 'pack'", "old code"),
+        ("TclError", "no display name and no $DISPLAY environment variable", "a window"),
         ("NameError", "name 'xrange' is not defined", "old code"),
         ("InvalidArgumentError", "No OpKernel was registered to support Op 'CudnnRNN'", "the CPU"),
     ],
