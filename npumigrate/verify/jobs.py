@@ -19,6 +19,7 @@ from npumigrate.execution.workspace import Workspace
 from npumigrate.verify.checks.precision import Rounding
 from npumigrate.verify.checks.ranges import LOWERED
 from npumigrate.verify.job_arguments import JOB_URLS, OUR_BUCKET, job_arguments
+from npumigrate.verify.placement.candidates import plain_types
 from npumigrate.verify.placement.op_list import OpList
 from npumigrate.verify.recording import Recording
 from npumigrate.verify.versions import Versions
@@ -185,7 +186,7 @@ class Runner:
             probes["ranges"] = {"lowered": LOWERED}
         elif request.backend == "simulator" and job.is_rehearsal:
             probes["constructs"] = {}
-            probes["executed_ops"] = {}
+            probes["executed_ops"] = {"plain_types": plain_types(request.op_list)}
         for name, options in job.probes.items():
             probes.setdefault(name, {}).update(options)
         return probes

@@ -18,11 +18,13 @@ _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
 
 
 def create(options: dict[str, Any]) -> Probe:
-    return _ExecutedOps()
+    """`plain_types` are op types that will not be reported. Finding an op's line takes most of this probe's time."""
+    return _ExecutedOps(frozenset(options["plain_types"]))
 
 
 class _ExecutedOps(Probe):
-    def __init__(self) -> None:
+    def __init__(self, plain_types: frozenset[str]) -> None:
+        self._plain_types = plain_types
         self._recorded: set[Reach] = set()
         # Hooks make several runs of nearly the same ops, so each op is read only once.
         self._descriptions: dict[Any, _Description] = {}
@@ -57,7 +59,7 @@ class _ExecutedOps(Probe):
             op_type = op.type
             if op_type not in self._kinds:
                 self._kinds[op_type] = _Kind(op)
-            self._descriptions[op] = _Description(op, self._kinds[op_type])
+            self._descriptions[op] = _Description(op, self._kinds[op_type], op_type in self._plain_types)
         return self._descriptions[op]
 
 
@@ -76,15 +78,17 @@ class _Kind:
 class _Description:
     """One op. `ExecutedOps` in verify/placement/graph.py explains its row."""
 
-    def __init__(self, op: Any, kind: _Kind) -> None:
+    def __init__(self, op: Any, kind: _Kind, is_plain: bool) -> None:
         self.name: str = op.name
         self._kind = kind
-        self._where, by_simulator = maker(op)
         self._inputs = [
             (tensor.op._id, tensor.value_index, _edge_kind(op, slot, tensor)) for slot, tensor in enumerate(op.inputs)
         ]
         self._controls = [(source._id, "control") for source in op.control_inputs]
-        self._marks = _marks(op, kind, by_simulator)
+        self._marks = _marks(op, kind)
+        self._where = None
+        if not is_plain or "kept_on_host" in self._marks or any(edge == "resource" for _, _, edge in self._inputs):
+            self._where = _locate(op, self._marks)
         self._body = _body(op, kind)
 
     def row(self, numbers: dict[int, int], fed: set[tuple[int, int]], lines: dict[Location | None, int]) -> list[Any]:
@@ -109,9 +113,16 @@ def _edge_kind(op: Any, slot: int, tensor: Any) -> str:
     return str(dtype.name) if dtype.name in _SPECIAL_TYPES else ""
 
 
-def _marks(op: Any, kind: _Kind, by_simulator: bool) -> dict[str, Any]:
+def _locate(op: Any, marks: dict[str, Any]) -> Location | None:
+    """Return the op's line. The same search shows whether a stand-in made it, which is added to the marks."""
+    where, by_simulator = maker(op)
+    if by_simulator:
+        marks["stand_in"] = True
+    return where
+
+
+def _marks(op: Any, kind: _Kind) -> dict[str, Any]:
     marks = {
-        "stand_in": by_simulator,
         "custom": kind.is_custom,
         "function": kind.is_function,
         "stateful": kind.is_stateful,
@@ -145,8 +156,8 @@ def _body(op: Any, kind: _Kind) -> list[tuple[str, Location | None, dict[str, An
             if inner.type == "Placeholder":  # An argument of the function.
                 continue
             inner_kind = _Kind(inner)
-            where, by_simulator = maker(inner)
-            found[inner.type, where or origin(op)] = _marks(inner, inner_kind, by_simulator)
+            inner_marks = _marks(inner, inner_kind)
+            found[inner.type, _locate(inner, inner_marks) or origin(op)] = inner_marks
             found.update({(name, line): marks for name, line, marks in _body(inner, inner_kind)})
     # The ops of a gradient function were all made by the line that asked for the gradients.
     return [(name, origin(op) if is_gradient(op) else where, marks) for (name, where), marks in found.items()]

@@ -16,6 +16,11 @@ _HOST_WORK = re.compile(
     r".*Dataset(V\d)?|.*Iterator.*|.*Summary.*|.*Reader(Read.*|V2)?|Save(V2|Slices)?|Restore(V2|Slice)?"
     r"|MergeV2Checkpoints|ShardedFile(name|spec)|ReadFile|WriteFile|MatchingFiles|StringJoin"
 )
+_COMMON = (
+    *("Const", "Identity", "NoOp", "VariableV2", "Assign", "Fill", "Shape", "Reshape", "Transpose", "StridedSlice"),
+    *("Add", "AddV2", "AddN", "Sub", "Mul", "RealDiv", "Neg", "Square", "Sqrt", "Sum", "Mean", "L2Loss", "Cast"),
+    *("MatMul", "BiasAdd", "BiasAddGrad", "Tile", "BroadcastGradientArgs", "IsVariableInitialized", "Switch"),
+)
 # TensorFlow 2 builds these where version 1.15 builds an older op, which is the one that the adapter would see.
 _IN_VERSION_1 = {
     "BatchMatMulV3": "BatchMatMulV2",
@@ -59,6 +64,11 @@ class Cause:
     culprit: Op
 
 
+def plain_types(op_list: OpList | None) -> list[str]:
+    """Common op types that may go to the device in both modes, so that the simulator need not find their lines."""
+    return [op_type for op_type in _COMMON if not _reason_of_type(op_type, op_list, Options(mixed=True))]
+
+
 def skips_the_device(graph: Graph) -> bool:
     initialises_iterator = "MakeIterator" in graph.types and not graph.types.isdisjoint(("Iterator", "IteratorV2"))
     return initialises_iterator or "OutfeedDequeueOp" in graph.types
@@ -69,6 +79,8 @@ def refused_ops(graph: Graph, op_list: OpList | None, options: Options) -> dict[
     by_type = {op_type: _reason_of_type(op_type, op_list, options) for op_type in graph.types}
     refused = {}
     for op in graph.ops:
+        if op not in graph.needed:
+            continue
         reason = _reason(op, by_type[op.type], op_list, options)
         if reason:
             refused[op] = Cause(op, reason, op)

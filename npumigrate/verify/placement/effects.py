@@ -138,9 +138,7 @@ class _Split:
     def _separates_an_update(self, op: Op) -> bool:
         """Whether the op lies between a variable and its update, so that no cluster can hold both."""
         earlier, later = before([op]), after([op])
-        # TensorFlow may first remove a stateless op whose result is not used, or a branch with a constant condition.
-        if "stateful" not in op.marks and all(kind == "control" for _, kind in op.outputs):
-            return False
+        # TensorFlow may first remove a branch whose condition is a constant.
         if any(source.type == "Switch" and len(source.inputs) < 2 and "fed" not in source.marks for source in earlier):
             return False
         return any(variable in earlier and not later.isdisjoint(_holders(variable, "ref")) for variable in self._torn)

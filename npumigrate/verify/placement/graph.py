@@ -79,6 +79,9 @@ class Graph:
         self.types = {op.type for op in self.ops}
         self.weights = [ops[number] for number in record["weights"]]
         self.updates = [ops[number] for number in record["updates"]]
+        fetched = {name.partition(":")[0] for name in record["fetches"]}
+        # TensorFlow turns the other ops into NoOps. One is the gradient of a first layer's input.
+        self.needed = _needed([op for op in self.ops if op.name in fetched or _has_effect(op)] + self.updates)
 
     @cached_property
     def model(self) -> set[Op]:
@@ -135,6 +138,21 @@ def before(ops: Iterable[Op]) -> set[Op]:
             if op not in found:
                 found.add(op)
                 pending.append(op)
+    return found
+
+
+def _has_effect(op: Op) -> bool:
+    return "stateful" in op.marks or any(kind == "ref" for _, kind in op.inputs)
+
+
+def _needed(results: list[Op]) -> set[Op]:
+    """These ops, and those whose values they are computed from."""
+    found = set(results)
+    while results:
+        for op, kind in results.pop().inputs:
+            if kind != "control" and op not in found:
+                found.add(op)
+                results.append(op)
     return found
 
 

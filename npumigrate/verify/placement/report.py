@@ -28,7 +28,7 @@ def summary(forecast: Forecast) -> str:
         return f"{text}: its session does not use the NPU."
     mode = "mixed mode" if any(run.is_mixed for run in forecast.runs if run.training) else "full offload"
     if forecast.op_list:
-        return f"{text} (forecast for {mode}, by {short_path(forecast.op_list.file)})."
+        return f"{text} (forecast for {mode}, by {forecast.op_list.file.name})."
     if forecast.training_step == "device":
         text += ", as far as can be told without an op list"
     return f"{text} (forecast for {mode})."
