@@ -9,7 +9,7 @@ from npumigrate.rule_api import Code, Finding, Fix, Module, is_suppressed
 from npumigrate.semantics.divisions import Division, divisions, operands, operator_span
 
 from .evidence import has_future, has_python2_habits, runs_on_python2
-from .numbers import is_float, is_integer
+from .numbers import is_float, is_integer, must_be_integer
 
 
 def check(module: Module) -> Iterator[Finding]:
@@ -18,7 +18,7 @@ def check(module: Module) -> Iterator[Finding]:
         return
     unknown: list[Division] = []
     for node in found:
-        if has_python2_habits(module) and all(is_integer(module, side) for side in operands(node)):
+        if has_python2_habits(module) and _divides_integers(module, node):
             start, _ = operator_span(module, node)
             fix = Fix(module).replace_text(start, start, "/")
             message = "Python 2 rounds a division of integers down. `//` does that on both versions."
@@ -34,6 +34,14 @@ def check(module: Module) -> Iterator[Finding]:
             "`npumigrate verify` names each division where that matters."
         )
         yield Finding(unknown[0].lineno, message, advice=True, code=Code.PYTHON2_DIVISION)
+
+
+def _divides_integers(module: Module, node: Division) -> bool:
+    sides = operands(node)
+    if all(is_integer(module, side) for side in sides):
+        return True
+    has_float = any(is_float(module, side) for side in sides)
+    return isinstance(node, ast.BinOp) and not has_float and must_be_integer(module, node)
 
 
 def _original_line(module: Module, node: Division) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from npumigrate.rule_api import Module, Value, per_module
 from npumigrate.semantics.mentions import reads_of
-from npumigrate.semantics.signatures import dotted
+from npumigrate.semantics.signatures import argument, dotted, may_hide
 from npumigrate.source.parsing import Dialect
 
 from .guards import is_guarded
@@ -21,10 +21,11 @@ _DICTIONARIES = frozenset(
 _TELLING_BUILTINS = ("xrange", "raw_input")
 _TELLING_METHODS = ("has_key", "iteritems", "iterkeys", "itervalues")
 _TELLING_MODULES = frozenset(("cPickle", "cStringIO", "StringIO", "urllib2", "Queue", "ConfigParser", "__builtin__"))
+_PICKLE_MODULES = ("pickle", "cPickle", "six.moves.cPickle")
 _PYTHON3_NODES = (ast.JoinedStr, ast.AnnAssign, ast.Nonlocal, ast.YieldFrom, ast.AsyncFunctionDef, ast.NamedExpr)
 _PYTHON3_MODULES = ("urllib.request", "urllib.parse", "pathlib", "queue", "configparser", "dataclasses", "asyncio")
 # A star import of these may bind the old builtins.
-_COMPATIBILITY_PACKAGES = frozenset(("six", "past", "future", "builtins"))
+COMPATIBILITY_PACKAGES = frozenset(("six", "past", "future", "builtins"))
 _STARRED_NAMES = {"numpy": ("long", "unicode"), "scipy": ("long", "unicode"), "pylab": ("long", "unicode"),
                   "functools": ("reduce",), "importlib": ("reload",), "imp": ("reload",)}  # fmt: skip
 _PRINT_OR_EXEC = re.compile(r"(?:print|exec)\b")
@@ -45,7 +46,7 @@ def runs_on_python2(module: Module) -> bool:
 def has_python2_habits(module: Module) -> bool:
     """Like `runs_on_python2`, but False for a file that was written for both versions."""
     original = module.original
-    is_for_both = not original.imported_packages.isdisjoint({"__future__", *_COMPATIBILITY_PACKAGES})
+    is_for_both = not original.imported_packages.isdisjoint({"__future__", *COMPATIBILITY_PACKAGES})
     if is_for_both and not _needs_python2(original):
         return False
     return runs_on_python2(module)
@@ -61,6 +62,10 @@ def _needs_python2(module: Module) -> bool:
         return True
     signs: list[ast.AST] = [node for name in _TELLING_BUILTINS for node in old_builtins(module, name)]
     signs += [call for name in _TELLING_METHODS for call in old_method_calls(module, name)]
+    for call in pickle_calls(module, "load"):
+        files = module.values(call.args[0]) if call.args else []
+        if files and all(isinstance(file.node, ast.Call) and opens_text(file.module, file.node) for file in files):
+            signs.append(call)
     for alias, target in module.import_targets.items():
         package = target.partition(".")[0]
         if package in _TELLING_MODULES and not module.project.find(module, package):
@@ -144,6 +149,19 @@ def fails_as_a_call(statement: ast.Expr) -> bool:
     return isinstance(first, ast.BinOp | ast.Subscript)
 
 
+def pickle_calls(module: Module, name: str) -> list[ast.Call]:
+    names = {f"{package}.{name}" for package in _PICKLE_MODULES}
+    return [call for call in module.calls_named(name) if module.is_surely(call.func, names)]
+
+
+def opens_text(module: Module, call: ast.Call) -> bool:
+    is_old_open = isinstance(call.func, ast.Name) and call.func.id == "file" and not module.bindings("file", call)
+    if not (is_old_open or module.resolve(call.func) == "builtins.open") or may_hide(call, 1):
+        return False
+    mode = argument(call, "mode", 1)
+    return mode is None or (isinstance(mode, ast.Constant) and "b" not in str(mode.value))
+
+
 def old_builtins(module: Module, name: str) -> Iterator[ast.expr]:
     """The reads of a builtin that Python 3 lacks, where nothing else gives the name a value."""
     for node in reads_of(module, name):
@@ -153,7 +171,7 @@ def old_builtins(module: Module, name: str) -> Iterator[ast.expr]:
 
 def _may_be_starred(module: Module, name: str) -> bool:
     packages = [library.partition(".")[0] for library in module.starred_libraries]
-    return any(package in _COMPATIBILITY_PACKAGES or name in _STARRED_NAMES.get(package, ()) for package in packages)
+    return any(package in COMPATIBILITY_PACKAGES or name in _STARRED_NAMES.get(package, ()) for package in packages)
 
 
 def old_method_calls(module: Module, name: str) -> Iterator[ast.Call]:

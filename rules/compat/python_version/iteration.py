@@ -9,7 +9,15 @@ from npumigrate.rule_api import Finding, Fix, Module, Value
 from npumigrate.semantics.mentions import readers
 from npumigrate.semantics.signatures import argument, dotted, last_name
 
-from .evidence import has_python2_habits, is_dictionary, is_own_method, may_be_dictionary, old_method_calls
+from .evidence import (
+    COMPATIBILITY_PACKAGES,
+    has_python2_habits,
+    is_dictionary,
+    is_own_method,
+    may_be_dictionary,
+    old_method_calls,
+    runs_on_python2,
+)
 
 _VIEWS = ("items", "keys", "values")
 _LAZY_FUNCTIONS = ("filter", "map", "zip")
@@ -22,6 +30,11 @@ _CONSUMING_METHODS = ("apply_gradients", "extend", "join", "update")
 _LIST_METHODS = frozenset(("append", "extend", "insert", "pop", "remove", "reverse", "sort"))
 _RESIZING_METHODS = ("clear", "pop", "popitem", "setdefault", "update")
 _SHUFFLES = ("random.shuffle", "numpy.random.shuffle")
+# These take an iterator for one object, or refuse it.
+_NEED_SEQUENCES = frozenset(
+    ("numpy.array", "numpy.asarray", "numpy.concatenate", "numpy.mean", "numpy.argmax", "numpy.argsort",
+     "tensorflow.concat", "tensorflow.stack", "tensorflow.add_n", "tensorflow.constant", "tensorflow.convert_to_tensor")
+)  # fmt: skip
 _ITERATOR_MAKERS = (
     "builtins.iter(",
     "builtins.open(",
@@ -120,7 +133,11 @@ def _result_needs_list(module: Module, call: ast.Call, name: str) -> bool:
     is_harmless = _is_read_once(module, call) or (name == "range" and _is_argument_of(module, call, "len", "reversed"))
     if (is_harmless and not is_old_map) or module.bindings(name, call):
         return False
-    return is_old_map or _fails_without_list(module, call, name) or has_python2_habits(module)
+    if is_old_map or _fails_without_list(module, call, name) or has_python2_habits(module):
+        return True
+    # Many authors copied TensorFlow's __future__ lines, and never ran Python 3.
+    is_ported = not module.original.imported_packages.isdisjoint(COMPATIBILITY_PACKAGES)
+    return name in _LAZY_FUNCTIONS and runs_on_python2(module) and not is_ported
 
 
 def _is_read_once(module: Module, node: ast.expr) -> bool:
@@ -188,6 +205,8 @@ def _is_list_use(module: Module, node: ast.expr, maker: str) -> bool:
         return is_same_kind or isinstance(other, ast.List | ast.ListComp)
     if isinstance(outer, ast.Call) and last_name(outer.func) == "shuffle":
         return module.resolve(outer.func) in _SHUFFLES
+    if isinstance(outer, ast.Call) and maker != "range" and module.resolve(outer.func) in _NEED_SEQUENCES:
+        return True
     return maker in _LAZY_FUNCTIONS and _is_argument_of(module, node, "len")
 
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import ast
 
 from npumigrate.rule_api import Module, Value, per_module
-from npumigrate.semantics.mentions import reads_of
+from npumigrate.semantics.mentions import readers, reads_of
 from npumigrate.semantics.signatures import argument, default_of, dotted, last_name, may_hide, position_of
 
 _INTEGER_RESULTS = ("builtins.int()", "builtins.len()", "builtins.ord()", "random.randint()", "random.randrange()")
 _FLOAT_RESULTS = ("builtins.float()", "time.time()", "math.sqrt()", "math.log()", "math.exp()", "math.pi",
                   "numpy.sqrt()", "numpy.log()", "numpy.exp()", "numpy.mean()", "numpy.std()", "numpy.pi")  # fmt: skip
+_SHAPE_POSITIONS = {"numpy.zeros": 0, "numpy.ones": 0, "numpy.empty": 0, "numpy.reshape": 1, "tensorflow.zeros": 0,
+                    "tensorflow.ones": 0, "tensorflow.reshape": 1, "tensorflow.random_normal": 0,
+                    "tensorflow.truncated_normal": 0}  # fmt: skip
 _KEEP_INTEGERS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.LShift, ast.RShift)
 
 
@@ -141,6 +144,37 @@ def _is_stored_elsewhere(module: Module, name: ast.Name) -> bool:
     """Whether another file may set this global, as in `config.size = 0.5`."""
     is_global = module.index.scope_of(name) is module.index.top
     return is_global and any(name.id in other.attribute_stores for other in module.program.importers)
+
+
+def must_be_integer(module: Module, node: ast.expr) -> bool:
+    """Whether a float would fail where this value goes: a slice, a range or a shape.
+
+    row = index / columns
+    image[row * height : (row + 1) * height]
+    """
+    pending = [node]
+    for current in pending:
+        outer = module.parent(current)
+        if isinstance(outer, ast.Slice) or _is_a_size(module, current):
+            return True
+        if isinstance(outer, ast.BinOp) and isinstance(outer.op, ast.Add | ast.Sub | ast.Mult):
+            pending.append(outer)
+        elif isinstance(outer, ast.Assign) and isinstance(target := outer.targets[0], ast.Name):
+            reads = readers(module, target.id, target)
+            pending += [read for read in reads if len(module.bindings(target.id, read)) == 1 and read not in pending]
+    return False
+
+
+def _is_a_size(module: Module, node: ast.expr) -> bool:
+    outer = module.parent(node)
+    if isinstance(outer, ast.List | ast.Tuple):
+        node, outer = outer, module.parent(outer)
+    if not isinstance(outer, ast.Call):
+        return False
+    if dotted(outer.func) in ("range", "xrange"):
+        return node in outer.args
+    position = _SHAPE_POSITIONS.get(module.resolve(outer.func) or "")
+    return position is not None and argument(outer, "", position) is node
 
 
 def is_float(module: Module, node: ast.AST) -> bool:

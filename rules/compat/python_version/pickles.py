@@ -6,20 +6,19 @@ import ast
 from collections.abc import Iterator
 
 from npumigrate.rule_api import Finding, Fix, Module, Snippet
-from npumigrate.semantics.signatures import argument, may_hide
+from npumigrate.semantics.signatures import argument
 
-from .evidence import has_python2_habits
+from .evidence import has_python2_habits, opens_text, pickle_calls
 
 # The position of the file among the arguments of pickle's functions.
 _FILE_POSITIONS = {"dump": 1, "load": 0, "Pickler": 0, "Unpickler": 0}
-_MODULES = ("pickle", "cPickle", "six.moves.cPickle")
 _NEEDS_BINARY = "On Python 3.7, which the NPU runtime needs, a pickle is binary."
 
 
 def check(module: Module) -> Iterator[Finding]:
     yield from _text_files(module)
     for name in ("load", "loads"):
-        for call in _pickle_calls(module, name):
+        for call in pickle_calls(module, name):
             if len(call.args) == 1 and not call.keywords and has_python2_habits(module):
                 fix = Fix(module)
                 options = fix.define(Snippet("python2", "python2_pickle_options"), call)
@@ -27,18 +26,13 @@ def check(module: Module) -> Iterator[Finding]:
                 yield Finding(call, "Pickles that Python 2 wrote, such as NumPy arrays, now load on Python 3.", fix)
 
 
-def _pickle_calls(module: Module, name: str) -> list[ast.Call]:
-    names = {f"{package}.{name}" for package in _MODULES}
-    return [call for call in module.calls_named(name) if module.is_surely(call.func, names)]
-
-
 def _text_files(module: Module) -> Iterator[Finding]:
     openings: dict[ast.Call, None] = {}
     for name, position in _FILE_POSITIONS.items():
-        for call in _pickle_calls(module, name):
+        for call in pickle_calls(module, name):
             file = argument(call, "file", position)
             for value in module.values(file) if file else ():
-                if not isinstance(value.node, ast.Call) or not _opens_text(value.module, value.node):
+                if not isinstance(value.node, ast.Call) or not opens_text(value.module, value.node):
                     continue
                 if value.module is module:
                     openings[value.node] = None
@@ -54,11 +48,3 @@ def _text_files(module: Module) -> Iterator[Finding]:
         else:
             fix.add_argument(opening, "mode" if opening.keywords else None, '"rb"')
         yield Finding(opening, f"{_NEEDS_BINARY} So is this file now.", fix)
-
-
-def _opens_text(module: Module, call: ast.Call) -> bool:
-    is_old_open = isinstance(call.func, ast.Name) and call.func.id == "file" and not module.bindings("file", call)
-    if not (is_old_open or module.resolve(call.func) == "builtins.open") or may_hide(call, 1):
-        return False
-    mode = argument(call, "mode", 1)
-    return mode is None or (isinstance(mode, ast.Constant) and "b" not in str(mode.value))

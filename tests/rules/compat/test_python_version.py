@@ -320,3 +320,33 @@ def test_pickled_arrays_of_python_2_get_an_encoding(tmp_path):
 def test_a_half_converted_file(tmp_path):
     head = "from __future__ import print_function\n" + HEAD + "print(1, end='')\n"
     assert migrate(tmp_path, head + "print 1, 2\n", **ONLY).code == head + "print(1, 2)\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("row = i / size[1]\nimage[row * h : row * h + h]", "row = i // size[1]"),
+        ("tensorflow.reshape(x, [-1, width / n])", "width // n"),
+        ("range(int(steps / share))", "steps / share"),
+        ("rate = a / b\nimage[int(rate) :]", "a / b"),
+    ],
+)
+def test_a_division_whose_result_must_be_an_integer(old, new, tmp_path):
+    assert new in migrate(tmp_path, f"{HEAD}print 1\n{old}\n", **ONLY).code
+
+
+def test_a_pickle_in_a_text_file_shows_that_python_2_wrote_it(tmp_path):
+    code = migrate(tmp_path, HEAD + "import pickle\npickle.load(open('a'))\n", **ONLY).code
+    assert """pickle.load(open('a', "rb"), **python2_pickle_options())""" in code
+
+
+def test_numpy_gets_a_list_even_without_a_sign_of_python_2(tmp_path):
+    code = migrate(tmp_path, HEAD + "import numpy\nnumpy.array(map(int, words))\n", **ONLY).code
+    assert "numpy.array(list(map(int, words)))" in code
+
+
+def test_future_imports_alone_do_not_show_that_a_file_ran_on_python_3(tmp_path):
+    helper = "from __future__ import division\ncolumn(words=map(str, numbers))\n"
+    write_project(tmp_path, {"main.py": HEAD + "import helper\nprint 1\n", "helper.py": helper})
+    subprocess.run([sys.executable, "-m", "npumigrate", ".", "--inplace"], cwd=tmp_path, capture_output=True)
+    assert "list(map(str, numbers))" in (tmp_path / "helper.py").read_text()

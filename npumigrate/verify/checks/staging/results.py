@@ -21,7 +21,7 @@ from npumigrate.verify.sources import names_in
 from npumigrate.verify.transfers import SAVE, UPLOAD, Save, Transfer, Upload
 
 _UPLOAD_NAME = re.compile("mox|upload|copy_parallel|_obs|obs_", re.IGNORECASE)
-_LOG_FILE = re.compile(r"\.tfevents\.|\.log$")
+_LOG_FILE = re.compile(r"\.tfevents\.|openaigym\.|\.log$")
 _DISK_IS_ERASED = "never reached OBS, and a job's disk is erased when it ends."
 
 
