@@ -33,8 +33,8 @@ _GPU_COUNT_WORDS = frozenset(("gpu", "gpus", "ngpu", "ngpus", "multi", "parallel
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     for callee in reads_of(module, "multi_gpu_model"):
-        call = module.parent(callee)
-        if not isinstance(call, ast.Call) or call.func is not callee:
+        call = module.call_of(callee)
+        if call is None:
             continue
         if keras_path(module.resolve(callee) or ""):
             yield _finding(module, call)

@@ -38,11 +38,6 @@ _UNFIT_GRADIENTS = frozenset(
 _DEFAULTS = {"average": (None, True), "op": (None,), "sparse_as_dense": (None, False)}
 
 
-def call_of(module: Module, use: HorovodUse) -> ast.Call | None:
-    outer = module.parent(use.node)
-    return outer if isinstance(outer, ast.Call) and outer.func is use.node else None
-
-
 def member_of(module: Module, use: HorovodUse, flavour: str | None) -> Member:
     """Raises `Obstacle` for a name that is not in the table, or that is assigned to."""
     member = members_of(flavour).get(use.member)
@@ -53,7 +48,7 @@ def member_of(module: Module, use: HorovodUse, flavour: str | None) -> Member:
 
 
 def dropped_arguments(module: Module, use: HorovodUse) -> list[ast.expr]:
-    call, member = call_of(module, use), members_of(use.flavour).get(use.member)
+    call, member = module.call_of(use.node), members_of(use.flavour).get(use.member)
     if call is None or member is None:
         return []
     given = arguments_of(module, call, use.member, member)
@@ -68,7 +63,7 @@ def _is_dropped(use: HorovodUse, parameter: str, value: ast.expr) -> bool:
 
 def convert(module: Module, use: HorovodUse, speller: Speller) -> None:
     """Adds the edits for one use to the speller's fix."""
-    call = call_of(module, use)
+    call = module.call_of(use.node)
     if call and use.member in GPU_LIBRARY_TESTS:
         speller.fix.replace(call, "False")
         return

@@ -20,7 +20,7 @@ from npumigrate.semantics.signatures import last_name
 from npumigrate.source.lexer import tokens
 
 from .api import IDLE_STATEMENTS, KNOWN_ATTRIBUTES, Speller, members_of
-from .calls import call_of, convert, dropped_arguments
+from .calls import convert, dropped_arguments
 from .handle import handle_class
 
 
@@ -73,7 +73,7 @@ class _Conversion:
 
     def _remove_if_unneeded(self, use: HorovodUse) -> None:
         module = self._module
-        statement, call = module.statement(use.node), call_of(module, use)
+        statement, call = module.statement(use.node), module.call_of(use.node)
         if use.member in IDLE_STATEMENTS and isinstance(statement, ast.Expr) and statement.value is call:
             self._remove(statement)
         elif use.member.startswith("Compression."):

@@ -16,7 +16,7 @@ from npumigrate.frameworks.horovod import (
 from npumigrate.rule_api import Module, Obstacle, Snippet
 
 from .api import IDLE_STATEMENTS, KNOWN_ATTRIBUTES, UNNEEDED, adasum_flag, arguments_of, members_of
-from .calls import call_of, member_of
+from .calls import member_of
 
 # These are always written, since not every use of a value can be traced.
 _USUAL = (
@@ -53,7 +53,7 @@ def handle_class(module: Module, flavour: str, job: list[Module]) -> Snippet:
 
 def _check_use(module: Module, use: HorovodUse, flavour: str) -> None:
     """Raises `Obstacle` unless a use works on the class as it is written."""
-    call = call_of(module, use)
+    call = module.call_of(use.node)
     if use.member in IDLE_STATEMENTS and call and isinstance(module.parent(call), ast.Expr):
         return
     member = member_of(module, use, flavour)

@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -252,23 +254,39 @@ def test_it_combines_with_obs_staging(tmp_path):
 
 
 def test_two_keras_models_and_two_train_ops_in_one_run(tmp_path):
+    # One line builds both steps before either runs, and some variables are initialised before Keras asks.
     models = """
-for _ in range(2):
-    model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=[3])])
+models = [tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=[3])]) for _ in range(2)]
+for model in models:
     model.compile("sgd", "mse")
+    model._make_train_function()
+session = tf.keras.backend.get_session()
+models.append(tf.keras.Sequential([tf.keras.layers.Dense(n, input_shape=[3]) for n in (3, 3, 1)]))
+models[2].compile("sgd", "mse")
+session.run(models[2].weights[0].initializer)
+for model in reversed(models):
     model.fit(X, Y, 8, verbose=0)
 """
     train = TRAIN_OPS["minimize"] + "\ntrain = [train, tf.train.AdamOptimizer().minimize(x * tf.Variable(1.0))]"
-    # Only a seeded run gives the collective ops of two train ops a fixed order, as a device does.
-    on_two_ranks(converted(tmp_path, models + FED.format(train=train))[1], seeded=True)
+    on_two_ranks(converted(tmp_path, models + FED.format(train=train))[1])
 
 
 def test_the_docs_take_the_lenet_to_eight_ranks(tmp_path):
     page = (ROOT / "docs" / "several-devices.md").read_text("utf-8")
-    commands, shown = re.search(r"```sh\n(.*?)```.*?```python\n(.*?)```", page, re.DOTALL).groups()
+    commands, added, report, launch = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:4]
     folder = shutil.copytree(ROOT / "fixtures" / "lenet", tmp_path / "lenet")
+    printed = ""
     with warm_starts():
         for line in commands.splitlines():
-            printed = command(*shlex.split(line)[1:], cwd=folder)
-            assert printed.status == 0, printed.text + printed.errors
-    assert shown in (folder / "Train.py").read_text()
+            result = command(*shlex.split(line)[1:], cwd=folder)
+            assert result.status == 0, result.text + result.errors
+            printed += " ".join(result.text.split())
+    assert added in (folder / "Train.py").read_text()
+    assert all(line.removeprefix("✓ ") in printed for line in report.splitlines())
+
+    write_project(tmp_path / "dev", {f"davinci{number}": "" for number in range(8)})
+    (tmp_path / "hccn.conf").write_text("".join(f"address_{number}=10.20.{number}.5\n" for number in range(8)))
+    made_up = ["--dry-run", "--chip", "910", "--dev-folder", tmp_path / "dev", "--hccn-conf", tmp_path / "hccn.conf"]
+    _, launcher, *arguments = shlex.split(launch)
+    table = subprocess.check_output([sys.executable, launcher, *made_up, *arguments], cwd=folder)
+    assert len(json.loads(table)["server_list"][0]["device"]) == 8
