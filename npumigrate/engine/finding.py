@@ -17,6 +17,7 @@ class Code(Enum):
     """Names a kind of finding that other parts of npumigrate act on, so that they need not read its message."""
 
     DROPS_EVALUATION_SAMPLES = auto()
+    OTHER_FILES_LEFT_OUT = auto()
     PYTHON2_DIVISION = auto()
 
 

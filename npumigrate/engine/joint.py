@@ -6,7 +6,7 @@ from pathlib import Path
 
 from npumigrate.engine.checking import findings_of
 from npumigrate.engine.edits import Unfixable
-from npumigrate.engine.finding import Finding, JointFix, Obstacle
+from npumigrate.engine.finding import Code, Finding, JointFix, Obstacle
 from npumigrate.engine.registry import Phase, Rule, rules_in
 from npumigrate.engine.suppression import is_file_suppressed
 from npumigrate.semantics.caching import per_module
@@ -28,7 +28,8 @@ def decide(rule: Rule, finding: Finding, joint: JointFix, module: Module, settin
     left_out = sorted(_name(other) for other in others if module.program.is_left_out(other))
     if left_out:
         command = f"npumigrate {' '.join(map(shell_word, left_out))} --inplace"
-        findings.append(Finding(finding.at, f"Other files of this job need the same change. Run: {command}"))
+        message = f"Other files of this job need the same change. Run: {command}"
+        findings.append(Finding(finding.at, message, code=Code.OTHER_FILES_LEFT_OUT))
     return findings
 
 

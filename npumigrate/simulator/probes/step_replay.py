@@ -11,7 +11,7 @@ import pickle
 from typing import Any
 
 from npumigrate.simulator import plan, stopping
-from npumigrate.simulator.graphs import attached, building
+from npumigrate.simulator.graphs import attached, building, change_lock
 from npumigrate.simulator.locations import caller
 from npumigrate.simulator.probe import Probe, Run
 from npumigrate.simulator.probes import step_capture
@@ -150,7 +150,7 @@ class _Replay:
         loaders: dict[str, tuple[Any, Any]] = attached(self._graph, "loaders", {})
         variables = step_capture.variables_of(self._run.reach)
         names = [name for name in variables if name in values]
-        with building(self._graph, "npumigrate_replay/"):
+        with change_lock, building(self._graph, "npumigrate_replay/"):
             for name in names:
                 if name not in loaders:
                     given = tf.placeholder(variables[name].dtype.base_dtype)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from typing import Any
 
-from npumigrate.simulator.graphs import Reach, attached, batches_of, building, upstream
+from npumigrate.simulator.graphs import Reach, attached, batches_of, building, change_lock, upstream
 from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Run
 
@@ -62,7 +61,6 @@ class Draws:
         # For each op by name, its results in each of its executions. None while nothing is recorded or replayed.
         self.recorded: dict[str, list[Any]] | None = None
         self._replays = False
-        self._lock = threading.RLock()
         # TensorFlow holds them weakly, and a script may import a graph after it dropped the first one.
         self._callbacks: list[Any] = []
         after_import(
@@ -82,7 +80,7 @@ class Draws:
     def _extend(self, original: Any, session: Any) -> None:
         """Change the new ops just before the session receives them. Later they cannot be changed."""
         graph = session.graph
-        with self._lock:
+        with change_lock:
             done = attached(graph, "draws_until", [0])
             if graph.version > done[0]:
                 new_ops = [op for op in graph.get_operations() if op._id > done[0]]

@@ -24,6 +24,8 @@ def left_by_the_rewriter(versions: Versions) -> Iterator[RunFinding]:
             yield RunFinding("not-migrated", "warning", file.error, where=Location(str(file.path), 1))
         for note in file.findings:
             where = Location(str(file.path), note.line)
+            if note.code is Code.OTHER_FILES_LEFT_OUT:
+                continue  # They belong to other scripts, since every file of this one was rewritten.
             if note.fix == "manual" and note.blocking:
                 yield RunFinding(note.rule, "warning", note.message, where=where)
             elif note.fix != "applied" and note.rule == "obs-staging":
