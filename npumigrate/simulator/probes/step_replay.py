@@ -11,7 +11,7 @@ import pickle
 from typing import Any
 
 from npumigrate.simulator import plan, stopping
-from npumigrate.simulator.graphs import attached, building, change_lock
+from npumigrate.simulator.graphs import attached, building, change_lock, upstream
 from npumigrate.simulator.locations import caller
 from npumigrate.simulator.probe import Probe, Run
 from npumigrate.simulator.probes import step_capture
@@ -63,6 +63,8 @@ class _Replay:
             return {"obstacle": "its gradients were not built by this script"}
         if not all(self._graph.is_fetchable(tensor.op) for tensor in self._tensors):
             return {"obstacle": "its gradients are computed inside a condition or a loop"}
+        if not upstream(self._tensors, self._run.reach.fed).isdisjoint(self._run.reach.updates):
+            return {"obstacle": "some of its gradients are computed after another update"}
         gradients = [self._gradients(rank, rank.inputs) for rank in self._ranks]
         first = self._ranks[0]
         updated = self._update(self._mean(gradients))

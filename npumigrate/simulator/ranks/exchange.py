@@ -16,6 +16,9 @@ from typing import Any, Counter, NoReturn, Sequence
 from npumigrate.simulator import plan
 from npumigrate.simulator.locations import Location
 
+# Ranks that wait for a slow one should leave the cores to it.
+_LONGEST_PAUSE_SECONDS = 0.05
+
 _counts: Counter[str] = collections.Counter()
 _lock = threading.Lock()
 
@@ -56,10 +59,12 @@ def share(what: str, arrays: list[Any], members: Sequence[int], where: Location 
 
 def _receive(folder: str, prefix: str, member: int, what: str, where: Location | None) -> list[Any]:
     path = f"{prefix}{member}"
+    pause = 0.001
     while not os.path.exists(path):
         if os.path.exists(ended_marker(folder, member)) and not os.path.exists(path):
             _hang(f"rank {rank()} waits in {what}, but rank {member} has ended", member, where)
-        time.sleep(0.002)
+        time.sleep(pause)
+        pause = min(1.2 * pause, _LONGEST_PAUSE_SECONDS)
     with open(path, "rb") as file:
         theirs, arrays = pickle.load(file)
     if theirs != what:
