@@ -10,7 +10,6 @@ import sys
 from npumigrate.simulator import channels_first, children, display, external_optimizers, observer, plan
 from npumigrate.simulator.locations import record_error
 from npumigrate.simulator.probe import Probe
-from npumigrate.simulator.probes import ordering
 
 
 def start(path_position: int) -> None:
@@ -27,8 +26,7 @@ def start(path_position: int) -> None:
     if not plan.current.on_device:
         channels_first.install()
         if plan.current.exchange:
-            # A device runs the collective ops of a graph in one order on all ranks.
-            ordering.install()
+            plan.current.probes = {"collective_order": {}, **plan.current.probes}
     probes = [
         importlib.import_module(".probes." + name, __package__).create(options)
         for name, options in plan.current.probes.items()
