@@ -106,10 +106,10 @@ class Workspace:
                 return self._overlay.real_names(value)
             if isinstance(value, list):
                 return [translate(item) for item in value]
-            # Records of weights and tables of ops are large, and have no paths.
+            # Records of weights are large, and have no paths.
             if not isinstance(value, dict) or value.get("event") == events.WEIGHTS:
                 return value
-            translated = {key: item if key == "op_table" else translate(item) for key, item in value.items()}
+            translated = {key: translate(item) for key, item in value.items()}
             if isinstance(translated.get("where"), list):
                 translated["where"] = _original_place(translated["where"], rewritten)
             return translated

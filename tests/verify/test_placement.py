@@ -1,6 +1,7 @@
 """The adapter's rules, on small made-up graphs."""
 
 import itertools
+import json
 import random
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def record_of(text):
         marks = {word[1:].partition("=")[0]: word.partition("=")[2] or True for word in rest if word.startswith("+")}
         if "body" in marks:
             marks["body"] = [[marks["body"], number, {}]]
-        table.append([name, op_type, number, [[numbers[source], kind] for source, _, kind in inputs], marks])
+        table.append([number, name, op_type, number, [[numbers[source], 0, kind] for source, _, kind in inputs], marks])
     inputs_of_all = {word.partition(":")[0] for row in rows for word in row[2:]}
     updates = [number for name, number in numbers.items() if name.startswith("apply")]
     return {
@@ -56,7 +57,8 @@ def record_of(text):
         "where": ["train.py", 99],
         "training": bool(updates),
         "fetches": [name for name in numbers if name not in inputs_of_all],
-        "op_table": table,
+        "fed": [],
+        "table": json.dumps(table),
         # An op's name stands for its line.
         "lines": [{"where": ["train.py", name]} for name in numbers],
         "weights": [number for name, number in numbers.items() if name.startswith("w")],
@@ -225,6 +227,12 @@ def test_one_gray_op_takes_its_loop_and_the_loop_around_it_in_mixed_mode():
     (found,) = check_placement(result)
     assert "whole loop" in found.message
     assert "turn mix_compile_mode off" in found.remedy
+    assert (
+        forecast_of(changed(("middle Identity first", loops.replace("Gray", "Unlisted"))))
+        .runs[0]
+        .full.host_ops[0]
+        .cuts_loop
+    )
 
 
 def test_strings_bind_ops_only_when_the_device_loops():

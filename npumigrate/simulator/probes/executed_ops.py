@@ -1,15 +1,18 @@
 """Records the ops and edges of each distinct run, as the script built them. `verify` forecasts their placement.
 
 The ops that other probes add are left out, and so are the tensors that they fetch.
+`ExecutedOps` in verify/placement/graph.py explains the record.
 """
 
 from __future__ import annotations
 
+import gc
+import json
 from typing import Any, Iterator
 
 from npumigrate.simulator import plan
-from npumigrate.simulator.graphs import Reach, in_order, is_gradient
-from npumigrate.simulator.locations import PROBE_MARK, Location, caller, is_custom, maker, origin
+from npumigrate.simulator.graphs import Reach, in_order
+from npumigrate.simulator.locations import PROBE_MARK, Location, caller, frames_of, is_custom, maker, origin
 from npumigrate.simulator.observer import session_number
 from npumigrate.simulator.probe import Probe, Run
 
@@ -18,49 +21,8 @@ _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
 
 
 def create(options: dict[str, Any]) -> Probe:
-    """`plain_types` are op types that will not be reported. Finding an op's line takes most of this probe's time."""
+    """`plain_types` are op types that will not be reported. Finding an op's line is slow, so theirs is left out."""
     return _ExecutedOps(frozenset(options["plain_types"]))
-
-
-class _ExecutedOps(Probe):
-    def __init__(self, plain_types: frozenset[str]) -> None:
-        self._plain_types = plain_types
-        self._recorded: set[Reach] = set()
-        # Hooks make several runs of nearly the same ops, so each op is read only once.
-        self._descriptions: dict[Any, _Description] = {}
-        self._kinds: dict[str, _Kind] = {}
-
-    def before_run(self, run: Run) -> None:
-        reach = run.reach
-        if not run.foreground or reach in self._recorded:
-            return
-        self._recorded.add(reach)
-        graph = run.session.graph
-        ops = [op for op in in_order(reach.ops) if PROBE_MARK not in self._describe(op).name]
-        numbers = {op._id: number for number, op in enumerate(ops)}
-        fed = {(tensor.op._id, tensor.value_index) for tensor in map(graph.as_graph_element, reach.fed)}
-        weights = {variable.op for variable in graph.get_collection("trainable_variables") if hasattr(variable, "op")}
-        lines: dict[Location | None, int] = {}
-        table = [self._descriptions[op].row(numbers, fed, lines) for op in ops]
-        plan.record(
-            "executed-ops",
-            session=session_number(run.session),
-            training=run.training,
-            fetches=[fetch.name for fetch in reach.fetches],
-            where=caller(),
-            op_table=table,
-            lines=[{"where": where} for where in lines],
-            weights=[numbers[op._id] for op in weights & reach.ops],
-            updates=[numbers[op._id] for op in reach.updates],
-        )
-
-    def _describe(self, op: Any) -> _Description:
-        if op not in self._descriptions:
-            op_type = op.type
-            if op_type not in self._kinds:
-                self._kinds[op_type] = _Kind(op)
-            self._descriptions[op] = _Description(op, self._kinds[op_type], op_type in self._plain_types)
-        return self._descriptions[op]
 
 
 class _Kind:
@@ -69,38 +31,97 @@ class _Kind:
     def __init__(self, op: Any) -> None:
         definition = op.op_def
         self.type: str = op.type
-        self.is_stateful: bool = definition.is_stateful
-        self.is_function: bool = op.graph._is_function(op.type)
-        self.is_custom = not self.is_function and is_custom(op)
+        is_function = op.graph._is_function(op.type)
+        marks = {"stateful": definition.is_stateful, "function": is_function, "custom": is_custom(op)}
+        self.marks = {name: True for name, value in marks.items() if value}
         self.function_attributes = [item.name for item in definition.attr if item.type in ("func", "list(func)")]
+        # The functions of tf.data run in the input pipeline.
+        is_input = "Dataset" in op.type or "Iterator" in op.type
+        self.has_body = bool(is_function or self.function_attributes) and not is_input
 
 
-class _Description:
-    """One op. `ExecutedOps` in verify/placement/graph.py explains its row."""
+class _ExecutedOps(Probe):
+    def __init__(self, plain_types: frozenset[str]) -> None:
+        self._plain_types = plain_types
+        self._recorded: set[Reach] = set()
+        self._kinds: dict[str, _Kind] = {}
+        # Hooks make several runs of nearly the same ops, so each op is read only once.
+        self._rows: dict[Any, str | None] = {}
+        self._lines: dict[Location | None, int] = {None: 0}
 
-    def __init__(self, op: Any, kind: _Kind, is_plain: bool) -> None:
-        self.name: str = op.name
-        self._kind = kind
-        self._inputs = [
+    def before_run(self, run: Run) -> None:
+        reach, graph = run.reach, run.session.graph
+        if not run.foreground or reach in self._recorded:
+            return
+        self._recorded.add(reach)
+        # The new objects would start collections, each of which visits the whole graph.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        self._rows.update({op: self._row(op) for op in reach.ops if op not in self._rows})
+        if was_collecting:
+            gc.enable()
+        weights = {getattr(variable, "op", None) for variable in graph.get_collection("trainable_variables")}
+        plan.record(
+            "executed-ops",
+            session=session_number(run.session),
+            training=run.training,
+            fetches=[fetch.name for fetch in reach.fetches],
+            fed=[(tensor.op._id, tensor.value_index) for tensor in map(graph.as_graph_element, reach.fed)],
+            where=caller(),
+            table="[" + ",".join(filter(None, map(self._rows.get, in_order(reach.ops)))) + "]",
+            lines=[{"where": where} for where in self._lines],
+            weights=sorted(op._id for op in weights & reach.ops),
+            updates=sorted(op._id for op in reach.updates),
+        )
+
+    def _row(self, op: Any) -> str | None:
+        name = op.name
+        if PROBE_MARK in name:
+            return None
+        kind = self._kind(op)
+        edges = [
             (tensor.op._id, tensor.value_index, _edge_kind(op, slot, tensor)) for slot, tensor in enumerate(op.inputs)
         ]
-        self._controls = [(source._id, "control") for source in op.control_inputs]
-        self._marks = _marks(op, kind)
-        self._where = None
-        if not is_plain or "kept_on_host" in self._marks or any(edge == "resource" for _, _, edge in self._inputs):
-            self._where = _locate(op, self._marks)
-        self._body = _body(op, kind)
+        edges += [(source._id, -1, "control") for source in op.control_inputs]
+        marks = _marks(op, kind)
+        where = None
+        takes_resource = any(edge == "resource" for _, _, edge in edges)
+        if kind.type not in self._plain_types or "kept_on_host" in marks or takes_resource:
+            where = _locate(op, marks)
+        if kind.has_body:
+            body = {(inner, self._line(line or where)): rest for inner, line, rest in self._body(op, kind)}
+            marks["body"] = [(inner, line, rest) for (inner, line), rest in body.items()]
+        return json.dumps([op._id, name, kind.type, self._line(where), edges, marks])
 
-    def row(self, numbers: dict[int, int], fed: set[tuple[int, int]], lines: dict[Location | None, int]) -> list[Any]:
-        marks = dict(self._marks)
-        computed = [(source, kind) for source, output, kind in self._inputs if (source, output) not in fed]
-        if len(computed) < len(self._inputs):
-            marks["fed"] = True
-        # A source without a number is a probe's: a gate, or the constant that sends a path to the sandbox.
-        edges = [(numbers[source], kind) for source, kind in computed + self._controls if source in numbers]
-        if self._body:
-            marks["body"] = [(name, lines.setdefault(where, len(lines)), rest) for name, where, rest in self._body]
-        return [self.name, self._kind.type, lines.setdefault(self._where, len(lines)), edges, marks]
+    def _kind(self, op: Any) -> _Kind:
+        op_type = op.type
+        if op_type not in self._kinds:
+            self._kinds[op_type] = _Kind(op)
+        return self._kinds[op_type]
+
+    def _line(self, where: Location | None) -> int:
+        return self._lines.setdefault(where, len(self._lines))
+
+    def _body(self, op: Any, kind: _Kind) -> Iterator[tuple[str, Location | None, dict[str, Any]]]:
+        """The type, line and marks of each op in the functions that this op calls."""
+        for function in _functions(op, kind):
+            # A function of an imported graph has no ops, only their definitions.
+            if not hasattr(getattr(function, "graph", None), "get_operations"):
+                definition = getattr(function, "cached_definition", None) or function.definition
+                yield from ((node.op, None, {}) for node in definition.node_def if not op.graph._is_function(node.op))
+                continue
+            for inner in function.graph.get_operations():
+                inner_kind = self._kind(inner)
+                if inner_kind.type == "Placeholder":  # An argument of the function.
+                    continue
+                marks = _marks(inner, inner_kind)
+                where = _locate(inner, marks)
+                # Taking gradients builds the functions anew, so the line of the call says more than theirs.
+                if any(frame.filename.endswith("gradients_util.py") for frame in frames_of(inner)):
+                    where = origin(op)
+                yield inner_kind.type, where, marks
+                if inner_kind.has_body:
+                    yield from self._body(inner, inner_kind)
 
 
 def _edge_kind(op: Any, slot: int, tensor: Any) -> str:
@@ -110,7 +131,8 @@ def _edge_kind(op: Any, slot: int, tensor: Any) -> str:
         if op._input_types[slot]._is_ref_dtype:
             return "ref"
         dtype = dtype.base_dtype
-    return str(dtype.name) if dtype.name in _SPECIAL_TYPES else ""
+    name: str = dtype.name
+    return name if name in _SPECIAL_TYPES else ""
 
 
 def _locate(op: Any, marks: dict[str, Any]) -> Location | None:
@@ -122,15 +144,14 @@ def _locate(op: Any, marks: dict[str, Any]) -> Location | None:
 
 
 def _marks(op: Any, kind: _Kind) -> dict[str, Any]:
-    marks = {
-        "custom": kind.is_custom,
-        "function": kind.is_function,
-        "stateful": kind.is_stateful,
-        "kept_on_host": _is_kept_on_host(op),
-        "known": kind.type in _SHAPE_OPS and all(tensor.shape.is_fully_defined() for tensor in op.inputs),
-        "loop": kind.type in ("Enter", "RefEnter") and op.get_attr("frame_name").decode(),
-    }
-    return {name: value for name, value in marks.items() if value}
+    marks: dict[str, Any] = dict(kind.marks)
+    if kind.type != "Const" and _is_kept_on_host(op):
+        marks["kept_on_host"] = True
+    if kind.type in _SHAPE_OPS and all(tensor.shape.is_fully_defined() for tensor in op.inputs):
+        marks["known"] = True
+    if kind.type in ("Enter", "RefEnter"):
+        marks["loop"] = op.get_attr("frame_name").decode()
+    return marks
 
 
 def _is_kept_on_host(op: Any) -> bool:
@@ -140,31 +161,8 @@ def _is_kept_on_host(op: Any) -> bool:
         return False
 
 
-def _body(op: Any, kind: _Kind) -> list[tuple[str, Location | None, dict[str, Any]]]:
-    """The type, line and marks of the ops in the functions that this op calls. Those of tf.data are left out."""
-    if not (kind.is_function or kind.function_attributes) or "Dataset" in kind.type or "Iterator" in kind.type:
-        return []
-    found: dict[tuple[str, Location | None], dict[str, Any]] = {}
-    for function in _functions(op, kind):
-        # A function of an imported graph has no ops, only their definitions.
-        if not hasattr(getattr(function, "graph", None), "get_operations"):
-            definition = getattr(function, "cached_definition", None) or function.definition
-            calls = op.graph._is_function
-            found.update({(node.op, origin(op)): {} for node in definition.node_def if not calls(node.op)})
-            continue
-        for inner in function.graph.get_operations():
-            if inner.type == "Placeholder":  # An argument of the function.
-                continue
-            inner_kind = _Kind(inner)
-            inner_marks = _marks(inner, inner_kind)
-            found[inner.type, _locate(inner, inner_marks) or origin(op)] = inner_marks
-            found.update({(name, line): marks for name, line, marks in _body(inner, inner_kind)})
-    # The ops of a gradient function were all made by the line that asked for the gradients.
-    return [(name, origin(op) if is_gradient(op) else where, marks) for (name, where), marks in found.items()]
-
-
 def _functions(op: Any, kind: _Kind) -> Iterator[Any]:
-    names = [kind.type] if kind.is_function else []
+    names = [kind.type] if "function" in kind.marks else []
     for attribute in kind.function_attributes:
         value = op.get_attr(attribute)
         names += [function.name for function in (value if isinstance(value, list) else [value])]

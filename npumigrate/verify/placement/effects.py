@@ -28,6 +28,8 @@ class HostOp:
     pulled: list[Op] = field(default_factory=list)
     # True if an update depends on it.
     feeds_update: bool = False
+    # True if it is in a version 1 loop whose other ops may go to the device.
+    cuts_loop: bool = False
     # True if the error follows however the adapter forms its clusters.
     is_certain: bool = False
 
@@ -111,6 +113,7 @@ class _Split:
             variables,
             pulled=[op for op in ops if op is not cause.op],
             feeds_update=cause.op in self._feeding,
+            cuts_loop=not self._options.mixed and "LoopCond" in self._graph.types and cause.op in self._graph.loops,
             is_certain=effect == "ref-crosses" and cause.reason == "python" and self._separates_an_update(cause.op),
         )
 

@@ -113,6 +113,8 @@ def _effect(run: RunForecast, worst: HostOp, alike: list[HostOp]) -> str:
     text = _EFFECTS[worst.effect].format(run=title, variables=first_few(list(dict.fromkeys(names))))
     if any(op.type == "LoopCond" for host_op in alike for op in host_op.pulled):
         text += " Its whole loop runs on the host."
+    elif worst.cuts_loop and worst.effect in ("model-on-host", "crossing"):
+        text += " It is inside a loop, and a loop that is split between host and device may not run at all."
     return text
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from npumigrate.engine.garbage import without_collection
 from npumigrate.execution import events
 from npumigrate.execution.records import NPU_OPTIMIZER, Location, Outcome, RecordedSession, location
 from npumigrate.verify.placement.candidates import Options
@@ -60,7 +61,8 @@ def forecast(outcome: Outcome, op_list: OpList | None) -> Forecast:
         if session is None or session.options.get("in_out_pair"):
             has_unknown_step |= record["training"]
         elif _uses_the_device(session):
-            runs.append(forecast_run(record, op_list, _options(session)))
+            with without_collection():
+                runs.append(forecast_run(record, op_list, _options(session)))
     return Forecast(op_list, runs, has_unknown_step)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,10 +20,11 @@ _CONTROL_FLOW = ("Enter", "Exit", "Switch", "Merge", "NextIteration", "LoopCond"
 class ExecutedOps(Record, Located):
     """The first run of one set of fetches and feeds, from the probe "executed_ops".
 
-    Each row of `op_table` is [name, type, number in `lines`, edges, marks]. An edge is [row of its source, kind], and
-    its kind is "ref", "resource", "variant", "string", "control", or "" for any other value. The marks are:
+    `table` is JSON text, with a row for each op: [id, name, type, number in `lines`, edges, marks].
+    An edge is [id of its source, number of the output, kind], and its kind is "ref", "resource", "variant", "string",
+    "control", or "" for any other value. The marks are:
 
-    - fed: it takes a fed tensor, for which there is no edge
+    - fed: it takes a fed tensor. This one is added when the table is read
     - stateful: its result cannot be computed in advance
     - known: it gives a shape that is known in advance
     - custom: it comes from the user's own op library
@@ -36,9 +38,11 @@ class ExecutedOps(Record, Located):
     session: int
     training: bool
     fetches: list[str]
-    op_table: list[list[Any]]
+    # The fed tensors, each as [id of its op, number of the output].
+    fed: list[list[int]]
+    table: str
     lines: list[Located]
-    # The rows of the trainable variables, and of the ops that train them.
+    # The ids of the trainable variables, and of the ops that train them.
     weights: list[int]
     updates: list[int]
 
@@ -65,14 +69,9 @@ class Op:
 
 class Graph:
     def __init__(self, record: ExecutedOps) -> None:
-        lines = [location(line) for line in record["lines"]]
-        ops = [Op(name, op_type, lines[line], marks) for name, op_type, line, _, marks in record["op_table"]]
-        for op, (_, _, _, edges, marks) in zip(ops, record["op_table"], strict=True):
-            op.inputs = [(ops[source], kind) for source, kind in edges]
-            if "body" in marks:
-                op.body = [Op(op.name, op_type, lines[line], inner) for op_type, line, inner in marks["body"]]
+        ops = _read(record)
         # Each op comes after its sources.
-        self.ops = _without_constants(_sorted(ops))
+        self.ops = _without_constants(_sorted(list(ops.values())))
         for op in self.ops:
             for source, kind in op.inputs:
                 source.outputs.append((op, kind))
@@ -115,6 +114,24 @@ class Graph:
             if around:
                 loops[op] = around
         return loops
+
+
+def _read(record: ExecutedOps) -> dict[int, Op]:
+    lines = [location(line) for line in record["lines"]]
+    table = json.loads(record["table"])
+    fed = set(map(tuple, record["fed"]))
+    ops = {number: Op(name, op_type, lines[line], marks) for number, name, op_type, line, _, marks in table}
+    for number, _, _, _, edges, marks in table:
+        op = ops[number]
+        for source, output, kind in edges:
+            if (source, output) in fed:
+                marks["fed"] = True
+            # A source without a row is a probe's: a gate, or the constant that sends a path to the sandbox.
+            elif source in ops:
+                op.inputs.append((ops[source], kind))
+        if "body" in marks:
+            op.body = [Op(op.name, op_type, lines[line], inner) for op_type, line, inner in marks["body"]]
+    return ops
 
 
 def after(ops: Iterable[Op]) -> set[Op]:
@@ -169,6 +186,9 @@ def _sorted(ops: list[Op]) -> list[Op]:
         if start in seen:
             continue
         seen.add(start)
+        if all(source in seen for source, _ in start.inputs):
+            ordered.append(start)
+            continue
         pending = [(start, start.sources())]
         while pending:
             op, sources = pending[-1]

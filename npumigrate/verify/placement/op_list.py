@@ -12,12 +12,12 @@ from npumigrate.errors import NpumigrateError
 from npumigrate.source.encoding import decode_text
 
 _NAME = "npu_supported_ops.json"
-# The adapter's own default, and the places of CANN's toolkit and training packages.
-_USUAL_FOLDERS = (
-    "/usr/local/Ascend/opp",
-    "/usr/local/Ascend/ascend-toolkit/latest/opp",
-    "/usr/local/Ascend/nnae/latest/opp",
-)
+# The adapter's own default, and where CANN's packages are installed for root and for other users.
+_USUAL_FOLDERS = [
+    os.path.expanduser(f"{root}/{folder}")
+    for root in ("/usr/local/Ascend", "~/Ascend")
+    for folder in ("opp", "cann/opp", "ascend-toolkit/latest/opp", "nnae/latest/opp")
+]
 # A real list has about 50 kB.
 _LARGEST_MB = 10
 _EXPECTED = 'It should look like {"Abs": {"isGray": false, "isHeavy": false}, ...}.'
