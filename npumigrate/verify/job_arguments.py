@@ -36,6 +36,8 @@ def job_arguments(versions: Versions, args: Sequence[str], cwd: Path, may_invent
     """
     reference, migrated = list(args), list(args)
     local_urls = []
+    if _job_moves_the_data(versions.staging_block, args):
+        may_invent = ()
     for name, made_up_url in JOB_URLS.items():
         url = argument_value(args, name)
         own_folder = _own_folder(versions.staging_block, name)
@@ -62,6 +64,23 @@ def _without(args: list[str], name: str) -> list[str]:
     flag = f"--{name}"
     value_positions = {index + 1 for index, arg in enumerate(args) if arg == flag}
     return [arg for index, arg in enumerate(args) if index not in value_positions and arg.partition("=")[0] != flag]
+
+
+def _job_moves_the_data(block: Block | None, args: Sequence[str]) -> bool:
+    """Whether a job would give the data option a folder that the original does not get, so that local data is missed.
+
+    The original may run without the option, as with `os.path.join(FLAGS.data_dir, "mnist")` and an empty default.
+    """
+    given = {arg.partition("=")[0] for arg in args}
+    supplied: set[str] = set()
+    downloaded: set[str] = set()
+    for node in (node for statement in (block.statements if block else ()) for node in ast.walk(statement)):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.args:
+            if node.func.id == "supply_option":
+                supplied.update(strings_in(node.args[0]))
+            elif node.func.id == "download":
+                downloaded.update(strings_in(node.args[0]))
+    return bool((supplied & downloaded) - given)
 
 
 def _own_folder(block: Block | None, name: str) -> str | None:

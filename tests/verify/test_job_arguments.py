@@ -47,3 +47,11 @@ def test_without_an_original_the_staging_block_says_which_arguments_are_new(proj
     arguments = arguments_for(script, None, "--train_url", "obs://bucket/out")
 
     assert arguments.migrated == ("--train_url", "obs://bucket/out", MADE_UP_DATA_URL)
+
+
+@pytest.mark.parametrize(("args", "is_a_job"), [((), False), (("--data_dir=here",), True)])
+def test_no_job_is_made_up_if_it_would_move_the_data(project, args, is_a_job):
+    option = "tf.flags.DEFINE_string('data_dir', '', '')\nnp.load(os.path.join(tf.flags.FLAGS.data_dir, 'mnist/a.npy'))"
+    script = project.add("original.py", None, ("features = ", f"{option}\nfeatures = "))
+
+    assert (MADE_UP_DATA_URL in arguments_for(script, None, *args).migrated) == is_a_job
