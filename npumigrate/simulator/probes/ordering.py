@@ -232,6 +232,10 @@ def _schedule(
     effects: list[Any] = []
     stages: dict[Any, int] = {}
     for node in _sources_first([*gated, *sources], sources.__getitem__):
+        if any(source not in stages for source in sources[node]):
+            # A part of a loop waits for an op that needs the loop's result, as when a gradient is made under
+            # `control_dependencies(update_ops)`. Any order of whole loops could hang, so TensorFlow chooses.
+            return []
         if node in gated:
             effects.append(node)
             stages[node] = len(effects)

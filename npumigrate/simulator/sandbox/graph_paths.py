@@ -49,11 +49,14 @@ def _redirected(graph: Any, tensor: Any, use: PathUse) -> Any:
 
 
 def _constant(tensor: Any) -> Any:
-    from tensorflow.python.framework.tensor_util import constant_value
+    from tensorflow.python.framework.tensor_util import MakeNdarray
 
     op = getattr(tensor, "op", None)
     # A Saver's file name is a constant too, but is always fed.
-    return constant_value(tensor) if op is not None and op.type == "Const" and "save" not in op.name else None
+    if op is None or op.type != "Const" or "save" in op.name:
+        return None
+    # `constant_value` would forbid feeding the tensor, which tf.train.Checkpoint does.
+    return MakeNdarray(op.get_attr("value"))
 
 
 @functools.lru_cache(maxsize=256)
