@@ -1,1 +1,1 @@
-"""`npumigrate export`: from a checkpoint to a frozen graph. The TensorFlow side is in simulator/exporting/."""
+"""`npumigrate export`: from a checkpoint to a frozen graph. The TensorFlow side is in simulator/probes/exporting/."""

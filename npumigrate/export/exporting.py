@@ -76,7 +76,8 @@ def check_target(target: Path) -> None:
 def export(request: ExportRequest, runtime: Runtime) -> Export:
     with scratch_folder() as scratch:
         outcome, frozen = _run(request, runtime, scratch / "first", hidden=())
-        if not (outcome.status or outcome.events(EXPORTED) or outcome.events(REFUSED)):
+        saw_a_model = any(record["event"] in (EXPORTED, REFUSED) for record in outcome.records)
+        if not (saw_a_model or outcome.status):
             # A script that resumes from its last checkpoint has nothing left to do. Without it, it trains.
             own_files = (request.checkpoint.path.with_name(STATE_FILE), *request.checkpoint.files.values())
             again, frozen = _run(request, runtime, scratch / "second", hidden=own_files)

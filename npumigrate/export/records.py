@@ -1,4 +1,4 @@
-"""The records that simulator/exporting/ writes."""
+"""The records that simulator/probes/exporting/ writes."""
 
 from __future__ import annotations
 

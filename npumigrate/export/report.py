@@ -32,7 +32,7 @@ def print_export(export: Export) -> None:
         out.print(Text(printable(f"\nFAIL: {export.request.target} was not written."), "bold red"))
         return
     _heading(out, "What fp16 inference would lose")
-    titles = ("output", "largest difference", "top-1 agreement", "accuracy", "accuracy in fp16")
+    titles = ("output", "largest\ndifference", "top-1\nagreement", "accuracy\nin fp32", "accuracy\nin fp16")
     _print_table(out, titles, map(_fp16_cells, model["outputs"]))
     print_hanging(out, "  ", Text("An estimate on this CPU, from the same batches. Nothing ran on an NPU.", "dim"))
     for finding in export.findings:
@@ -43,7 +43,7 @@ def print_export(export: Export) -> None:
     out.print("To convert it, run this where CANN is installed. We have not run atc.")
     out.print("  " + printable(shlex.join(export.atc)), soft_wrap=True)
     if not export.request.soc:
-        out.print(f"For {UNKNOWN_CHIP}, or --soc, write Ascend and the name that `npu-smi info` shows: Ascend310P3.")
+        out.print(f"{UNKNOWN_CHIP} (--soc) is Ascend plus the name in `npu-smi info`, such as Ascend310P3.")
 
 
 def _print_check(out: Console, export: Export) -> None:

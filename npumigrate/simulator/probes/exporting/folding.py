@@ -17,6 +17,7 @@ _COMPUTED: dict[str, Callable[..., Any]] = {
     "LogicalNot": np.logical_not,
     "LogicalAnd": np.logical_and,
     "LogicalOr": np.logical_or,
+    "Sub": operator.sub,
     "Equal": operator.eq,
     "NotEqual": operator.ne,
     "Less": operator.lt,
@@ -61,7 +62,7 @@ def needed_by(nodes: Nodes, names: Iterable[str]) -> Nodes:
 def fold_branches(nodes: Nodes, outputs: list[str]) -> Nodes:
     """Return the nodes that the outputs still need."""
     while True:
-        conditions = {name: _value(nodes, node.input[1]) for name, node in nodes.items() if node.op == "Switch"}
+        conditions = {name: constant_value(nodes, node.input[1]) for name, node in nodes.items() if node.op == "Switch"}
         taken = {name: int(bool(value)) for name, value in conditions.items() if value is not None}
         if not taken:
             break
@@ -105,16 +106,16 @@ def _take(nodes: Nodes, taken: dict[str, int]) -> None:
         ]
 
 
-def _value(nodes: Nodes, reference: str) -> Any:
-    """The value of a condition, or None if it is not constant."""
+def constant_value(nodes: Nodes, reference: str) -> Any:
+    """The value of a condition or a rate, or None if it is not constant."""
     node = nodes[node_name(reference)]
     if node.op == "Const":
         return tf.make_ndarray(node.attr["value"].tensor)
     if node.op in ("Enter", "Switch"):
-        return _value(nodes, node.input[0])
+        return constant_value(nodes, node.input[0])
     if node.op not in (*_COMPUTED, "Cast"):
         return None
-    operands = [_value(nodes, item) for item in data_inputs(node)]
+    operands = [constant_value(nodes, item) for item in data_inputs(node)]
     if any(operand is None for operand in operands):
         return None
     if node.op == "Cast":

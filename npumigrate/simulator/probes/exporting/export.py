@@ -10,20 +10,20 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npumigrate.simulator import plan
-from npumigrate.simulator.exporting import checking
-from npumigrate.simulator.exporting.batch_norm import use_moving_statistics
-from npumigrate.simulator.exporting.batches import find_inputs, usable_runs
-from npumigrate.simulator.exporting.dropout import find_dropouts
-from npumigrate.simulator.exporting.estimators import CannotPredict, estimator_model
-from npumigrate.simulator.exporting.freezing import copy_nodes, graph_def_of, placeholder_names
-from npumigrate.simulator.exporting.model import Mismatch, Model, Output, Refusal, describe, first_line
-from npumigrate.simulator.exporting.outputs import find_outputs, named_outputs, named_tensor
-from npumigrate.simulator.exporting.roles import RANDOM_OP, Roles
-from npumigrate.simulator.exporting.seen import Request, SeenGraph, SeenRun
-from npumigrate.simulator.exporting.switches import switch_values
-from npumigrate.simulator.exporting.weights import restore, variables_by_op
 from npumigrate.simulator.graphs import in_order, upstream
 from npumigrate.simulator.locations import origin
+from npumigrate.simulator.probes.exporting import checking
+from npumigrate.simulator.probes.exporting.batch_norm import use_moving_statistics
+from npumigrate.simulator.probes.exporting.batches import find_inputs, usable_runs
+from npumigrate.simulator.probes.exporting.dropout import find_dropouts
+from npumigrate.simulator.probes.exporting.estimators import CannotPredict, estimator_model
+from npumigrate.simulator.probes.exporting.freezing import copy_nodes, graph_def_of, placeholder_names
+from npumigrate.simulator.probes.exporting.model import Mismatch, Model, Output, Refusal, describe, first_line
+from npumigrate.simulator.probes.exporting.outputs import find_outputs, named_outputs, named_tensor
+from npumigrate.simulator.probes.exporting.roles import RANDOM_OP, Roles
+from npumigrate.simulator.probes.exporting.seen import Request, SeenGraph, SeenRun
+from npumigrate.simulator.probes.exporting.switches import switch_values
+from npumigrate.simulator.probes.exporting.weights import restore, variables_by_op
 
 _MOST_BATCHES = 30
 
@@ -47,7 +47,8 @@ def export(graphs: list[SeenGraph], request: Request) -> None:
 
 def _models(graphs: list[SeenGraph], request: Request) -> Iterator[Callable[[], Model]]:
     """The script's models, the likeliest first: those that it evaluates, and of these the later ones."""
-    graphs = sorted(graphs[::-1], key=lambda seen: all(run.training for run in seen.runs))
+    latest_first = graphs[::-1]
+    graphs = sorted(latest_first, key=lambda seen: all(run.training for run in seen.runs))
     estimators: dict[Any, list[SeenGraph]] = {}
     for seen in graphs:
         if seen.estimator:

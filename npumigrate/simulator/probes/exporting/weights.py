@@ -8,10 +8,10 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.training import saver as savers
 
-from npumigrate.simulator.exporting.model import Mismatch, Model, Refusal, first_line
-from npumigrate.simulator.exporting.roles import AVERAGE_SUFFIX
-from npumigrate.simulator.exporting.seen import Request
 from npumigrate.simulator.graphs import attached, building, in_order
+from npumigrate.simulator.probes.exporting.model import Mismatch, Model, Refusal, first_line
+from npumigrate.simulator.probes.exporting.roles import AVERAGE_SUFFIX
+from npumigrate.simulator.probes.exporting.seen import Request
 from npumigrate.simulator.probes.objectives import VARIABLE_OPS
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -57,7 +57,7 @@ def restore(model: Model, ops: set[Any], session: Any, request: Request) -> dict
             _load_with_keras(model, variables, session, request.checkpoint)
         else:
             _load_with_saver(model, variables, session, request)
-        return session.run({variable.op.outputs[0].name: variable for variable in variables})
+        return dict(session.run({variable.op.outputs[0].name: variable for variable in variables}))
 
 
 def _load_with_keras(model: Model, variables: list[Any], session: Any, path: str) -> None:
@@ -71,11 +71,29 @@ def _load_with_keras(model: Model, variables: list[Any], session: Any, path: str
         except Exception as error:  # Keras and h5py raise many kinds.
             errors.append(f"Keras cannot load it: {first_line(error)}")
             continue
-        missing = session.run(tf.report_uninitialized_variables(variables))
-        if not len(missing):
+        problem = _not_loaded(variables, session)
+        if not problem:
             return
-        errors.append(f"it has no value for {missing[0].decode()}")
+        errors.append(problem)
     raise Mismatch(errors[0] if errors else "it holds Keras weights, and no Keras model of the script has the outputs")
+
+
+def _not_loaded(variables: list[Any], session: Any) -> str:
+    """Keras does not say when it leaves a variable out, and tf.keras assigns a value of any shape."""
+    missing = session.run(tf.report_uninitialized_variables(variables))
+    if len(missing):
+        return f"it has no value for {missing[0].decode()}"
+    for variable, value in zip(variables, session.run(variables)):
+        if not variable.shape.is_compatible_with(value.shape):
+            return _other_shape(variable.op.name, value.shape, variable.shape)
+    return ""
+
+
+def _other_shape(name: str, saved: Any, built: Any) -> str:
+    return (
+        f"{name} has the shape {list(saved)} there, and {tf.TensorShape(built).as_list()} in the script. "
+        "Give the script the arguments and the data that it was trained with."
+    )
 
 
 def _load_with_saver(model: Model, variables: list[Any], session: Any, request: Request) -> None:
@@ -119,11 +137,7 @@ def _check_form(variable: Any, key: Any, path: str) -> None:
     shape = variable._save_slice_info.full_shape if variable._save_slice_info else variable.shape
     saved_shape, saved_type = _shapes(path)[key], _reader(path).get_variable_to_dtype_map()[key]
     if not tf.TensorShape(shape).is_compatible_with(saved_shape):
-        raise Mismatch(
-            f"{key} has the shape {saved_shape} there, and {tf.TensorShape(shape).as_list()} in the script. "
-            "Give the script the arguments and the data that it was trained with",
-            variable.op,
-        )
+        raise Mismatch(_other_shape(key, saved_shape, shape), variable.op)
     if saved_type != variable.dtype.base_dtype:
         types = f"{saved_type.name} there, and {variable.dtype.base_dtype.name} in the script"
         raise Mismatch(f"{key} is {types}", variable.op)

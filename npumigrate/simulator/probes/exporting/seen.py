@@ -33,6 +33,8 @@ class SeenRun:
     reach: Reach
     # The fetches whose values were not single numbers.
     fetched_arrays: list[Any]
+    # The tensors whose last results the script feeds again, as a recurrent state, by the name of the fed tensor.
+    fed_back: dict[str, Any]
     keras_model: Any
 
 

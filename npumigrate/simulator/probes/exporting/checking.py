@@ -8,7 +8,7 @@ from typing import Any, Sequence
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npumigrate.simulator.exporting.model import short_name
+from npumigrate.simulator.probes.exporting.model import short_name
 
 # Both graphs run the same kernels, so this allows only for another order of a sum.
 _TOLERANCE = 1e-5
@@ -89,7 +89,7 @@ def fp16_figures(tensor: Any, full: list[Any], half: list[Any], labels: list[lis
     has_labels = any(answer is not None for answer in answers)
     if tensor.dtype.is_floating and not has_labels and _source(tensor).type not in ("Softmax", "LogSoftmax"):
         is_row_of_scores = np.ndim(full[0]) == 2 and np.shape(full[0])[1] > 1
-        if not is_row_of_scores:
+        if not is_row_of_scores or _source(tensor).type in ("Sigmoid", "Tanh"):
             return figures
     before, after = ([_classes(tensor, np.asarray(value)) for value in values] for values in (full, half))
     figures.update(
@@ -102,13 +102,13 @@ def fp16_figures(tensor: Any, full: list[Any], half: list[Any], labels: list[lis
 
 def _source(tensor: Any) -> Any:
     op = tensor.op
-    while op.type == "Identity":
+    while op.type in ("Identity", "Reshape", "Squeeze", "ExpandDims"):
         op = op.inputs[0].op
     return op
 
 
 def _is_binary(tensor: Any, value: Any) -> bool:
-    return _source(tensor).type == "Sigmoid" and (value.ndim == 1 or value.shape[1:] == (1,))
+    return bool(_source(tensor).type == "Sigmoid" and value.shape[1:] in ((), (1,)))
 
 
 def _classes(tensor: Any, value: Any) -> Any:
@@ -121,7 +121,7 @@ def _classes(tensor: Any, value: Any) -> Any:
 def _right_classes(tensor: Any, value: Any, labels: list[Any]) -> Any:
     """The class of each sample, from the first of the arrays that is one-hot or has class numbers. Or None."""
     if not tensor.dtype.is_floating:
-        choices = None if _source(tensor).type in ("ArgMax", "ExpandDims", "Cast") else 0
+        choices = None if _source(tensor).type in ("ArgMax", "Cast") else 0
     elif _is_binary(tensor, value):
         choices = 2
     else:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from typing import Any, Iterable
 
-from npumigrate.simulator.exporting.batches import is_covered
-from npumigrate.simulator.exporting.model import Output, Refusal, short_name
-from npumigrate.simulator.exporting.roles import AVERAGE_SUFFIX, RANDOM_OP, Roles
-from npumigrate.simulator.exporting.seen import SeenRun
 from npumigrate.simulator.graphs import in_order
 from npumigrate.simulator.locations import made_by_simulator, origin
+from npumigrate.simulator.probes.exporting.batches import is_covered
+from npumigrate.simulator.probes.exporting.model import Output, Refusal, short_name
+from npumigrate.simulator.probes.exporting.roles import AVERAGE_SUFFIX, RANDOM_OP, Roles
+from npumigrate.simulator.probes.exporting.seen import SeenRun
 from npumigrate.simulator.probes.labels import label_of
 from npumigrate.simulator.probes.objectives import objective_of
 
@@ -51,7 +51,16 @@ def find_outputs(graph: Any, runs: list[SeenRun]) -> list[Output]:
             "the script does not show which tensors are the model's outputs. Name them with --outputs.",
             candidates=_candidates(found, roles),
         )
-    return [Output(tensor, sorted(roles.labels)) for tensor in found]
+    states = [tensor for tensor in _next_states(found, runs, roles) if not any(tensor is other for other in found)]
+    return [*(Output(tensor, sorted(roles.labels)) for tensor in found), *map(Output, states)]
+
+
+def _next_states(outputs: list[Any], runs: list[SeenRun], roles: Roles) -> list[Any]:
+    """Where the state of a recurrent network is an input, its next value must be an output."""
+    sources = roles.sources_of(outputs)
+    fed_back = {name: tensor for run in runs for name, tensor in run.fed_back.items() if name in sources}
+    needs = {name: roles.sources_of([tensor]) for name, tensor in fed_back.items() if roles.is_computed(tensor)}
+    return _distinct(fed_back[name] for name, needed in needs.items() if name in needed and needed <= sources)
 
 
 def named_outputs(graph: Any, runs: list[SeenRun], names: list[str]) -> list[Output]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npumigrate.simulator.exporting.model import Model, Output, Refusal, first_line
-from npumigrate.simulator.exporting.outputs import named_outputs
-from npumigrate.simulator.exporting.seen import SPARSE_PARTS, EstimatorCall, SeenGraph, named_parts
 from npumigrate.simulator.graphs import upstream
+from npumigrate.simulator.probes.exporting.model import Model, Output, Refusal, first_line
+from npumigrate.simulator.probes.exporting.outputs import named_outputs
+from npumigrate.simulator.probes.exporting.seen import SPARSE_PARTS, EstimatorCall, SeenGraph, named_parts
 from npumigrate.simulator.probes.objectives import VARIABLE_OPS
 
 # The order in which calls are asked for the form of the features.

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any, Collection
 
-from npumigrate.simulator.exporting.model import Model, Refusal, short_name
-from npumigrate.simulator.exporting.roles import RANDOM_OP
-from npumigrate.simulator.exporting.seen import SeenRun
 from npumigrate.simulator.graphs import BATCH_OPS, in_order, upstream
+from npumigrate.simulator.probes.exporting.model import Model, Refusal, short_name
+from npumigrate.simulator.probes.exporting.roles import RANDOM_OP
+from npumigrate.simulator.probes.exporting.seen import SeenRun
 from npumigrate.simulator.probes.objectives import VARIABLE_OPS
 
 # These need the script's process, so a frozen graph cannot hold them.

@@ -8,12 +8,12 @@ import inspect
 from typing import Any, Counter
 
 from npumigrate.simulator import stopping
-from npumigrate.simulator.exporting.seen import EstimatorCall, Request, SeenGraph, SeenRun, named_parts
 from npumigrate.simulator.graphs import Reach, batches_of
 from npumigrate.simulator.locations import keras_frames
 from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe, Run
 from npumigrate.simulator.probes import objectives
+from npumigrate.simulator.probes.exporting.seen import EstimatorCall, Request, SeenGraph, SeenRun, named_parts
 
 # For each combination of fetches and feeds. The first batch is kept whatever its size.
 _MOST_BATCHES = 20
@@ -33,6 +33,7 @@ class _Exporting(Probe):
         self._graphs: dict[Any, SeenGraph] = {}
         self._batches: Counter[Reach] = collections.Counter()
         self._bytes: Counter[Reach] = collections.Counter()
+        self._last_results: list[tuple[Any, Any]] = []
         self._evaluations = 0
         self._finishing = False
         after_import("tensorflow.python.training.saver", lambda module: wrap(module.Saver, "build", self._build_saver))
@@ -49,7 +50,7 @@ class _Exporting(Probe):
         return self._graphs.setdefault(graph, SeenGraph(graph))
 
     def _build_saver(self, original: Any, saver: Any) -> None:
-        from npumigrate.simulator.exporting.weights import note_names
+        from npumigrate.simulator.probes.exporting.weights import note_names
 
         original(saver)
         note_names(saver)
@@ -100,7 +101,10 @@ class _Exporting(Probe):
             for name, value in {**given, **run.feeds}.items()
         }
         arrays = [fetch for fetch in run.reach.fetches if np.ndim(run.values.get(fetch.name)) > 0]
-        seen.runs.append(SeenRun(run.training, values, run.reach, arrays, keras_model))
+        results = self._last_results
+        fed_back = {name: tensor for name, fed in run.feeds.items() for tensor, value in results if value is fed}
+        self._last_results = [(tensor, run.values[tensor.name]) for tensor in arrays]
+        seen.runs.append(SeenRun(run.training, values, run.reach, arrays, fed_back, keras_model))
         self._batches[run.reach] += 1
         self._bytes[run.reach] += sum(value.nbytes for value in values.values())
 
@@ -126,7 +130,7 @@ class _Exporting(Probe):
 
     def _uses_checkpoint(self, reach: Reach) -> bool:
         """False for another network, such as one that computes features before the training starts."""
-        from npumigrate.simulator.exporting.weights import has_any
+        from npumigrate.simulator.probes.exporting.weights import has_any
 
         return has_any(self._request, [op.name for op in reach.ops if op.type in objectives.VARIABLE_OPS])
 
@@ -134,7 +138,7 @@ class _Exporting(Probe):
         self._finishing = True
         graphs = [seen for seen in self._graphs.values() if seen.runs]
         if graphs:
-            from npumigrate.simulator.exporting.export import export
+            from npumigrate.simulator.probes.exporting.export import export
 
             export(graphs, self._request)
 

@@ -6,8 +6,8 @@ import collections
 import re
 from typing import Any, Iterable
 
-from npumigrate.simulator.exporting.seen import SeenRun
 from npumigrate.simulator.graphs import BATCH_OPS, is_gradient
+from npumigrate.simulator.probes.exporting.seen import SeenRun
 from npumigrate.simulator.probes.objectives import variable_behind
 
 AVERAGE_SUFFIX = "/ExponentialMovingAverage"

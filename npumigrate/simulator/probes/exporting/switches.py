@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from npumigrate.simulator.exporting.dropout import find_dropouts
-from npumigrate.simulator.exporting.model import Model
-from npumigrate.simulator.exporting.roles import settings_in
 from npumigrate.simulator.graphs import in_order, upstream
+from npumigrate.simulator.probes.exporting.dropout import find_dropouts
+from npumigrate.simulator.probes.exporting.model import Model
+from npumigrate.simulator.probes.exporting.roles import settings_in
 from npumigrate.simulator.probes.labels import label_of
 
 _ON_FOR_TRAINING = re.compile(r"train|learning_phase", re.IGNORECASE)

@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npumigrate.simulator import plan
-from npumigrate.simulator.exporting.dropout import find_dropouts
-from npumigrate.simulator.exporting.folding import Nodes, fold_branches, needed_by, set_op
-from npumigrate.simulator.exporting.model import Refusal, short_name
-from npumigrate.simulator.exporting.roles import ASSIGNING_OP, RANDOM_OP
 from npumigrate.simulator.graphs import in_order, upstream
+from npumigrate.simulator.probes.exporting.dropout import find_dropouts, handmade_masks
+from npumigrate.simulator.probes.exporting.folding import Nodes, constant_value, fold_branches, needed_by, set_op
+from npumigrate.simulator.probes.exporting.model import Refusal, short_name
+from npumigrate.simulator.probes.exporting.roles import ASSIGNING_OP, RANDOM_OP
 from npumigrate.simulator.probes.objectives import variable_behind
 
 # Protocol buffers allow no more.
@@ -46,14 +47,20 @@ def copy_nodes(outputs: list[Any], inputs: dict[str, str], constants: dict[str, 
         node = nodes[op.name] = _plain_copy(op)
         node.input[:] = [*map(reference, op.inputs), *("^" + pivot.name for pivot in _pivots(op))]
         if op.outputs and op.outputs[0].name in constants:
-            value = tf.make_tensor_proto(constants[op.outputs[0].name])
-            set_op(node, "Const", [], dtype=tf.AttrValue(type=value.dtype), value=tf.AttrValue(tensor=value))
+            _set_constant(node, constants[op.outputs[0].name])
         elif op in dropouts:
             set_op(node, "Identity", [reference(dropouts[op].input)], T=_type_of(op.outputs[0]))
         elif op.type in ("PlaceholderWithDefault", "ReadVariableOp", "Print"):
             set_op(node, "Identity", node.input[:1], T=_type_of(op.outputs[0]))
         else:
             _read_constant(op, node)
+    for keep, random_op in handmade_masks(ops):
+        if (
+            random_op in ops
+            and not random_op._control_flow_context
+            and np.all(constant_value(nodes, reference(keep)) == 1)
+        ):
+            _draw_zeros(nodes, random_op)
     names = [tensor.op.name for tensor in outputs]
     return fold_branches(needed_by(nodes, names), names)
 
@@ -84,6 +91,19 @@ def _needs_the_script(op: Any) -> bool:
 
 def _type_of(tensor: Any) -> Any:
     return tf.AttrValue(type=tensor.dtype.base_dtype.as_datatype_enum)
+
+
+def _set_constant(node: Any, value: Any) -> None:
+    proto = tf.make_tensor_proto(value)
+    set_op(node, "Const", [], dtype=tf.AttrValue(type=proto.dtype), value=tf.AttrValue(tensor=proto))
+
+
+def _draw_zeros(nodes: Nodes, random_op: Any) -> None:
+    """A mask that keeps everything needs no random numbers."""
+    node, (shape,), (result,) = nodes[random_op.name], random_op.inputs, random_op.outputs
+    zero = nodes[node.name + "/zero"] = tf.NodeDef(name=node.name + "/zero")
+    _set_constant(zero, result.dtype.as_numpy_dtype(0))
+    set_op(node, "Fill", [node.input[0], zero.name + ":0"], T=_type_of(result), index_type=_type_of(shape))
 
 
 def _placeholder(tensor: Any, name: str) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Iterable
+from typing import Any, Iterable, Iterator
 
 import tensorflow.compat.v1 as tf
 
@@ -73,12 +73,22 @@ def _dropout_ending_in(op: Any) -> Dropout | None:
         return None
     scales = scaling.type in ("Mul", "RealDiv", "Div") and scaling.inputs[1].shape.ndims in (0, None)
     is_one_call = scaling.name.rpartition("/")[0] == op.name.rpartition("/")[0]
-    return Dropout(op, scaling, threshold) if scales and is_one_call and _is_uniform(noise.op) else None
+    return Dropout(op, scaling, threshold) if scales and is_one_call and _uniform_behind(noise.op) else None
 
 
-def _is_uniform(op: Any) -> bool:
-    """`tf.random_uniform` may scale and shift its numbers."""
+def handmade_masks(ops: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """For each `tf.floor(keep_prob + tf.random_uniform(shape))`, the keep probability and the random op."""
+    for op in ops:
+        if op.type == "Floor" and op.inputs[0].op.type in _ADD:
+            left, right = op.inputs[0].op.inputs
+            for keep, noise in ((left, right), (right, left)):
+                if _uniform_behind(noise.op):
+                    yield keep, _uniform_behind(noise.op)
+
+
+def _uniform_behind(op: Any) -> Any:
+    """Return the RandomUniform op, whose numbers `tf.random_uniform` may scale and shift, or None."""
     for types in (_ADD, ("Mul",)):
         if op.type in types:
             op = op.inputs[0].op
-    return bool(op.type == "RandomUniform")
+    return op if op.type == "RandomUniform" else None

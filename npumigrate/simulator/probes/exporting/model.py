@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Iterable, Sequence
 
-from npumigrate.simulator.exporting.seen import SeenRun
 from npumigrate.simulator.locations import origin
+from npumigrate.simulator.probes.exporting.seen import SeenRun
 from npumigrate.simulator.probes.labels import label_of
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npumigrate.simulator.exporting.model import Model
 from npumigrate.simulator.graphs import building, in_order
+from npumigrate.simulator.probes.exporting.model import Model
 from npumigrate.simulator.probes.objectives import variable_behind
 
 _ARITHMETIC = ("Sub", "Mul", "Add", "AddV2", "Identity", "Cast")

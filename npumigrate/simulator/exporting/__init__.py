@@ -1,1 +1,0 @@
-"""The part of `npumigrate export` that needs TensorFlow. It runs in the script's process, when the script ends."""
