@@ -30,6 +30,14 @@ class ConfiguredCommand(click.Command):
     The context's `meta["settings_folder"]` is the folder of that file, if there is one.
     """
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            if any("-- ARGS" in (param.metavar or "") for param in self.params):
+                error.message = error.message.rstrip(".") + ". The script's own options go after --."
+            raise
+
     def invoke(self, ctx: click.Context) -> Any:
         found = _find_settings(self._first_path(ctx))
         if found:

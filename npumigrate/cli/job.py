@@ -105,9 +105,13 @@ def _fetch(connection: Connection, job: Job, folder: Path | None) -> int:
         raise NpumigrateError(f"the job {job.name} names no output folder")
     url = obs_url("the job's output", job.results_url)
     folder = folder or Path(job.folder_name)
+    # A folder that was there before may hold the user's own files, which a later job may need.
+    is_new = not folder.exists()
     fetched = transfers.fetch(connection.storage, url, folder)
     if not any(fetched):
         raise NpumigrateError(f"there are no results in {url}. The job is {job.phase}.")
+    if is_new:
+        last_job.remember_fetched(folder)
     tell(f"{plural(fetched.downloaded, 'file')} downloaded to {folder}, and {fetched.unchanged:,} unchanged.")
     if not job.has_ended:
         tell(f"The job is {job.phase}, so more may come.")

@@ -79,9 +79,11 @@ def _show_preparation(submission: Submission) -> None:
     if submission.credentials:
         tell(f"Not uploaded, as they may hold keys: {listed([shown(path) for path in submission.credentials])}")
     if submission.code.local_results:
-        tell(f"Not uploaded, as they come from a local run: {listed(submission.code.local_results)}")
-    if submission.requirements:
-        tell(f"ModelArts will install: {', '.join(submission.requirements)}")
+        tell(f"Not uploaded, as they are results of earlier runs: {listed(submission.code.local_results)}")
+    if requirements := submission.project.requirement_lines:
+        tell(f"ModelArts will install: {', '.join(requirements)}")
+    if unknown := submission.unknown_options():
+        tell(f"warning: the script does not seem to have the option {listed(unknown)}. Check the spelling.")
 
 
 def _stop_for(obstacles: list[str], is_forced: bool) -> None:
@@ -94,7 +96,7 @@ def _stop_for(obstacles: list[str], is_forced: bool) -> None:
 def _show_dry_run(submission: Submission, request: dict[str, Any], form: str) -> None:
     uploads = []
     for folder in submission.folders:
-        tell(f"{folder.title}:    {report.amount(folder)} for {folder.url}")
+        tell(f"{folder.title}: {report.amount(folder)} for {folder.url}")
         for name, source in folder.files.items():
             path = source if isinstance(source, Path) else submission.code.root / name
             uploads.append({"path": shown(path), "url": folder.url + name})
@@ -127,6 +129,9 @@ def _submit(submission: Submission, wishes: hardware.Wishes, endpoints: Endpoint
     if earlier := sum(1 for _ in storage.objects(submission.results_url)):
         tell(f"It has {plural(earlier, 'file')}. A script that restores resumes from them, and may replace them.", "  ")
         tell("For a fresh start, name another place with --results.", "  ")
+    for other in service.unfinished_jobs():
+        if other.results_url == submission.results_url:
+            tell(f"warning: the job {other.name} is {other.phase}, and uses the same results folder and maybe data.")
     if not params["yes"] and _has_terminal():
         click.confirm("Upload this and start the job? It costs money", abort=True, err=True)
 

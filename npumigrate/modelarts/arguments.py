@@ -11,13 +11,13 @@ _PLAIN_VALUE = re.compile(r"[\w./:,+-]+", re.ASCII)
 
 
 def option_values(words: Sequence[str]) -> dict[str, str]:
-    """The value of each `--name VALUE` and `--name=VALUE`. The last one wins."""
+    """The value of each `--name VALUE`, `-n VALUE` and `--name=VALUE`. The last one wins."""
     values = {}
     for word, following in zip(words, [*words[1:], "--"], strict=False):
         name, equals, value = word.partition("=")
-        if name.startswith("--") and equals:
+        if name.startswith("-") and equals:
             values[name] = value
-        elif name.startswith("--") and not following.startswith("--"):
+        elif name.startswith("-") and not following.startswith("--"):
             values[name] = following
     return values
 

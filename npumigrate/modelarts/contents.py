@@ -15,6 +15,7 @@ from npumigrate.errors import NpumigrateError
 from npumigrate.frameworks.names import new_project
 from npumigrate.modelarts import requirements
 from npumigrate.modelarts.files import FileChooser, Source, refuse_too_much_code
+from npumigrate.modelarts.named_paths import name_in_code
 from npumigrate.source.display import shown
 
 BOOT_FILE = "npumigrate_boot.py"
@@ -25,7 +26,7 @@ class Code(NamedTuple):
     root: Path
     files: dict[str, Source]
     local_results: list[str]  # left out, so that the job does not go on from a trial on this computer
-    missing: list[Path]  # files of the program that may not go up
+    missing: list[Path]  # files that the job needs, and that may not go up
 
     @property
     def folder_name(self) -> str:
@@ -59,62 +60,83 @@ def possible_roots(script: Path, needed: Iterable[Path], given: Path | None) -> 
     return [marked, smallest] if marked and marked != smallest else [smallest]
 
 
-def choose_code(
-    roots: list[Path],
-    chooser: FileChooser,
-    program: Mapping[Path, bytes],
-    requirement_lines: list[str],
-    inputs: list[Path],
-    outputs: list[Path],
-) -> Code:
+class Project(NamedTuple):
+    """What is known about the files before the code folder is chosen."""
+
+    program: Mapping[Path, bytes]  # the script first
+    requirement_lines: list[str]
+    inputs: list[Path]
+    outputs: list[Path]
+    named_files: list[Path]  # by the script's arguments
+    fetched: list[Path]  # the folders that `job fetch` has filled
+
+    def is_staged(self, path: Path) -> bool:
+        """Whether a file travels as data. A data folder that holds the script is the code folder too."""
+        script = next(iter(self.program))
+        return path.suffix != ".py" and _is_in_any(path, (it for it in self.inputs if not script.is_relative_to(it)))
+
+
+def choose_code(roots: list[Path], chooser: FileChooser, project: Project) -> Code:
     """Takes the first root that ModelArts accepts."""
     try:
-        return _code_below(roots[0], chooser, program, requirement_lines, inputs, outputs)
+        return _code_below(roots[0], chooser, project)
     except NpumigrateError:
         if len(roots) == 1:
             raise
     chooser.credentials.clear()
-    return choose_code(roots[1:], chooser, program, requirement_lines, inputs, outputs)
+    return choose_code(roots[1:], chooser, project)
 
 
-def _code_below(
-    root: Path,
-    chooser: FileChooser,
-    program: Mapping[Path, bytes],
-    requirement_lines: list[str],
-    inputs: list[Path],
-    outputs: list[Path],
-) -> Code:
-    script = next(iter(program))
-    data_folders = [folder for folder in inputs if not script.is_relative_to(folder)]
-    files = chooser.code(root, lambda path: path.suffix != ".py" and _is_in_any(path, data_folders))
-    local_results = [name for name in files if _is_training_output(root / name) and _is_in_any(root / name, outputs)]
-    for name in (*local_results, *requirements.INSTALLED_FILES):
+def _code_below(root: Path, chooser: FileChooser, project: Project) -> Code:
+    files = chooser.code(root, project.is_staged)
+    results = [name for name in files if _is_result(root / name, project) and root / name not in project.named_files]
+    for name in (*results, *requirements.INSTALLED_FILES):
         files.pop(name, None)
     missing = []
-    for path, content in program.items():
+    for path, content in project.program.items():
         name = path.relative_to(root).as_posix()
         if name in files or not path.exists():
             files[name] = content
         else:
             missing.append(path)
+    for path in project.named_files:
+        if name_in_code(path, root) in files or _is_in_any(path, project.inputs) or path in project.program:
+            continue
+        if chooser.may_send(path):
+            files[name_in_code(path, root)] = path
+        else:
+            missing.append(path)
     files[BOOT_FILE] = snippet_text("boot").encode()
-    if requirement_lines:
-        files[requirements.FILE_NAME] = "".join(f"{line}\n" for line in requirement_lines).encode()
+    if project.requirement_lines:
+        files[requirements.FILE_NAME] = "".join(f"{line}\n" for line in project.requirement_lines).encode()
     refuse_too_much_code(root, files)
-    return Code(root, files, local_results, missing)
+    return Code(root, files, results, missing)
 
 
-def input_files(place: Path, chooser: FileChooser, code: Code, outputs: list[Path]) -> dict[str, Source]:
+def _is_result(path: Path, project: Project) -> bool:
+    script = next(iter(project.program))
+    fetched = (folder for folder in project.fetched if not script.is_relative_to(folder))
+    is_fetched = path.suffix != ".py" and _is_in_any(path, fetched)
+    return is_fetched or (_is_training_output(path) and _is_in_any(path, project.outputs))
+
+
+def input_files(place: Path, chooser: FileChooser, code: Code, project: Project) -> dict[str, Source]:
     """The job downloads these over its code, so they hold neither code nor the results of a local run."""
-    if not place.exists():
+    if not place.is_dir():
         return {}
     in_code = {code.root / name for name in (*code.files, *requirements.INSTALLED_FILES)}
-    other_outputs = [folder for folder in outputs if folder != place]
+    named = [path for path in project.named_files if path.is_relative_to(place)]
+    if named and not place.is_relative_to(code.root) and all(path.parent == place for path in named):
+        # The folder of ~/Downloads/poems.txt holds much that is not the job's.
+        return {path.name: path for path in named if chooser.may_send(path)}
+    elsewhere = project._replace(
+        outputs=[folder for folder in project.outputs if folder != place],
+        fetched=[folder for folder in project.fetched if not place.is_relative_to(folder)],
+    )
 
     def is_left_out(path: Path) -> bool:
-        is_result = _is_training_output(path) and _is_in_any(path, other_outputs)
-        return is_result or path in in_code or (path.suffix == ".py" and path.is_relative_to(code.root))
+        is_code = path in in_code or (path.suffix == ".py" and path.is_relative_to(code.root))
+        return is_code or (_is_result(path, elsewhere) and path not in named)
 
     return chooser.data(place, is_left_out)
 

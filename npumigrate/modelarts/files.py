@@ -47,25 +47,22 @@ class FileChooser:
 
     def data(self, place: Path, is_left_out: Callable[[Path], bool]) -> dict[str, Source]:
         """Projects usually keep their data out of git, so .gitignore does not count here."""
-        if place.is_file():
-            return self._named(place.parent, [place])
         return self._named(place, filterfalse(is_left_out, all_files(place, for_data=True)))
+
+    def may_send(self, path: Path) -> bool:
+        if not str(path).replace("\u3000", " ").isprintable():
+            raise NpumigrateError(f"OBS cannot store the name of {str(path)!r}. Rename the file.")
+        if _is_credential_file(path) or self._holds_a_key(path):
+            self.credentials.append(path)
+            return False
+        return True
 
     def _named(self, root: Path, paths: Iterable[Path]) -> dict[str, Source]:
         if Path.home().resolve().is_relative_to(root.resolve()):
             raise NpumigrateError(
                 f"{shown(root)} holds your whole home folder, so it is not uploaded. Use a folder of its own."
             )
-        named: dict[str, Source] = {}
-        for path in paths:
-            name = path.relative_to(root).as_posix()
-            if not name.replace("\u3000", " ").isprintable():
-                raise NpumigrateError(f"OBS cannot store the name {name!r} in {shown(root)}. Rename the file.")
-            if _is_credential_file(path) or self._holds_a_key(path):
-                self.credentials.append(path)
-            else:
-                named[name] = path
-        return named
+        return {path.relative_to(root).as_posix(): path for path in paths if self.may_send(path)}
 
     def _holds_a_key(self, path: Path) -> bool:
         if not self._secrets or size_of(path) > _LARGEST_SEARCHED:

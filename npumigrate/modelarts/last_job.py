@@ -1,4 +1,4 @@
-"""Remembers the job that this user submitted last, for the `job` commands.
+"""Remembers the job that this user submitted last, and the folders that results were fetched to.
 
 The newest job in a region would not do: in a shared account it may be a colleague's.
 """
@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from dataclasses import asdict
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from npumigrate.execution.runtime.cache import cache_folder
 from npumigrate.modelarts.account import Endpoints
 
-_FILE_NAME = "last-job.json"
+_JOB_FILE, _FETCHED_FILE = "last-job.json", "fetched-folders.json"
 
 
 class LastJob(NamedTuple):
@@ -22,14 +24,31 @@ class LastJob(NamedTuple):
 
 
 def remember(job_id: str, endpoints: Endpoints) -> None:
-    with contextlib.suppress(OSError):  # the job exists, and its id has been printed
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        (cache_folder() / _FILE_NAME).write_text(json.dumps({"id": job_id, **asdict(endpoints)}), "utf-8")
+    _store(_JOB_FILE, {"id": job_id, **asdict(endpoints)})
 
 
 def recall() -> LastJob | None:
+    stored = _stored(_JOB_FILE)
+    return LastJob(stored.pop("id"), Endpoints(**stored)) if stored else None
+
+
+def remember_fetched(folder: Path) -> None:
+    folders = {*fetched_folders(), Path(os.path.realpath(folder))}
+    _store(_FETCHED_FILE, sorted(str(path) for path in folders if path.is_dir()))
+
+
+def fetched_folders() -> list[Path]:
+    return list(map(Path, _stored(_FETCHED_FILE) or ()))
+
+
+def _store(name: str, value: object) -> None:
+    with contextlib.suppress(OSError):  # the command's own work is done
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        (cache_folder() / name).write_text(json.dumps(value), "utf-8")
+
+
+def _stored(name: str) -> Any:
     try:
-        stored = json.loads((cache_folder() / _FILE_NAME).read_text("utf-8"))
-        return LastJob(stored.pop("id"), Endpoints(**stored))
-    except (OSError, ValueError, KeyError, TypeError):
+        return json.loads((cache_folder() / name).read_text("utf-8"))
+    except (OSError, ValueError):
         return None

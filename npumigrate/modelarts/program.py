@@ -28,6 +28,15 @@ class JobProgram(NamedTuple):
     url_options: frozenset[str]  # which of --data_url and --train_url it takes
     copies_by_itself: bool  # it calls moxing, and has no block
     is_distributed: bool
+    # The texts in its code, among which are the names of its options. None if it declares no option.
+    texts: frozenset[str] | None
+
+    def lacks_option(self, name: str) -> bool:
+        """Allows for argparse's abbreviations, and for absl's --noflag."""
+        word = name.lstrip("-")
+        return self.texts is not None and not any(
+            text.lstrip("-").startswith(word) or f"no{text}" == word for text in self.texts
+        )
 
     @property
     def files(self) -> dict[Path, bytes]:
@@ -53,9 +62,17 @@ def job_program(script: Path, settings: Settings) -> JobProgram:
         asked = replace(settings, obs_data=settings.obs_data or (JOB,), obs_output=settings.obs_output or (JOB,))
         results, migrated = _migrated(files, asked)
     block = find_block(migrated[0])
-    url_options = block.job_options if block else _declared_url_options(migrated)
+    texts = frozenset(node.value for it in migrated for node in it.nodes(ast.Constant) if isinstance(node.value, str))
+    declared = frozenset(option for option in (DATA_URL, TRAIN_URL) if texts & {option, option.lstrip("-")})
     is_distributed = any(hccl_calls(other) for other in migrated)
-    return JobProgram(results, block, url_options, copies_by_itself and block is None, is_distributed)
+    return JobProgram(
+        results,
+        block,
+        url_options=block.job_options if block else declared,
+        copies_by_itself=copies_by_itself and block is None,
+        is_distributed=is_distributed,
+        texts=texts if any(map(_declares_options, own_modules)) else None,
+    )
 
 
 def _migrated(files: dict[Path, bytes], settings: Settings) -> tuple[list[FileResult], list[Module]]:
@@ -76,7 +93,5 @@ def _calls_moxing(module: Module) -> bool:
     return "moxing" in module.imported_packages and find_block(module) is None
 
 
-def _declared_url_options(modules: list[Module]) -> frozenset[str]:
-    """Recognises `add_argument("--data_url")` and `DEFINE_string("data_url", ...)`."""
-    texts = {node.value for module in modules for node in module.nodes(ast.Constant)}
-    return frozenset(option for option in (DATA_URL, TRAIN_URL) if texts & {option, option.lstrip("-")})
+def _declares_options(module: Module) -> bool:
+    return any(module.calls_named(name) for name in ("add_argument", "DEFINE_string", "DEFINE_integer"))

@@ -38,7 +38,7 @@ def show_hardware(hardware: Hardware, region: str) -> None:
 def show_uploads(folders: Sequence[Folder], comparisons: Sequence[Comparison]) -> None:
     for folder, (changed, only_in_obs, kept) in zip(folders, comparisons, strict=True):
         unchanged = len(folder.files) - len(changed.files) - len(kept)
-        tell(f"{folder.title}:    {amount(changed)} to upload, {unchanged:,} unchanged, at {folder.url}")
+        tell(f"{folder.title}: {amount(changed)} to upload, {unchanged:,} unchanged, at {folder.url}")
         if only_in_obs and folder.files:
             tell(f"OBS also has {listed(only_in_obs)} there. The job gets those too.", "  ")
         if kept:
@@ -59,7 +59,7 @@ def show_state(job: Job, keys: Keys) -> None:
     for failure in job.failures:
         tell(keys.hidden(failure), "  ")
     if job.has_ended and job.results_url:
-        tell(f"Its results are in {job.results_url}. Run: npumigrate job fetch {job.id}")
+        tell(f"Its results, if any, are in {job.results_url}. Run: npumigrate job fetch {job.id}")
 
 
 def watch(connection: Connection, job: Job, log_to_stderr: bool = False) -> Job:

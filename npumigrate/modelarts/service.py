@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -72,6 +72,13 @@ class Service:
             yield from map(read_job, items)
             if len(items) < _PAGE_SIZE:
                 return
+
+    def unfinished_jobs(self) -> list[Job]:
+        """Those among the newest jobs, if these keys may list them."""
+        try:
+            return [job for job in islice(self.jobs(), _PAGE_SIZE) if not job.has_ended]
+        except Refusal:
+            return []
 
     def job_named(self, name: str) -> Job | None:
         return next((job for job in self.jobs() if job.name == name), None)

@@ -70,10 +70,18 @@ class Block(NamedTuple):
         halves = ((DATA_URL, self.downloads), (TRAIN_URL, self.uploads))
         return frozenset(option for option, routes in halves if any(route.url == JOB for route in routes))
 
-    def downloads_with(self, options: Mapping[str, str]) -> Routes:
-        """The downloads of a run whose command line has these options."""
-        steps = [step for step in _steps(self.statements) if last_name(step.func) == "download"]
-        return tuple(route for step in steps for route in _route(step, options)) or self.downloads
+    @property
+    def folder_options(self) -> frozenset[str]:
+        """The script's options that its folders follow, such as "--data_dir"."""
+        calls = [node for step in _steps(self.statements) for node in ast.walk(step) if isinstance(node, ast.Call)]
+        names = [call.args[0] for call in calls if last_name(call.func) == "option" and call.args]
+        return frozenset(str(name.value) for name in names if isinstance(name, ast.Constant))
+
+    def with_options(self, options: Mapping[str, str]) -> Block:
+        """The same block, with the folders of a run whose command line has these options."""
+        if self.is_first_format:
+            return self
+        return _with_steps(self._replace(downloads=(), uploads=(), other_outputs=()), options)
 
     @property
     def data(self) -> StagingRequests:
@@ -123,21 +131,21 @@ def find_block(module: Module) -> Block | None:
         is_edited = block.is_edited or stated[1] != first_format.fingerprint(statements)
         return block._replace(is_edited=is_edited, downloads=downloads, uploads=uploads, is_first_format=True)
     is_edited = block.is_edited or not marker.startswith(end_marker(checksum(statements)))
-    return _with_steps(block._replace(is_edited=is_edited))
+    return _with_steps(block._replace(is_edited=is_edited), {})
 
 
 # The steps
 
 
-def _with_steps(block: Block) -> Block:
+def _with_steps(block: Block, options: Mapping[str, str]) -> Block:
     for step in _steps(block.statements):
         name = last_name(step.func)
         first = step.args[0] if step.args else None
         if name == "download":
-            block = block._replace(downloads=(*block.downloads, *_route(step)))
+            block = block._replace(downloads=(*block.downloads, *_route(step, options)))
         elif name in ("upload", "resume_and_upload"):
-            block = block._replace(uploads=(*block.uploads, *_route(step)))
-        elif name == "also_upload" and first and (folder := usual_path(first)):
+            block = block._replace(uploads=(*block.uploads, *_route(step, options)))
+        elif name == "also_upload" and first and (folder := usual_path(first, options)):
             block = block._replace(other_outputs=(*block.other_outputs, folder))
         elif name == "sync_every" and isinstance(first, ast.Constant) and isinstance(first.value, int | float):
             block = block._replace(sync_seconds=first.value)
@@ -154,7 +162,7 @@ def _steps(statements: Iterable[ast.stmt]) -> Iterator[ast.Call]:
                 yield from (step for step in call.args if isinstance(step, ast.Call))
 
 
-def _route(step: ast.Call, options: Mapping[str, str] | None = None) -> Iterator[Route]:
+def _route(step: ast.Call, options: Mapping[str, str]) -> Iterator[Route]:
     """Yields nothing for a step that was edited beyond reading."""
     given: dict[str | None, ast.expr] = dict(zip(("folder", "url"), step.args, strict=False))
     given.update((keyword.arg, keyword.value) for keyword in step.keywords)

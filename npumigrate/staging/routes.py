@@ -40,7 +40,7 @@ def _value(node: ast.expr, options: Mapping[str, str]) -> str:
         if name == "join":
             return posixpath.join(*(_value(part, options) for part in node.args))
         if name == "dirname":
-            return posixpath.dirname(_value(node.args[0], options))
+            return posixpath.dirname(_value(node.args[0], options)) or "."
         if name == "option" and isinstance(node.args[0], ast.Constant) and node.args[0].value in options:
             return options[str(node.args[0].value)]
         if name in ("option", "get", "getenv", "abspath", "expanduser"):

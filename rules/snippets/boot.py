@@ -25,7 +25,8 @@ def main():
     if not os.path.isdir(folder):  # OBS keeps no empty folders
         os.makedirs(folder)
     os.chdir(folder)
-    os.execv(sys.executable, [sys.executable] + start["program"] + command_line(start["arguments"], sys.argv[1:]))
+    typed = [word.replace("<npumigrate-code>", root) for word in start["arguments"]]
+    os.execv(sys.executable, [sys.executable] + start["program"] + command_line(typed, sys.argv[1:]))
 
 
 if __name__ == "__main__":

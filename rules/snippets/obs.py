@@ -460,7 +460,7 @@ def fetch_results(job, url, folder):
             else:
                 kept.append(name)
     if kept:
-        say("not brought back, to protect the files that are here: " + first_few(kept))
+        say("not brought back, because they would replace or join code or data: " + first_few(kept))
 
 
 def may_restore(job, path, output_folder):

@@ -17,6 +17,7 @@ COUNTER = """
     parser = argparse.ArgumentParser()
     parser.add_argument("title")
     parser.add_argument("--steps", type=int)
+    parser.add_argument("--note")
     parser.add_argument("--fail", action="store_true")
     args = parser.parse_args()
 
@@ -30,7 +31,7 @@ COUNTER = """
         for _ in range(args.steps):
             sess.run(step)
         saver.save(sess, "模型 1/model")
-        print(args.title, sess.run(weight))
+        print(args.title, sess.run(weight), open(args.note).read())
     if args.fail:
         raise ValueError("the last line fails")
 """
@@ -42,7 +43,9 @@ READING = """
 
 
 @pytest.fixture
-def cloud(runtime, cloud, outside_environment, tmp_path):
+def cloud(runtime, cloud, outside_environment, tmp_path, monkeypatch):
+    # The job runs while the server answers one request.
+    monkeypatch.setattr("npumigrate.modelarts.service.TIMEOUT_SECONDS", 600)
     options = ["--runtime", runtime.kind] if os.environ.get("NPUMIGRATE_TEST_RUNTIME") else []
     cloud.modelarts.advance = lambda job: run_on_simulator(job, cloud.obs, tmp_path, outside_environment, *options)
     return cloud
@@ -67,18 +70,21 @@ def test_lenet_goes_from_unmigrated_source_to_fetched_checkpoints(cloud, project
     assert {"checkpoint", "variable.ckpt.index"} <= set(os.listdir(project / "got"))
 
 
-def test_a_failed_job_keeps_its_results_and_the_next_one_resumes(cloud, project):
+def test_a_failed_job_keeps_its_results_and_the_next_one_resumes(cloud, project, tmp_path):
     shutil.rmtree(project / "data")
     write_project(project, {"train.py": COUNTER, "工具/reading.py": READING, "训练 数据/a+b 1%.txt": "2"})
     title = "第 1 次; $HOME 'x'"
 
-    first = cloud.submit("--", title, "--steps", "3", "--fail")
+    (tmp_path / "note.txt").write_text("from outside")
+    words = ["--", title, "--note", tmp_path / "note.txt"]
+
+    first = cloud.submit(*words, "--steps", "3", "--fail")
     assert first.status == 1
-    assert f"{title} 6.0" in first.text
+    assert f"{title} 6.0 from outside" in first.text
     assert "ValueError: the last line fails" in first.text
     assert "p/data/a+b 1%.txt" in cloud.obs.uploaded()
 
-    second = cloud.submit("--", title, "--steps", "2")
+    second = cloud.submit(*words, "--steps", "2")
     assert second.status == 0, second.text + second.errors
     assert f"{title} 10.0" in second.text
     assert cloud.obs.uploaded() == []

@@ -114,7 +114,7 @@ def test_too_many_code_files_are_refused_with_what_to_do(project):
 @pytest.mark.parametrize(
     ("extra_code", "words", "reason"),
     [
-        ("tf.contrib.linalg.LinearOperatorDiag([1.0])\n", [], "not ready"),
+        ("input()\n", [], "not ready"),
         ("", ["--devices", "8"], "--distribute"),
         ("", ["--flavor", "modelarts.kat1.2xlarge.public"], "--distribute"),
     ],

@@ -219,14 +219,16 @@ def _unknown_checkpoints(plan: StagingPlan) -> Iterator[Finding]:
     if plan.only_restores:
         access = next((access for access in plan.walk.accesses if access.role is Role.RESTORE), None)
         result = "so earlier results are fetched into the working folder"
+        hint = " LOCAL is the folder that the training job has uploaded."
     else:
         access = plan.output.unclear
         result = "so the checkpoints are uploaded only if they are in the code folder"
+        hint = ""
     if access:
         yield Finding(
             access.at,
             f"The checkpoint folder is not clear from the path that {access.title} gets, {result}. "
-            f"{_how_to_name('--obs-output', 'output', first.request.url)}",
+            f"{_how_to_name('--obs-output', 'output', first.request.url)}{hint}",
             advice=True,
         )
 
