@@ -35,7 +35,7 @@ class ConfiguredCommand(click.Command):
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
             if any("-- ARGS" in (param.metavar or "") for param in self.params):
-                error.message = error.message.rstrip(".") + ". The script's own options go after --."
+                raise click.UsageError(f"{error.format_message()} The script's own options go after --.", ctx) from None
             raise
 
     def invoke(self, ctx: click.Context) -> Any:

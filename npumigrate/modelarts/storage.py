@@ -11,7 +11,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import certifi
 import requests
-from obs import ObsClient
+from obs import ObsClient, progress
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.execution.runtime.cache import cache_folder
@@ -42,6 +42,16 @@ class StoredObject(NamedTuple):
                 whole.update(part)
                 parts.append(_md5(part).digest())
         return self.etag in (whole.hexdigest(), f"{_md5(b''.join(parts)).hexdigest()}-{len(parts)}")
+
+
+class _Notifier(progress.ProgressNotifier):  # type: ignore[misc]
+    """The SDK's own drops its callback at the end, while its thread may still call it. That prints a traceback."""
+
+    def end(self) -> None:
+        self._queue.put(None)
+
+
+progress.ProgressNotifier = _Notifier
 
 
 class Storage:

@@ -123,8 +123,9 @@ def _in_parallel(title: str, sizes: Mapping[Item, int], copy: Callable[[Item, Ca
 
             def on_bytes(done: int) -> None:
                 nonlocal counted
-                progress.advance(task, done - counted)
-                counted = done
+                if done > counted:  # the SDK's reports can come late
+                    progress.advance(task, done - counted)
+                    counted = done
 
             copy(item, on_bytes)
             on_bytes(sizes[item])
