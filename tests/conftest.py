@@ -1,5 +1,6 @@
 import compileall
 import os
+import venv
 
 import pytest
 
@@ -19,6 +20,14 @@ def pytest_configure(config):
 def runtime():
     """The real TensorFlow runtime, from the user's cache. Parallel workers share one install."""
     return get_runtime(RuntimeRequest(kind=os.environ.get("NPUMIGRATE_TEST_RUNTIME") or None))
+
+
+@pytest.fixture(scope="session")
+def bare_python(tmp_path_factory):
+    """This Python with no packages. Generated code must need none, and it starts faster."""
+    prefix = tmp_path_factory.mktemp("bare")
+    venv.create(prefix, symlinks=os.name != "nt")
+    return interpreter_in(prefix)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -90,5 +89,5 @@ class Job:
 
 @pytest.fixture(params=["python3", pytest.param("python27", marks=pytest.mark.tensorflow)])
 def job(request, tmp_path):
-    python = sys.executable if request.param == "python3" else request.getfixturevalue("python27")
+    python = request.getfixturevalue("bare_python" if request.param == "python3" else "python27")
     return Job(python, tmp_path.resolve())

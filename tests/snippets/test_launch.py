@@ -59,8 +59,8 @@ except KeyboardInterrupt:
 class Server:
     """A folder that stands for a server: its devices, its hccn.conf and its npu-smi."""
 
-    def __init__(self, folder):
-        self.folder, self.python = folder, sys.executable
+    def __init__(self, folder, python):
+        self.folder, self.python = folder, python
         self.env = {"PATH": str(folder / "bin")}
         (folder / "bin").mkdir(parents=True)
         (folder / "dev").mkdir()
@@ -141,8 +141,8 @@ def wait_until(condition):
 
 
 @pytest.fixture
-def server(tmp_path):
-    made = Server(tmp_path.resolve() / "训练 $(job)")
+def server(tmp_path, bare_python):
+    made = Server(tmp_path.resolve() / "训练 $(job)", bare_python)
     yield made
     for process in made.alive():
         process.kill()

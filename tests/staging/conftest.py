@@ -1,21 +1,19 @@
 import os
 import subprocess
-import sys
 import textwrap
 
 import pytest
 from migrating import ROOT, command, migrate, write_project
 
 # The block is also valid on Python 2.7: name such an interpreter here to run these tests on it.
-PYTHON = os.environ.get("NPUMIGRATE_TEST_BLOCK_PYTHON", sys.executable)
 
 
 class Job:
     """A script with only the staging block added, run on fakes of TensorFlow and moxing."""
 
-    def __init__(self, root):
+    def __init__(self, root, python):
         self.folder, self.obs, self.temporary = root / "code", root / "obs", root / "tmp"
-        self.python, self.script, self.start_folder = PYTHON, "main.py", self.folder
+        self.python, self.script, self.start_folder = python, "main.py", self.folder
         self.temporary.mkdir()
         self.put("b/in/table.txt", "1 2 3")
 
@@ -71,5 +69,5 @@ class Job:
 
 
 @pytest.fixture
-def job(tmp_path):
-    return Job(tmp_path)
+def job(tmp_path, bare_python):
+    return Job(tmp_path, os.environ.get("NPUMIGRATE_TEST_BLOCK_PYTHON", bare_python))
