@@ -49,8 +49,6 @@ class SessionOpened(Record, Located):
     remapping: str
     memory_optimization: str
     passes: list[str]
-    jit: str
-    soft_placement: bool
     text: str
 
 

@@ -41,13 +41,11 @@ class RecordedSession:
     optimizers: list[str]
     # The parameter_map of the NpuOptimizer entries. As in the adapter, later entries win.
     settings: dict[str, Setting]
-    # These three are names, such as "OFF" and "DEFAULT".
+    # These two are names, such as "OFF" and "DEFAULT".
     remapping: str
     memory_optimization: str
-    jit: str
     # The Grappler passes, where the config lists them.
     passes: list[str]
-    soft_placement: bool
     # The whole ConfigProto in protobuf's text format.
     text: str
 
@@ -157,8 +155,6 @@ def _session(record: events.SessionOpened, first_run: events.SessionFirstRun | N
         settings={key: Setting(**item) for entry in entries for key, item in entry["options"].items()},
         remapping=record["remapping"],
         memory_optimization=record["memory_optimization"],
-        jit=record["jit"],
         passes=record["passes"],
-        soft_placement=record["soft_placement"],
         text=record["text"],
     )

@@ -100,8 +100,6 @@ def _describe(config: Any) -> dict[str, Any]:
         # Huawei's guide assigns RewriterConfig.OFF, a number that this field's own enum calls MANUAL.
         "memory_optimization": _enum_name(rewrites, "memory_optimization").replace("MANUAL", "OFF"),
         "passes": list(rewrites.optimizers),
-        "jit": _enum_name(config.graph_options.optimizer_options, "global_jit_level"),
-        "soft_placement": config.allow_soft_placement,
         "text": str(config),
     }
 

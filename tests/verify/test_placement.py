@@ -68,8 +68,8 @@ def record_of(text):
 
 def forecast_of(text, op_list=OP_LIST, optimizer="NpuOptimizer", **options):
     entry = {"name": optimizer, "options": {key: {"field": "", "value": value} for key, value in options.items()}}
-    session = dict.fromkeys(("where", "by_keras", "remapping", "memory_optimization", "jit", "passes", "text"))
-    session.update(event="session", pid=1, session=1, optimizers=[entry], soft_placement=False)
+    session = dict.fromkeys(("where", "by_keras", "remapping", "memory_optimization", "passes", "text"))
+    session.update(event="session", pid=1, session=1, optimizers=[entry])
     return forecast(Outcome(0, False, "", "", [session, record_of(text)]), op_list)
 
 
