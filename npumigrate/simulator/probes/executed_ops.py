@@ -79,10 +79,7 @@ class _ExecutedOps(Probe):
         if PROBE_MARK in name:
             return None
         kind = self._kind(op)
-        edges = [
-            (tensor.op._id, tensor.value_index, _edge_kind(op, slot, tensor)) for slot, tensor in enumerate(op.inputs)
-        ]
-        edges += [(source._id, -1, "control") for source in op.control_inputs]
+        edges = _edges(op)
         marks = _marks(op, kind)
         where = None
         takes_resource = any(edge == "resource" for _, _, edge in edges)
@@ -124,13 +121,19 @@ class _ExecutedOps(Probe):
                     yield from self._body(inner, inner_kind)
 
 
-def _edge_kind(op: Any, slot: int, tensor: Any) -> str:
-    dtype = tensor.dtype
+def _edges(op: Any) -> list[tuple[int, int, str]]:
+    tensors = list(op.inputs)
+    dtypes = [tensor.dtype for tensor in tensors]
+    # Most ops take only the value of a variable, although its tensor is a reference.
+    if any(dtype._is_ref_dtype for dtype in dtypes):
+        dtypes = op._input_types
+    edges = [(tensor.op._id, tensor.value_index, _edge_kind(dtype)) for tensor, dtype in zip(tensors, dtypes)]
+    return edges + [(source._id, -1, "control") for source in op.control_inputs]
+
+
+def _edge_kind(dtype: Any) -> str:
     if dtype._is_ref_dtype:
-        # Most ops take only the value of a variable.
-        if op._input_types[slot]._is_ref_dtype:
-            return "ref"
-        dtype = dtype.base_dtype
+        return "ref"
     name: str = dtype.name
     return name if name in _SPECIAL_TYPES else ""
 
