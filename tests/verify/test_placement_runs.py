@@ -95,7 +95,7 @@ def test_values_that_do_not_fit_are_found_where_they_begin(project):
     report = project.verify("ranges.py", "--no-obs", "--precision", "force_fp16")
 
     assert report["verdict"] == "pass"
-    assert places(report, "fp16-overflow", "uint8-saturation") == marked(script)
+    assert places(report, "fp16-overflow", "fp16-underflow", "uint8-saturation") == marked(script)
     messages = " ".join(found["message"] for found in report["findings"])
     assert "reaches -40. A CPU wraps that around to 216, and an NPU stops at 0" in messages
     assert len(report["losses"]["rounded"]["loss"]) == 2

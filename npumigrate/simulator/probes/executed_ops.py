@@ -60,7 +60,7 @@ class _ExecutedOps(Probe):
         self._rows.update({op: self._row(op) for op in reach.ops if op not in self._rows})
         if was_collecting:
             gc.enable()
-        weights = {getattr(variable, "op", None) for variable in graph.get_collection("trainable_variables")}
+        weights = {variable.op for variable in graph.get_collection("trainable_variables") if hasattr(variable, "op")}
         plan.record(
             "executed-ops",
             session=session_number(run.session),

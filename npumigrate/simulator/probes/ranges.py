@@ -16,7 +16,7 @@ from npumigrate.simulator.locations import made_by_simulator, origin
 from npumigrate.simulator.observer import config_of
 from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe, Run
-from npumigrate.simulator.probes.rounding import LARGEST, is_cube_work, keeps_its_type
+from npumigrate.simulator.probes.rounding import LARGEST, SMALLEST, is_cube_work, keeps_its_type
 
 _SCOPE = "npumigrate_ranges/"
 # Ops that only pass values on. A large value is reported where it is computed with.
@@ -30,6 +30,8 @@ _CHOOSING = re.compile(r"Select(V2)?|Minimum|Maximum|ClipByValue")
 # In mixed precision these take the type of the op before them. CANN's own table differs by chip and release.
 _FOLLOWING = re.compile(r"Add|AddV2|AddN|BiasAdd|Sub|Mul|Neg|Relu|Relu6|LeakyRelu|MaxPool")
 _NOT_ARITHMETIC = re.compile(r".*(PyFunc|Assign|Apply|Scatter|Call$|If$|While$|Case$)")
+# Ops that give infinity for zero, each with the position of that input.
+_NEEDS_NONZERO = {"Log": 0, "Rsqrt": 0, "Reciprocal": 0, "RealDiv": 1}
 _SUMS = ("Add", "AddV2", "AddN", "BiasAdd", "Sub", "Sum", "Cumsum", "SegmentSum", "UnsortedSegmentSum")
 _SUMS_IN_PLACE = {"AssignAdd": "Add", "AssignSub": "Sub"}
 
@@ -59,8 +61,10 @@ class _Ranges(Probe):
         # By the identity of a tensor: the op that measures it, and the lowered ops that give or take it.
         self._watchers: dict[int, Any] = {}
         self._users: dict[int, list[Any]] = {}
+        # Also by tensor: the ops that must not get a zero from it.
+        self._dividers: dict[int, list[Any]] = {}
         self._too_large: set[int] = set()
-        self._saturated: set[Any] = set()
+        self._reported_ops: set[Any] = set()
         # TensorFlow holds them weakly.
         self._callbacks: list[Any] = []
 
@@ -102,6 +106,8 @@ class _Ranges(Probe):
             # TensorFlow ties an op that reads only a loop's constant to the loop's body, which could close a cycle.
             if tensor.op.type not in ("Enter", "RefEnter"):
                 op._add_control_input(self._watcher(tensor, op))
+        if op.type in _NEEDS_NONZERO:
+            self._dividers.setdefault(id(op.inputs[_NEEDS_NONZERO[op.type]]), []).append(op)
         result = op.outputs[0]
         readers = set(result.consumers())
         watcher = self._watcher(result, op)
@@ -150,6 +156,8 @@ class _Ranges(Probe):
         import numpy as np
 
         sizes = np.abs(array)
+        for op in self._dividers.get(id(tensor), ()):
+            self._measure_smallest(op, sizes)
         if id(tensor) in self._too_large or not (sizes > LARGEST).any():
             return
         # fp16 has an infinity too.
@@ -160,6 +168,14 @@ class _Ranges(Probe):
         self._too_large.add(id(tensor))
         if not self._follows_a_large_value(tensor):
             _record("beyond-fp16", user, largest)
+
+    def _measure_smallest(self, op: Any, sizes: Any) -> None:
+        import numpy as np
+
+        smallest = float(np.min(sizes, where=sizes > 0, initial=1))
+        if smallest < SMALLEST and op in self._running and op not in self._reported_ops:
+            self._reported_ops.add(op)
+            _record("below-fp16", op, smallest)
 
     def _follows_a_large_value(self, tensor: Any) -> bool:
         pending = list(tensor.op.inputs)
@@ -177,8 +193,8 @@ class _Ranges(Probe):
         import numpy as np
 
         lowest, highest = int(np.min(result, initial=0)), int(np.max(result, initial=0))
-        if (lowest < 0 or highest > 255) and op in self._running and op not in self._saturated:
-            self._saturated.add(op)
+        if (lowest < 0 or highest > 255) and op in self._running and op not in self._reported_ops:
+            self._reported_ops.add(op)
             _record("uint8-overflow", op, highest if highest > 255 else lowest)
 
 

@@ -22,7 +22,7 @@ _EXEMPTING_ATTRIBUTES = ("_keep_dtype", "_without_npu_compile")
 _SCOPE = "npumigrate_rounding/"
 _OVERFLOW_CHECK = "overflow_status_reduce_all"
 # fp16 turns a smaller magnitude into zero, and a larger one into infinity.
-_SMALLEST = 2.0**-25
+SMALLEST = 2.0**-25
 LARGEST = 65519.0
 # The totals are also recorded after this step, because the larger gradients of later steps can hide a total loss.
 _EARLY_STEPS = 10
@@ -121,7 +121,7 @@ class _Rounding(Probe):
             return
         for site, array in zip(sites, arrays):
             size = abs(array)
-            lost = (size * (size < _SMALLEST)).sum()
+            lost = (size * (size < SMALLEST)).sum()
             self._measures.append((site, float(size.max(initial=0)), float(size.sum()), float(lost)))
 
     def before_run(self, run: Run) -> None:

@@ -14,6 +14,7 @@ LOWERED = {
     **dict.fromkeys(("force_fp16", "fp16"), "all"),
     **dict.fromkeys(("allow_mix_precision", "allow_mix_precision_fp16", "mixed_float16"), "following"),
 }
+_KEEP_IN_FP32 = "Or build this op inside `with npu_scope.keep_dtype_scope():`."
 
 
 class OutOfRange(Record, Located):
@@ -26,6 +27,7 @@ class OutOfRange(Record, Located):
 
 
 BEYOND_FP16 = Event[OutOfRange]("beyond-fp16")
+BELOW_FP16 = Event[OutOfRange]("below-fp16")
 UINT8_OVERFLOW = Event[OutOfRange]("uint8-overflow")
 # A run has a uint8 sum. From the probe "constructs".
 UINT8_SUM = Event[Record]("uint8-sum")
@@ -37,8 +39,14 @@ def has_uint8_sums(outcome: Outcome) -> bool:
 
 def check_ranges(outcome: Outcome, mode: str) -> Iterator[RunFinding]:
     yield from _beyond_fp16(outcome, mode)
-    first_by_line = {location(record): record for record in reversed(outcome.events(UINT8_OVERFLOW))}
-    for where, record in reversed(first_by_line.items()):
+    for where, record in _first_by_line(outcome.events(BELOW_FP16)).items():
+        message = (
+            f"{record['type']} {record['op']} gets {record['value']:.3g}, and {mode} runs it in fp16, "
+            "where that is zero. The result is then infinite or NaN."
+        )
+        remedy = f"Use an epsilon of about 1e-4. {_KEEP_IN_FP32}"
+        yield RunFinding("fp16-underflow", "warning", message, remedy, where)
+    for where, record in _first_by_line(outcome.events(UINT8_OVERFLOW)).items():
         value = record["value"]
         message = (
             f"The uint8 {record['type']} {record['op']} reaches {value}. A CPU wraps that around to {value % 256}, "
@@ -46,6 +54,13 @@ def check_ranges(outcome: Outcome, mode: str) -> Iterator[RunFinding]:
         )
         remedy = "Cast to int32 or float32 first. If you want it to wrap around, add % 256."
         yield RunFinding("uint8-saturation", "warning", message, remedy, where)
+
+
+def _first_by_line(records: list[OutOfRange]) -> dict[Location | None, OutOfRange]:
+    first: dict[Location | None, OutOfRange] = {}
+    for record in records:
+        first.setdefault(location(record), record)
+    return first
 
 
 def _beyond_fp16(outcome: Outcome, mode: str) -> Iterator[RunFinding]:
@@ -62,10 +77,7 @@ def _beyond_fp16(outcome: Outcome, mode: str) -> Iterator[RunFinding]:
             f"{record['type']} {record['op']} works with {record['value']:.3g}, and {mode} {lowers} it in fp16, "
             "whose largest value is 65504. It becomes infinite, or 65504 on a first-generation Ascend 910."
         )
-        remedy = (
-            "Use a smaller value: 1e4 is enough for a mask. "
-            "Or build this op inside `with npu_scope.keep_dtype_scope():`."
-        )
+        remedy = f"Use a smaller value: 1e4 is enough for a mask. {_KEEP_IN_FP32}"
         if record["gradient"]:
             remedy = "This is a gradient. Use a smaller loss scale, or --precision force_fp32."
         yield RunFinding("fp16-overflow", "warning", message, remedy, where)

@@ -18,8 +18,8 @@ _REASONS: dict[Reason, str] = {
     "custom": "{types} is a custom op, for which the NPU has no kernel unless you install one.",
     "scope": "without_npu_compile_scope keeps {types} on the host.",
     "unlisted": "The op list lacks {types}.",
-    "gray": "In mixed mode, {types} stays on the host, because the op list marks it gray.",
-    "resource": "In mixed mode, {types} stays on the host, because it uses a resource other than a plain variable.",
+    "gray": "Mixed mode keeps {types} on the host, as it does every type that the op list marks gray.",
+    "resource": "Mixed mode keeps {types} on the host, as it does every op on a resource other than a plain variable.",
     "host-work": "{types} always runs on the host.",
 }
 # From worst to best.
