@@ -95,6 +95,7 @@ def test_an_estimator_that_has_finished_its_training():
 
     report = export("estimator.py", "model", "--", "no-predict")
     assert rules(report) == {"no-predict-mode"}
+    assert [one["name"] for one in report["inputs"]] == ["pixel_values"]
     assert code_at(report["outputs"][0]).startswith("logits = ")
 
 
@@ -122,9 +123,10 @@ def test_the_checkpoint_chooses_among_graphs_and_the_check_can_fail():
     assert [code_at(one)[:5] for one in report["outputs"]] == ["guess", "hidde"]
     assert rules(report) == {"host-input"}
 
-    failure = export("graphs.py", "gan", *steps, status=2)
-    assert "--outputs" in failure["error"]
-    assert any(code_at(candidate).startswith("fake = ") for candidate in failure["candidates"])
+    for checkpoint, code in (("gan", "fake = "), ("siamese", "left = ")):
+        failure = export("graphs.py", checkpoint, *steps, status=2)
+        assert "--outputs" in failure["error"]
+        assert any(code_at(candidate).startswith(code) for candidate in failure["candidates"])
 
     result = command("export", "graphs.py", "--checkpoint", "gan", "--to", "my gan.pb", "--outputs", "fake", *steps)
     assert result.status == 0, result.errors

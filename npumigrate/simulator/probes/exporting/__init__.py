@@ -13,7 +13,14 @@ from npumigrate.simulator.locations import keras_frames
 from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe, Run
 from npumigrate.simulator.probes import objectives
-from npumigrate.simulator.probes.exporting.seen import EstimatorCall, Request, SeenGraph, SeenRun, named_parts
+from npumigrate.simulator.probes.exporting.seen import (
+    EstimatorCall,
+    Request,
+    SeenGraph,
+    SeenRun,
+    named_parts,
+    note_keys,
+)
 
 # For each combination of fetches and feeds. The first batch is kept whatever its size.
 _MOST_BATCHES = 20
@@ -41,6 +48,9 @@ class _Exporting(Probe):
             "tensorflow_estimator.python.estimator.estimator",
             lambda module: wrap(module.Estimator, "_call_model_fn", self._call_model_fn),
         )
+        after_import(
+            "tensorflow.python.data.ops.iterator_ops", lambda module: wrap(module.Iterator, "get_next", _get_next)
+        )
         # Loops and branches of version 2 hide their ops in functions, where they cannot be frozen.
         after_import(
             "tensorflow.python.ops.control_flow_util", lambda module: wrap(module, "EnableControlFlowV2", _in_function)
@@ -64,6 +74,7 @@ class _Exporting(Probe):
         if seen.estimator is None:
             # A copy, because a model_fn may pop from its features.
             features = nest.map_structure(lambda tensor: tensor, given["features"])
+            note_keys(features)
             tensors = {**named_parts(features, "features"), **named_parts(given["labels"], "labels")}
             seen.estimator = EstimatorCall(given["self"], given["mode"], features, tensors)
         return original(*args, **kwargs)
@@ -141,6 +152,12 @@ class _Exporting(Probe):
             from npumigrate.simulator.probes.exporting.export import export
 
             export(graphs, self._request)
+
+
+def _get_next(original: Any, *args: Any, **kwargs: Any) -> Any:
+    batch = original(*args, **kwargs)
+    note_keys(batch)
+    return batch
 
 
 def _in_function(original: Any, graph: Any) -> bool:

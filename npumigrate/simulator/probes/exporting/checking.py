@@ -82,9 +82,9 @@ def agrees(expected: list[Any], difference: float | None) -> bool:
 def fp16_figures(tensor: Any, full: list[Any], half: list[Any], labels: list[list[Any]]) -> dict[str, Any]:
     """What one output loses. `full` and `half` have its value for each batch, and `labels` the possible labels."""
     figures: dict[str, Any] = {"difference": None, "agreement": None, "accuracy": None, "accuracy_fp16": None}
-    figures["overflows"] = tensor.dtype.is_floating and not all(np.isfinite(value).all() for value in half)
     if tensor.dtype.is_floating:
         figures["difference"] = largest_difference(full, half)
+    figures["overflows"] = tensor.dtype.is_floating and _count_not_finite(half) > _count_not_finite(full)
     answers = [_right_classes(tensor, np.asarray(value), arrays) for value, arrays in zip(full, labels)]
     has_labels = any(answer is not None for answer in answers)
     if tensor.dtype.is_floating and not has_labels and _source(tensor).type not in ("Softmax", "LogSoftmax"):
@@ -98,6 +98,10 @@ def fp16_figures(tensor: Any, full: list[Any], half: list[Any], labels: list[lis
         accuracy_fp16=_share_equal(after, answers),
     )
     return figures
+
+
+def _count_not_finite(values: list[Any]) -> int:
+    return sum(int(np.count_nonzero(~np.isfinite(value))) for value in values)
 
 
 def _source(tensor: Any) -> Any:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npumigrate.simulator.graphs import upstream
 from npumigrate.simulator.probes.exporting.model import Model, Output, Refusal, first_line
 from npumigrate.simulator.probes.exporting.outputs import named_outputs
-from npumigrate.simulator.probes.exporting.seen import SPARSE_PARTS, EstimatorCall, SeenGraph, named_parts
-from npumigrate.simulator.probes.objectives import VARIABLE_OPS
+from npumigrate.simulator.probes.exporting.roles import Roles
+from npumigrate.simulator.probes.exporting.seen import SPARSE_PARTS, EstimatorCall, SeenGraph, named_parts, op_name
 
 # The order in which calls are asked for the form of the features.
 _MODES = ("infer", "eval", "train")
@@ -42,23 +40,21 @@ def estimator_model(graphs: list[SeenGraph], wanted: list[str]) -> Model:
             values = {new: run.values[old] for new, old in names.items() if old in run.values}
             runs.append(replace(run, values=values))
     labels = sorted({name for run in runs for name in run.values if name.startswith("labels")})
+    graph = next(iter(predictions.values())).graph
     if wanted:
-        graph = next(iter(predictions.values())).graph
         names_of = [predictions[name].name if name in predictions else name for name in wanted]
         return Model(
             "Estimator", [Output(found.tensor, labels) for found in named_outputs(graph, runs, names_of)], runs
         )
-    kept = {key: tensor for key, tensor in predictions.items() if _is_result(tensor)} or predictions
+    roles = Roles(graph, runs)
+    numeric = {key: tensor for key, tensor in predictions.items() if tensor.dtype != tf.string}
+    kept = {key: tensor for key, tensor in numeric.items() if roles.is_computed(tensor)} or predictions
     model = Model("Estimator", [Output(tensor, labels) for tensor in kept.values()], runs)
     if len(kept) < len(predictions):
         left_out = ", ".join(key for key in predictions if key not in kept)
         message = f"These predictions are text, or do not come from the weights, and are left out: {left_out}."
         model.note("predictions", "note", message, "To choose others, name them with --outputs.")
     return model
-
-
-def _is_result(tensor: Any) -> bool:
-    return tensor.dtype != tf.string and any(op.type in VARIABLE_OPS for op in upstream([tensor], ()))
 
 
 def _build(call: EstimatorCall, values: dict[str, Any], any_batch_size: bool) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -79,7 +75,7 @@ def _build(call: EstimatorCall, values: dict[str, Any], any_batch_size: bool) ->
 
 
 def _named(tensor: Any, key: Any) -> Any:
-    name = _op_name(key, "output")
+    name = op_name(key, "output")
     return tensor if tensor.op.name == name else tf.identity(tensor, name=name)
 
 
@@ -90,7 +86,7 @@ def _placeholders(structure: Any, name: str, values: dict[str, Any], any_batch_s
         return _placeholders(item, name, values, any_batch_size)
 
     if isinstance(structure, dict):
-        return {key: inner(item, _op_name(key, name)) for key, item in structure.items()}
+        return {key: inner(item, op_name(key, name)) for key, item in structure.items()}
     if isinstance(structure, (list, tuple)):
         items = [inner(item, name) for item in structure]
         return type(structure)(*items) if hasattr(structure, "_fields") else type(structure)(items)
@@ -103,9 +99,3 @@ def _placeholders(structure: Any, name: str, values: dict[str, Any], any_batch_s
     if shape and any_batch_size:
         shape[0] = None
     return tf.placeholder(structure.dtype.base_dtype, shape, name)
-
-
-def _op_name(key: Any, otherwise: str) -> str:
-    """The key, as far as TensorFlow allows it for a name."""
-    text = "_".join(map(str, key)) if isinstance(key, tuple) else str(key)
-    return re.sub(r"[^A-Za-z0-9_.-]+", "_", text).strip("_.-") or otherwise

@@ -23,7 +23,7 @@ from npumigrate.simulator.probes.exporting.outputs import find_outputs, named_ou
 from npumigrate.simulator.probes.exporting.roles import RANDOM_OP, Roles
 from npumigrate.simulator.probes.exporting.seen import Request, SeenGraph, SeenRun
 from npumigrate.simulator.probes.exporting.switches import switch_values
-from npumigrate.simulator.probes.exporting.weights import restore, variables_by_op
+from npumigrate.simulator.probes.exporting.weights import has_any, restore, variables_by_op
 
 _MOST_BATCHES = 30
 
@@ -46,9 +46,14 @@ def export(graphs: list[SeenGraph], request: Request) -> None:
 
 
 def _models(graphs: list[SeenGraph], request: Request) -> Iterator[Callable[[], Model]]:
-    """The script's models, the likeliest first: those that it evaluates, and of these the later ones."""
-    latest_first = graphs[::-1]
-    graphs = sorted(latest_first, key=lambda seen: all(run.training for run in seen.runs))
+    """The script's models, the likeliest first: those with the checkpoint's variables, evaluated ones, later ones."""
+
+    def likelihood(seen: SeenGraph) -> tuple[bool, bool, int]:
+        names = [variable.op.name for variable in seen.graph.get_collection("trainable_variables")]
+        return has_any(request, names), not all(run.training for run in seen.runs), position[seen.graph]
+
+    position = {seen.graph: index for index, seen in enumerate(graphs)}
+    graphs = sorted(graphs, key=likelihood, reverse=True)
     estimators: dict[Any, list[SeenGraph]] = {}
     for seen in graphs:
         if seen.estimator:

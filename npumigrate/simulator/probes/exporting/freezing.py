@@ -9,11 +9,12 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npumigrate.simulator import plan
-from npumigrate.simulator.graphs import in_order, upstream
+from npumigrate.simulator.graphs import building, in_order, upstream
 from npumigrate.simulator.probes.exporting.dropout import find_dropouts, handmade_masks
 from npumigrate.simulator.probes.exporting.folding import Nodes, constant_value, fold_branches, needed_by, set_op
 from npumigrate.simulator.probes.exporting.model import Refusal, short_name
 from npumigrate.simulator.probes.exporting.roles import ASSIGNING_OP, RANDOM_OP
+from npumigrate.simulator.probes.exporting.seen import keys_in
 from npumigrate.simulator.probes.objectives import variable_behind
 
 # Protocol buffers allow no more.
@@ -28,8 +29,11 @@ def placeholder_names(inputs: list[Any]) -> dict[str, str]:
     """The name of each input's node, by the name of its tensor. Only the result of a pipeline needs a new one."""
     names = {}
     for tensor in inputs:
-        keeps_name = tensor.op.type.startswith("Placeholder")
-        names[tensor.name] = tensor.op.name if keeps_name else tensor.graph.unique_name("input")
+        if tensor.op.type.startswith("Placeholder"):
+            names[tensor.name] = tensor.op.name
+        else:
+            with building(tensor.graph, ""):
+                names[tensor.name] = tensor.graph.unique_name(keys_in(tensor.graph).get(tensor.name, "input"))
     return names
 
 

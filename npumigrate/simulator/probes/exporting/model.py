@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Iterable, Sequence
 
+from npumigrate.simulator.graphs import BATCH_OPS
 from npumigrate.simulator.locations import origin
 from npumigrate.simulator.probes.exporting.seen import SeenRun
 from npumigrate.simulator.probes.labels import label_of
@@ -56,7 +57,7 @@ class Mismatch(Refusal):
 def describe(tensor: Any) -> dict[str, Any]:
     return {
         "name": short_name(tensor.name),
-        "label": label_of(tensor),
+        "label": tensor.name if tensor.op.type in BATCH_OPS else label_of(tensor),
         "dtype": tensor.dtype.base_dtype.name,
         "shape": None if tensor.shape.ndims is None else tensor.shape.as_list(),
         "where": origin(tensor.op),

@@ -26,6 +26,7 @@ _INSIDE_LOG = ("Maximum", "Minimum", "ClipByValue", "Add", "AddV2", "Sub")
 # The scopes that TensorFlow's own losses and metrics make.
 _LIBRARY_SCOPE = re.compile(r"cross_?entropy\w*logits|entropy_loss|sequence_loss|remove_squeezable", re.IGNORECASE)
 _SAMPLING_SCOPE = re.compile(r"nce_loss|sampled_softmax_loss")
+_DISTANCE_OPS = ("Square", "SquaredDifference", "Pow", "Sqrt", "Abs")
 _LAST_OPS = ("Softmax", "Sigmoid", "Tanh")
 
 
@@ -46,7 +47,9 @@ def find_outputs(graph: Any, runs: list[SeenRun]) -> list[Output]:
     found = [tensor for tensor in found if trained & _weight_names(tensor, roles)] or found
     found = _without_twins(_last_ones(found, roles), roles)
     sources = [roles.sources_of([tensor]) for tensor in found]
-    if not 0 < len(found) <= _MOST_OUTPUTS or set().union(*sources) not in sources:
+    is_one_model = 0 < len(found) <= _MOST_OUTPUTS and set().union(*sources) in sources
+    fetched = {tensor.name for tensor in predictions}
+    if not is_one_model or any(_may_be_loss(tensor, roles) for tensor in found if tensor.name not in fetched):
         raise Refusal(
             "the script does not show which tensors are the model's outputs. Name them with --outputs.",
             candidates=_candidates(found, roles),
@@ -131,6 +134,13 @@ def _comparisons_with_features(ops: set[Any], roles: Roles) -> set[Any]:
     }
 
 
+def _may_be_loss(tensor: Any, roles: Roles) -> bool:
+    """Whether a distance is computed after the last layer, as a contrastive loss does before it reads the labels."""
+    inside = roles.behind(source for op in roles.behind([tensor]) & roles.layers for source in op.inputs)
+    after = roles.behind([tensor]) - inside
+    return any(op.type in _DISTANCE_OPS and roles.is_computed(op.outputs[0]) for op in after)
+
+
 def _scores_behind(tensor: Any, reader: Any = None) -> Any:
     """Go back from a class number, or from the first ops of a loss, to the scores that the model gave."""
     in_log = False
@@ -187,6 +197,7 @@ def _candidates(found: list[Any], roles: Roles) -> list[Any]:
         for op in in_order(roles.downstream(tensor.name for op in roles.layers for tensor in op.outputs) | roles.layers)
         if op.outputs and op.outputs[0].shape.ndims != 0 and op.outputs[0].dtype.is_floating
         if _is_prediction(op.outputs[0], roles) and not op._control_flow_context and not made_by_simulator(op)
+        if not _LIBRARY_SCOPE.search(op.name)
     ]
     last_of_line = list({origin(op): op for op in ops}.values())
     ends = [op for op in ops if op.type in _LAST_OPS][::-1][: _MOST_CANDIDATES // 2]

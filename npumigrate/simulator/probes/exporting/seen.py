@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from npumigrate.simulator.graphs import Reach
+from npumigrate.simulator.graphs import Reach, attached
 
 SPARSE_PARTS = ("indices", "values", "dense_shape")
 
@@ -68,3 +69,21 @@ def named_parts(structure: Any, name: str) -> dict[str, Any]:
     else:
         return {name: structure} if hasattr(structure, "op") else {}
     return {path: tensor for key, item in items for path, tensor in named_parts(item, f"{name}/{key}").items()}
+
+
+def note_keys(structure: Any) -> None:
+    """Remember the key of each tensor in a batch such as `({"mask": ...}, labels)`. It names the tensor's input."""
+    for path, tensor in named_parts(structure, "").items():
+        keys = [key for key in path.split("/") if key and not key.isdigit()]
+        if keys:
+            keys_in(tensor.graph)[tensor.name] = op_name("_".join(keys), "input")
+
+
+def keys_in(graph: Any) -> dict[str, str]:
+    return attached(graph, "input_keys", {})
+
+
+def op_name(key: Any, otherwise: str) -> str:
+    """The key, as far as TensorFlow allows it for a name."""
+    text = "_".join(map(str, key)) if isinstance(key, tuple) else str(key)
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", text).strip("_.-") or otherwise

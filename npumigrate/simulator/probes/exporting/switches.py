@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 import numpy as np
+import tensorflow.compat.v1 as tf
 
 from npumigrate.simulator.graphs import in_order, upstream
 from npumigrate.simulator.probes.exporting.dropout import find_dropouts
@@ -35,7 +36,7 @@ def switch_values(model: Model) -> dict[str, Any]:
     for variable in model.graph.get_collection("variables") + model.graph.get_collection("local_variables"):
         if variable.op in ops and variable.dtype.is_bool and variable.shape.ndims == 0:
             values[variable.op.outputs[0].name] = _by_name(variable.op.name)
-    return {name: value for name, value in values.items() if value is not None}
+    return {name: np.asarray(value) for name, value in values.items() if value is not None}
 
 
 def _evaluation_value(tensor: Any, model: Model, has_data: bool) -> Any:
@@ -51,7 +52,7 @@ def _evaluation_value(tensor: Any, model: Model, has_data: bool) -> Any:
         if by_name is not None:
             return by_name
     if tensor.op.type == "PlaceholderWithDefault" and not evaluation:
-        return None  # Inference leaves it at its default.
+        return tf.get_static_value(tensor.op.inputs[0])
     if tensor.dtype.is_bool and training and not evaluation:
         return np.array(not training[-1])
     if tensor.dtype.is_integer:

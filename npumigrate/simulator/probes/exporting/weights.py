@@ -146,7 +146,7 @@ def _check_form(variable: Any, key: Any, path: str) -> None:
 def _lacks(missing: list[Any], count: int, request: Request) -> str:
     message = f"it lacks {len(missing)} of the model's {count} variables, such as {missing[0].op.name}"
     others = sorted(_keys(request.checkpoint), key=len)[:3]
-    return f"{message}. It has {', '.join(others)}" if len(missing) == count and others else message
+    return f"{message}. It has others, such as {', '.join(others)}." if len(missing) == count and others else message
 
 
 @functools.lru_cache(maxsize=None)
