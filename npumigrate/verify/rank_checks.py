@@ -63,8 +63,8 @@ def check_job(request: VerifyRequest, runner: Runner, first_run: list[Recording]
         report.add(rank_samples.check_shuffles(ranks[0], "warning"))
         report.add(rank_files.check_shared_files(ranks, ["checkpoint"]))
         return report
-    samples = [*rank_samples.check_shuffles(ranks[0], "error"), *rank_samples.check_samples(ranks, first_run[0])]
-    report.add(samples, "different-samples")
+    samples = rank_samples.check_samples(ranks, first_run[0], splits_batches=not versions.has_strategy)
+    report.add([*rank_samples.check_shuffles(ranks[0], "error"), *samples], "different-samples")
     report.add(rank_files.check_one_saver(ranks), "one-saver")
     report.add(rank_files.check_shared_files(ranks, ["file"]))
     if agree:

@@ -62,7 +62,8 @@ def test_a_converted_script_passes_every_check_and_batch_norm_is_reported(projec
 
 
 def test_each_call_that_is_removed_is_missed(project):
-    project.add("one_device.py", "train.py")
+    # TensorFlow's MNIST reader seeds NumPy in this way, and so gets the seed that verify gives to ops.
+    project.add("one_device.py", "train.py", ("saver = ", "np.random.seed(tf.get_seed(None)[0])\nsaver = "))
     removed = ("average_gradients", "split_batches", "save_on_first_rank")
     convert_and_edit(project, *((f"\n{name}()", "") for name in removed))
 

@@ -16,7 +16,7 @@ from npumigrate.simulator.sandbox.graph_paths import checkpoint_use
 from npumigrate.simulator.sandbox.redirection import PathUse
 
 # Of a larger batch, only this many rows are compared.
-_MOST_ROWS = 5000
+MOST_ROWS = 5000
 
 
 def create(options: dict[str, Any]) -> Probe:
@@ -38,7 +38,7 @@ class _Shares(Probe):
         if not run.training:
             return
         batch = step_inputs.batch_in(run.session.graph, step_inputs.input_values(run))
-        rows = zip(*[array[:_MOST_ROWS] for array in batch.values()])
+        rows = zip(*[array[:MOST_ROWS] for array in batch.values()])
         plan.record(
             "samples",
             step=run.step,

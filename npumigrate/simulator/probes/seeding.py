@@ -127,7 +127,7 @@ class _Seeding(Probe):
                 return plain(op_seed)
             graph = module.ops.get_default_graph()
             if graph.seed is None or module.context.executing_eagerly():
-                is_shared = self._same_shuffles and _is_building_input()
+                is_shared = self._same_shuffles and _is_for_input()
                 return _SEED if is_shared else self._seed, next(self._ops)
             # A script that sets a seed expects the same values from each graph that it builds alike.
             return plain(next(attached(graph, "random_ops", itertools.count(1))))
@@ -138,7 +138,10 @@ class _Seeding(Probe):
                 vars(sys.modules[exported])["get_seed"] = get_seed
 
 
-def _is_building_input() -> bool:
+def _is_for_input() -> bool:
+    """Whether a seed is asked for by an input op, or by a loader in Python, such as the tutorials' MNIST reader."""
+    if ".python.ops." not in _calling_module():
+        return True
     modules = (str(frame.f_globals.get("__name__")) for frame in stack())
     return any(part in module for module in modules for part in _INPUT_MODULES)
 
