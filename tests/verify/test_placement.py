@@ -142,6 +142,7 @@ def test_without_a_list_only_what_no_release_offloads_is_judged():
         in_the_middle("PyFunc", "+stand_in"),
         in_the_middle("MatMul", "+custom"),
         in_the_middle("Gray"),
+        in_the_middle("SymbolicGradient", "+body=Add"),
         in_the_middle("Call", "+body=Add"),
         in_the_middle("DisableCopyOnRead"),
         # TensorFlow removes this, and computes the next one, before the adapter sees them.

@@ -100,7 +100,8 @@ def _reason_of_type(op_type: str, op_list: OpList | None, options: Options) -> R
         return "python"
     if _HOST_WORK.fullmatch(op_type):
         return "host-work"
-    if op_list is None or op_type == "Const":
+    # TensorFlow replaces a SymbolicGradient by the ops of the gradient first.
+    if op_list is None or op_type in ("Const", "SymbolicGradient"):
         return None
     is_gray = op_list.is_gray.get(_IN_VERSION_1.get(op_type, op_type), op_list.is_gray.get(op_type))
     if is_gray is None:
