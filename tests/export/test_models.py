@@ -92,6 +92,7 @@ def test_an_estimator_that_has_finished_its_training():
     ]
     scores, classes = (output["fp16"] for output in report["outputs"])
     assert scores["accuracy"] == classes["accuracy"] is not None
+    assert scores["difference"] == classes["difference"] > 0
 
     report = export("estimator.py", "model", "--", "no-predict")
     assert rules(report) == {"no-predict-mode"}

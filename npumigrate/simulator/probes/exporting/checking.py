@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Sequence
+from typing import Any, Collection, Sequence
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -79,12 +79,23 @@ def agrees(expected: list[Any], difference: float | None) -> bool:
     return difference <= _TOLERANCE * largest
 
 
-def fp16_figures(tensor: Any, full: list[Any], half: list[Any], labels: list[list[Any]]) -> dict[str, Any]:
-    """What one output loses. `full` and `half` have its value for each batch, and `labels` the possible labels."""
-    figures: dict[str, Any] = {"difference": None, "agreement": None, "accuracy": None, "accuracy_fp16": None}
-    if tensor.dtype.is_floating:
-        figures["difference"] = largest_difference(full, half)
-    figures["overflows"] = tensor.dtype.is_floating and _count_not_finite(half) > _count_not_finite(full)
+def scores_behind(tensor: Any, nodes: Collection[str]) -> Any:
+    """For a class number, the scores that it is chosen from, if they are in `nodes`. Any other tensor as it is."""
+    op = _source(tensor)
+    return op.inputs[0] if op.type == "ArgMax" and op.inputs[0].op.name in nodes else tensor
+
+
+def fp16_difference(tensor: Any, full: list[Any], half: list[Any]) -> dict[str, Any]:
+    """`full` and `half` have the tensor's value for each batch, without and with rounding."""
+    if not tensor.dtype.is_floating:
+        return {"difference": None, "overflows": False}
+    overflows = _count_not_finite(half) > _count_not_finite(full)
+    return {"difference": largest_difference(full, half), "overflows": overflows}
+
+
+def fp16_classes(tensor: Any, full: list[Any], half: list[Any], labels: list[list[Any]]) -> dict[str, Any]:
+    """How often the chosen class stays, and is right. `labels` has the possible labels of each batch."""
+    figures: dict[str, Any] = {"agreement": None, "accuracy": None, "accuracy_fp16": None}
     answers = [_right_classes(tensor, np.asarray(value), arrays) for value, arrays in zip(full, labels)]
     has_labels = any(answer is not None for answer in answers)
     if tensor.dtype.is_floating and not has_labels and _source(tensor).type not in ("Softmax", "LogSoftmax"):

@@ -180,7 +180,9 @@ def _reference(
 
 
 def _check(model: Model, graph_def: Any, batches: list[checking.Batch]) -> list[dict[str, Any]]:
-    names = [tensor.name for tensor in model.tensors]
+    nodes = {node.name for node in graph_def.node}
+    scores = [checking.scores_behind(tensor, nodes) for tensor in model.tensors]
+    names = [tensor.name for tensor in (*model.tensors, *scores)]
     feeds = [batch.feeds for batch in batches]
     full = checking.run_frozen(graph_def, names, feeds)
     half = checking.run_frozen(*checking.in_fp16(graph_def, names), feeds)
@@ -188,7 +190,11 @@ def _check(model: Model, graph_def: Any, batches: list[checking.Batch]) -> list[
     for index, tensor in enumerate(model.tensors):
         expected = [batch.expected[index] for batch in batches]
         difference = checking.largest_difference(expected, full[index])
-        fp16 = checking.fp16_figures(tensor, full[index], half[index], [batch.labels[index] for batch in batches])
+        of_scores = len(scores) + index
+        fp16 = {
+            **checking.fp16_difference(scores[index], full[of_scores], half[of_scores]),
+            **checking.fp16_classes(tensor, full[index], half[index], [batch.labels[index] for batch in batches]),
+        }
         agrees = checking.agrees(expected, difference)
         results.append({**describe(tensor), "difference": difference, "agrees": agrees, "fp16": fp16})
     return results
