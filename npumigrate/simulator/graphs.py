@@ -7,7 +7,9 @@ import functools
 import re
 import threading
 from dataclasses import dataclass
-from typing import Any, Collection, Iterable, Iterator, TypeVar
+from typing import Any, Callable, Collection, Iterable, Iterator, TypeVar
+
+from npumigrate.simulator.patching import after_import, wrap
 
 _State = TypeVar("_State")
 
@@ -87,6 +89,25 @@ def building(graph: Any, scope: str, beside: Any = None) -> Iterator[None]:
             yield
     finally:
         graph._finalized = finalized
+
+
+def on_new_ops(change: Callable[[Any, list[Any]], None]) -> None:
+    """Call `change(session, ops)` just before a session receives new ops. Later those cannot be changed.
+
+    A function that was given later is called earlier.
+    """
+
+    def extend(original: Any, session: Any) -> None:
+        graph = session.graph
+        with change_lock:
+            versions: dict[Any, int] = attached(graph, "changed_versions", {})
+            done = versions.get(change, 0)
+            if graph.version > done:
+                change(session, in_order(op for op in graph.get_operations() if op._id > done))
+                versions[change] = graph.version
+            original(session)
+
+    after_import("tensorflow.python.client.session", lambda module: wrap(module.BaseSession, "_extend_graph", extend))
 
 
 def is_gradient(op: Any) -> bool:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from npumigrate.execution.events import Weights
+from npumigrate.terminal import listed
 from npumigrate.verify.recording import Recording, Series, checksums, paired
-from npumigrate.verify.wording import first_few
 
 # The distance that a weight moves is a difference of nearly equal numbers, so it is far less exact than a loss.
 _SMALLEST_LIMIT = 0.1
@@ -95,7 +95,7 @@ def _movement_difference(reference: Recording, migrated: Recording, tolerance: f
         seen = dict(zip(expected, seen.values(), strict=False))
     smallest = _NEGLIGIBLE * fmean(expected.values())
     if frozen := [name for name, distance in seen.items() if not distance and expected[name] > smallest]:
-        return f"training changes {first_few(frozen)} only in the reference"
+        return f"training changes {listed(frozen)} only in the reference"
     gap = sum(abs(distance - expected[name]) for name, distance in seen.items()) / sum(expected.values())
     limit = min(max(tolerance, _SMALLEST_LIMIT), _LARGEST_LIMIT)
     if gap >= limit:

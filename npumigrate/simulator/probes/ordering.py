@@ -15,7 +15,7 @@ import functools
 import re
 from typing import Any, Callable, Iterable
 
-from npumigrate.simulator.graphs import attached, building, change_lock, in_order, upstream
+from npumigrate.simulator.graphs import attached, building, change_lock, in_order, on_new_ops, upstream
 from npumigrate.simulator.patching import after_import, wrap
 
 _WRITE = re.compile(r"(Resource)?(Assign|(Sparse)?Apply[A-Z]|Scatter(?!Nd$)|StridedSliceAssign|CountUpTo)")
@@ -33,11 +33,11 @@ _NEVER_FORWARD = -2
 
 @functools.lru_cache(maxsize=None)  # Both a job of ranks and a seeded run ask for it.
 def install() -> None:
+    on_new_ops(_prepare)
     after_import("tensorflow.python.client.session", _patch)
 
 
 def _patch(module: Any) -> None:
-    wrap(module.BaseSession, "_extend_graph", _extend)
     make_callable = module.BaseSession._make_callable_from_options
 
     def make_ordered_callable(original: Any, session: Any, options: Any) -> Any:
@@ -58,26 +58,18 @@ class _Layout:
     """What is known about one graph."""
 
     def __init__(self) -> None:
-        self.version = 0
         # For the outputs of each op, the names of the loops around them, outermost first.
         self.loops: dict[Any, tuple[bytes, ...]] = {}
         # For each gated op, the constant that it waits for.
         self.gates: dict[Any, Any] = {}
 
 
-def _extend(original: Any, session: Any) -> None:
-    """Prepare the new ops just before the session receives them. Later they cannot be changed."""
-    graph = session.graph
-    with change_lock:
-        layout = attached(graph, "layout", _Layout())
-        if graph.version > layout.version:
-            ops = in_order(op for op in graph.get_operations() if op._id > layout.version)
-            _find_loops(ops, layout.loops)
-            for op in ops:
-                _fix_inner_order(op)
-            _add_gates(graph, ops, layout)
-            layout.version = graph.version
-        original(session)
+def _prepare(session: Any, ops: list[Any]) -> None:
+    layout = attached(session.graph, "layout", _Layout())
+    _find_loops(ops, layout.loops)
+    for op in ops:
+        _fix_inner_order(op)
+    _add_gates(session.graph, ops, layout)
 
 
 def _fix_inner_order(op: Any) -> None:

@@ -11,10 +11,9 @@ import re
 from typing import Any, Callable
 
 from npumigrate.simulator import plan
-from npumigrate.simulator.graphs import attached, building, change_lock, in_order, is_gradient
+from npumigrate.simulator.graphs import building, is_gradient, on_new_ops
 from npumigrate.simulator.locations import made_by_simulator, origin
 from npumigrate.simulator.observer import config_of
-from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe, Run
 from npumigrate.simulator.probes.rounding import LARGEST, SMALLEST, is_cube_work, keeps_its_type
 
@@ -39,9 +38,7 @@ _SUMS_IN_PLACE = {"AssignAdd": "Add", "AssignSub": "Sub"}
 def create(options: dict[str, Any]) -> Probe:
     """`lowered` has "all" or "following" for each precision mode that lowers more than matrix work."""
     probe = _Ranges(options["lowered"])
-    after_import(
-        "tensorflow.python.client.session", lambda module: wrap(module.BaseSession, "_extend_graph", probe.extend)
-    )
+    on_new_ops(probe.add_watchers)
     return probe
 
 
@@ -68,21 +65,13 @@ class _Ranges(Probe):
         # TensorFlow holds them weakly.
         self._callbacks: list[Any] = []
 
-    def extend(self, original: Any, session: Any) -> None:
-        """Add the measuring ops just before the session receives the new ops. Later those cannot be changed."""
-        graph = session.graph
-        with change_lock:
-            done = attached(graph, "measured_until", [0])
-            if graph.version > done[0]:
-                # A device reads the mode once for each process.
-                self._mode = self._mode or _precision_mode(config_of(session))
-                ops = in_order(op for op in graph.get_operations() if op._id > done[0])
-                for op in filter(is_uint8_sum, ops):
-                    self._watch_sum(op)
-                for op in self._lowered_ops(ops):
-                    self._watch_floats(op)
-                done[0] = graph.version
-            original(session)
+    def add_watchers(self, session: Any, ops: list[Any]) -> None:
+        # A device reads the mode once for each process.
+        self._mode = self._mode or _precision_mode(config_of(session))
+        for op in filter(is_uint8_sum, ops):
+            self._watch_sum(op)
+        for op in self._lowered_ops(ops):
+            self._watch_floats(op)
 
     def _lowered_ops(self, ops: list[Any]) -> list[Any]:
         extent = self._lowered.get(self._mode or "")

@@ -10,9 +10,8 @@ import re
 from typing import Any
 
 from npumigrate.simulator import plan
-from npumigrate.simulator.graphs import Reach, attached, building, change_lock, is_gradient
+from npumigrate.simulator.graphs import Reach, building, is_gradient, on_new_ops
 from npumigrate.simulator.locations import forward, origin
-from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe, Run
 from npumigrate.simulator.probes.objectives import variable_behind
 
@@ -30,9 +29,7 @@ _EARLY_STEPS = 10
 
 def create(options: dict[str, Any]) -> Probe:
     probe = _Rounding(options["dtype"], options["outputs"])
-    after_import(
-        "tensorflow.python.client.session", lambda module: wrap(module.BaseSession, "_extend_graph", probe.extend)
-    )
+    on_new_ops(probe.add_rounding)
     return probe
 
 
@@ -45,18 +42,10 @@ class _Rounding(Probe):
         # TensorFlow holds them weakly, and a script may import a graph after it dropped the first one.
         self._callbacks: list[Any] = []
 
-    def extend(self, original: Any, session: Any) -> None:
-        """Add rounding to the new ops just before the session receives them. Later they cannot be changed."""
-        graph = session.graph
-        with change_lock:
-            done = attached(graph, "rounded_until", [0])
-            if graph.version > done[0]:
-                ops = [op for op in graph.get_operations() if op._id > done[0] and is_cube_work(op)]
-                sites = [(op, self._sites_of(op)) for op in ops]
-                for op, (inputs, output) in sites:
-                    self._rewire(op, inputs, output)
-                done[0] = graph.version
-            original(session)
+    def add_rounding(self, session: Any, ops: list[Any]) -> None:
+        sites = [(op, self._sites_of(op)) for op in ops if is_cube_work(op)]
+        for op, (inputs, output) in sites:
+            self._rewire(op, inputs, output)
 
     def _sites_of(self, op: Any) -> tuple[list[Any], Any]:
         """Return the statistics to update for each input of the op, and for its output.

@@ -9,9 +9,8 @@ from npumigrate.execution import events
 from npumigrate.execution.events import Graph, InputTensor, SessionRun
 from npumigrate.execution.findings import RunFinding
 from npumigrate.execution.records import location
-from npumigrate.terminal import plural
+from npumigrate.terminal import listed, plural
 from npumigrate.verify.recording import Recording
-from npumigrate.verify.wording import first_few
 
 _FINDINGS_OF_EACH_KIND = 3
 _CONSTRUCTS = {
@@ -101,7 +100,7 @@ def _varying_fetches(recording: Recording) -> Iterator[RunFinding]:
                 "varying-fetches",
                 "warning",
                 f"The training step runs with {len(graphs)} different sets of fetches, and an NPU compiles "
-                f"a graph for each. Only some steps fetch {first_few(varying)}.",
+                f"a graph for each. Only some steps fetch {listed(varying)}.",
                 "Fetch the same tensors at every step, or make summaries and logging rare.",
                 location(graphs[1]),
             )

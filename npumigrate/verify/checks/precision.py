@@ -10,9 +10,9 @@ from npumigrate.execution import events
 from npumigrate.execution.events import Overflow, RoundedTensor, RoundingTotals
 from npumigrate.execution.findings import RunFinding
 from npumigrate.execution.records import Outcome, location
+from npumigrate.terminal import listed
 from npumigrate.verify.comparison import have_the_same_start
 from npumigrate.verify.recording import Recording, Series, paired
-from npumigrate.verify.wording import first_few
 
 # What a first-generation Ascend 910 does when the script sets no mode.
 DEFAULT_MODE = "allow_fp32_to_fp16"
@@ -93,7 +93,7 @@ def _remedy_for_small_gradients(rounded: Recording, rounding: Rounding, asked_sc
 def _overflow(overflows: list[Overflow], asked_scale: str | None) -> RunFinding:
     tensors = {record["tensor"]: record["largest"] for record in overflows}
     named = [f"{tensor} ({largest:.3g})" for tensor, largest in tensors.items()]
-    message = f"From step {overflows[0]['step']}, values exceed 65504, the largest in fp16, in {first_few(named)}."
+    message = f"From step {overflows[0]['step']}, values exceed 65504, the largest in fp16, in {listed(named)}."
     remedy = _KEEP_VALUES_SMALL
     if overflows[0]["gradient"] and asked_scale != "dynamic":
         remedy = "Use a smaller loss scale, or --loss-scale dynamic."
@@ -135,7 +135,7 @@ def _vanishing(tensors: list[RoundedTensor], when: str, remedy: str) -> RunFindi
     untrained = [tensor for tensor in tensors if _leaves_weight_untrained(tensor)]
     if not (vanished and untrained):
         return None
-    weights = first_few(list(dict.fromkeys(str(tensor["trains"]) for tensor in untrained)))
+    weights = listed(list(dict.fromkeys(str(tensor["trains"]) for tensor in untrained)))
     message = f"fp16 rounds nearly all of the gradient of {weights} to zero{when}. It is lost in {_worst(vanished)}."
     return RunFinding("fp16-vanishing", "error", message, remedy, location(max(untrained, key=_lost_share)))
 
@@ -155,7 +155,7 @@ def _leaves_weight_untrained(tensor: RoundedTensor) -> bool:
 
 def _worst(tensors: list[RoundedTensor]) -> str:
     shares = {tensor["tensor"]: _lost_share(tensor) for tensor in sorted(tensors, key=_lost_share, reverse=True)}
-    return first_few([f"{name} ({share:.0%})" for name, share in shares.items()])
+    return listed([f"{name} ({share:.0%})" for name, share in shares.items()])
 
 
 def _stalls(exact: Recording, rounded: Recording, rounding: Rounding, remedy: str) -> Iterator[RunFinding]:

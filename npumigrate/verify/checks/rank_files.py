@@ -8,8 +8,8 @@ from npumigrate.execution import events
 from npumigrate.execution.findings import RunFinding
 from npumigrate.execution.records import location
 from npumigrate.execution.report_parts import short_path
+from npumigrate.terminal import listed
 from npumigrate.verify.recording import Recording
-from npumigrate.verify.wording import first_few
 
 _SAVED = {"checkpoint": "a checkpoint", "summary": "summaries"}
 
@@ -36,7 +36,7 @@ def check_shared_files(ranks: Sequence[Recording], kinds: Sequence[str]) -> Iter
     of_root = {record["path"] for record in ranks[0].outcome.events(events.RANK_WROTE)}
     shared = [record for _, record in _writes_of_others(ranks) if record["kind"] in kinds and record["path"] in of_root]
     if shared:
-        paths = first_few(list(dict.fromkeys(short_path(record["path"]) for record in shared)))
+        paths = listed(list(dict.fromkeys(short_path(record["path"]) for record in shared)))
         message = f"Several ranks write {paths}, so one of them may read or leave a half-written file."
         remedy = "Write it on rank 0 only. If the script prepares it once, run the script on one device first."
         yield RunFinding("shared-file", "warning", message, remedy, location(shared[0]))

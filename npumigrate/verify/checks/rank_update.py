@@ -9,8 +9,8 @@ from typing import Any
 from npumigrate.execution import events
 from npumigrate.execution.findings import RunFinding
 from npumigrate.execution.records import location
+from npumigrate.terminal import listed
 from npumigrate.verify.recording import Recording, checksums
-from npumigrate.verify.wording import first_few
 
 # A share of the update. Sums in another order stay far below it, and clipping at the wrong place far above.
 UPDATE_TOLERANCE = 1e-3
@@ -61,7 +61,7 @@ def _difference(record: events.ReplayedStep, count: int) -> str | None:
     sizes = f"{wrong[0]} moves by {seen:.3g} in the job and by {expected:.3g} in one process, and ends {gap:.3g} away"
     return (
         f"At step {record['step']}, the job's update is not that of one process that averages the {count} batches. "
-        f"It differs in {first_few(wrong)}. On average, {sizes}."
+        f"It differs in {listed(wrong)}. On average, {sizes}."
     )
 
 
@@ -79,7 +79,7 @@ def natural_differences(ranks: Sequence[Recording], replay: Recording) -> Iterat
     if own_state or any(record["batch_norm"] for record in records):
         message = "Batch norm uses only the samples of its own rank, so it differs from one device on the global batch."
         if own_state:
-            message += f" The ranks end with different {first_few(own_state)}, and rank 0's are saved."
+            message += f" The ranks end with different {listed(own_state)}, and rank 0's are saved."
         yield RunFinding("batch-norm", "note", message, "Keep each rank's batch large enough for stable statistics.")
 
 

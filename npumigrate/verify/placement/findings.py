@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from npumigrate.execution.findings import RunFinding, Severity
 from npumigrate.execution.records import Location
+from npumigrate.terminal import listed
 from npumigrate.verify.placement.candidates import Reason
 from npumigrate.verify.placement.effects import Effect, HostOp
 from npumigrate.verify.placement.forecast import Forecast, RunForecast
-from npumigrate.verify.wording import first_few
 
 _REASONS: dict[Reason, str] = {
     "python": "{types} calls Python, which an NPU cannot run.",
@@ -78,7 +78,7 @@ def check_placement(forecast: Forecast) -> Iterator[RunFinding]:
             continue
         alike = [host_op for _, host_op in found if host_op.cause.reason == worst.cause.reason]
         types = list(dict.fromkeys(host_op.cause.culprit.type for host_op in alike))
-        message = f"{_REASONS[worst.cause.reason].format(types=first_few(types))} {_effect(run, worst, alike)}"
+        message = f"{_REASONS[worst.cause.reason].format(types=listed(types))} {_effect(run, worst, alike)}"
         rule = "py-func" if is_python else "host-op"
         yield RunFinding(rule, _severity(worst), message, _remedy(run, worst, types), where)
 
@@ -109,8 +109,8 @@ def _severity(host_op: HostOp) -> Severity:
 
 def _effect(run: RunForecast, worst: HostOp, alike: list[HostOp]) -> str:
     names = [variable.name for host_op in alike if host_op.effect == worst.effect for variable in host_op.variables]
-    title = "the training step" if run.training else f"the run that fetches {first_few(run.fetches)}"
-    text = _EFFECTS[worst.effect].format(run=title, variables=first_few(list(dict.fromkeys(names))))
+    title = "the training step" if run.training else f"the run that fetches {listed(run.fetches)}"
+    text = _EFFECTS[worst.effect].format(run=title, variables=listed(list(dict.fromkeys(names))))
     if any(op.type == "LoopCond" for host_op in alike for op in host_op.pulled):
         text += " Its whole loop runs on the host."
     elif worst.cuts_loop and worst.effect in ("model-on-host", "crossing"):

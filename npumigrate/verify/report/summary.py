@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from npumigrate.execution import events
 from npumigrate.execution.report_parts import describe_config, short_path
 from npumigrate.simulator.probes.transfers import UPLOAD_FOLDER
-from npumigrate.terminal import plural
+from npumigrate.terminal import listed, plural
 from npumigrate.verify.checks.loops import passed_loop_checks
 from npumigrate.verify.job_arguments import OUR_BUCKET
 from npumigrate.verify.placement import report as placement
 from npumigrate.verify.result import VerifyResult
 from npumigrate.verify.transfers import UPLOAD
-from npumigrate.verify.wording import first_few
 
 _DOWNLOADS_SHOWN = 3
 
@@ -28,7 +27,7 @@ def set_up(result: VerifyResult) -> Iterator[tuple[str, str]]:
         names = {"script": "your script", "file": original.name, "git": f"commit {original.name}"}
         reference = names[original.kind]
         if result.conversions:
-            files = first_few([file.name for file in result.conversions])
+            files = listed([file.name for file in result.conversions])
             rules = ", ".join(sorted({rule for rules in result.conversions.values() for rule in rules}))
             reference += f", with old code converted in {files} ({rules})"
         yield "Reference", reference

@@ -13,7 +13,7 @@ from npumigrate.simulator.probes.transfers import SCRATCH_PREFIX
 from npumigrate.simulator.sandbox.overlay import is_inside
 from npumigrate.staging.requests import JOB
 from npumigrate.verify.checks.staging.rehearsal import Rehearsal
-from npumigrate.verify.checks.staging.remedies import by_folder, listed, spelling, stage_input
+from npumigrate.verify.checks.staging.remedies import by_folder, named_files, spelling, stage_input
 from npumigrate.verify.job_arguments import JOB_URLS, argument_value
 from npumigrate.verify.transfers import Download
 
@@ -93,7 +93,7 @@ def check_inputs(job: Rehearsal, unstaged: list[str]) -> Iterator[RunFinding]:
         for download in downloads:
             if is_inside(folder, download["local"]):
                 remedy = f"Add it to {download['url']}, which is downloaded into {spelling(job, download['local'])}."
-        message = f"The script reads {listed(job, paths)}, which no download brings."
+        message = f"The script reads {named_files(job, paths)}, which no download brings."
         if not is_inside(folder, job.code_folder):
             message += " That is outside the code folder, so the job would lack it."
             yield RunFinding("input-missing", severity, message, remedy, where)

@@ -12,8 +12,8 @@ from pathlib import Path
 from npumigrate.simulator.sandbox.overlay import is_inside
 from npumigrate.staging.requests import JOB
 from npumigrate.staging.routes import Routes
+from npumigrate.terminal import listed
 from npumigrate.verify.checks.staging.rehearsal import Rehearsal
-from npumigrate.verify.wording import first_few
 
 
 def by_folder(job: Rehearsal, paths: Iterable[str]) -> dict[str, list[str]]:
@@ -33,8 +33,8 @@ def spelling(job: Rehearsal, path: str) -> str:
     return os.path.relpath(path, job.cwd) if is_inside(path, job.code_folder) else path
 
 
-def listed(job: Rehearsal, paths: Sequence[str]) -> str:
-    return first_few([spelling(job, path) for path in paths])
+def named_files(job: Rehearsal, paths: Sequence[str]) -> str:
+    return listed([spelling(job, path) for path in paths])
 
 
 def stage_input(job: Rehearsal, folder: str) -> str:

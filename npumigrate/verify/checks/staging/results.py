@@ -15,7 +15,7 @@ from npumigrate.semantics.module import Module
 from npumigrate.simulator.sandbox.overlay import is_inside
 from npumigrate.staging.requests import TRAIN_URL
 from npumigrate.verify.checks.staging.rehearsal import Rehearsal
-from npumigrate.verify.checks.staging.remedies import by_folder, listed, stage_output
+from npumigrate.verify.checks.staging.remedies import by_folder, named_files, stage_output
 from npumigrate.verify.job_arguments import OUR_BUCKET
 from npumigrate.verify.sources import names_in
 from npumigrate.verify.transfers import SAVE, UPLOAD, Save, Transfer, Upload
@@ -122,7 +122,9 @@ def check_results(job: Rehearsal, lost: list[str]) -> Iterator[RunFinding]:
     for folder, paths in by_folder(job, lost).items():
         has_result = not all(_LOG_FILE.search(path) for path in paths)
         severity: Severity = "error" if keeps_nothing and has_result else "warning"
-        yield RunFinding("result-lost", severity, f"{listed(job, paths)} {_DISK_IS_ERASED}", stage_output(job, folder))
+        yield RunFinding(
+            "result-lost", severity, f"{named_files(job, paths)} {_DISK_IS_ERASED}", stage_output(job, folder)
+        )
 
 
 def _was_cut_short(job: Rehearsal) -> bool:
