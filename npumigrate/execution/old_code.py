@@ -28,7 +28,9 @@ def convert_old_code(workspace: Workspace, files: dict[Path, bytes]) -> dict[Pat
 
     def convert(contents: dict[Path, bytes]) -> dict[Path, FileResult]:
         views = {workspace.view(file): content for file, content in contents.items()}
-        return dict(zip(contents, migrate_contents(views, Settings(select=names)), strict=True))
+        # After these come the results of any shared helpers that the files import.
+        results = migrate_contents(views, Settings(select=names))[: len(contents)]
+        return dict(zip(contents, results, strict=True))
 
     results = convert(files)
     changed = {file: result for file, result in results.items() if result.status == "changed"}

@@ -76,6 +76,8 @@ def test_a_graph_for_training_only_becomes_one_for_inference():
     assert "Switch" not in report["op_types"]
     assert report["outputs"][0]["name"] == "Softmax"
 
+    assert command("constants.py", "--inplace", "--shared-helpers", "--loss-scale", "dynamic").status == 0
+    assert list(Path().glob("npumigrate_*.py"))
     report = export("constants.py", "out/model.ckpt", "--moving-averages", "--", "queue")
     compare(report, "averaged.npz")
     assert "--input_shape=input:8,3,3,1" in shlex.split(report["atc"])
