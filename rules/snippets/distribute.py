@@ -146,6 +146,12 @@ def _alone(function, *args, **kwargs):
         _Job.is_alone = False
 
 
+def _cache_on(graph, name):
+    if not hasattr(graph, name):
+        setattr(graph, name, {})
+    return getattr(graph, name)
+
+
 def _warn(message):
     if message not in _Job.warned:
         _Job.warned += (message,)
@@ -188,7 +194,7 @@ def _exchange(what, value, gather):
 
 def _send(message, size, gather):
     graph = _Job.session.graph
-    ops = vars(graph).setdefault("rank_messages", {})
+    ops = _cache_on(graph, "rank_messages")
     if (size, gather) not in ops:
         with graph.as_default():
             given = tf.placeholder(tf.int32, [size // 4])
@@ -236,7 +242,7 @@ def _updates_weights(ops):
 
 
 def _run_of(graph, fetches, feeds):
-    runs = vars(graph).setdefault("rank_runs", {})
+    runs = _cache_on(graph, "rank_runs")
     key = tuple(fetches), frozenset(feeds)
     if key not in runs:
         runs[key] = _Run(*key)

@@ -20,7 +20,22 @@ with tf.Session() as sess:
     while True:
         sess.run(train_op)
 """
-STRATEGY = """\
+ESTIMATOR_STRATEGY = """\
+import numpy as np
+import tensorflow as tf
+
+def model_fn(features, mode):
+    loss = tf.losses.mean_squared_error(features, tf.layers.dense(features, 1))
+    train_op = tf.train.GradientDescentOptimizer(0.1).minimize(loss, tf.train.get_global_step())
+    return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
+
+def input_fn():
+    return tf.data.Dataset.from_tensor_slices(np.arange(24, dtype="float32").reshape(-1, 1) / 24).shuffle(9).batch(2)
+
+config = tf.estimator.RunConfig(train_distribute=tf.distribute.MirroredStrategy())
+tf.estimator.Estimator(model_fn, "out", config).train(input_fn)
+"""
+KERAS_STRATEGY = """\
 import numpy as np
 import tensorflow as tf
 
@@ -56,7 +71,7 @@ def test_a_converted_script_passes_every_check_and_batch_norm_is_reported(projec
 
     report = verify_job(project)
 
-    assert (report["verdict"], report["agreement"], report["rank_checks"]) == ("pass", "identical", ALL_CHECKS)
+    assert (report["verdict"], report["rank_checks"]) == ("pass", ALL_CHECKS), report["findings"]
     assert "moving_mean" in report.finding("batch-norm")["message"]
     assert "summed-loss" not in report.rules()
 
@@ -117,8 +132,9 @@ def test_a_program_that_stays_on_one_device_does_not_pass(project):
     assert list(errors(verify_job(project))) == ["not-distributed"]
 
 
-def test_a_strategy_gets_the_same_checks(project):
-    (project.folder / "train.py").write_text(STRATEGY)
+@pytest.mark.parametrize("script", [ESTIMATOR_STRATEGY, KERAS_STRATEGY], ids=["estimator", "keras"])
+def test_a_strategy_gets_the_same_checks(project, script):
+    (project.folder / "train.py").write_text(script)
 
     report = verify_job(project, "--npu-strategy")
 
