@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from npumigrate.simulator.graphs import Reach, attached, batches_of, building, change_lock, upstream
-from npumigrate.simulator.patching import after_import, wrap
+from npumigrate.simulator.graphs import Reach, batches_of, building, on_new_ops, upstream
 from npumigrate.simulator.probe import Run
 
 _RATE_PARAMETERS = ("lr", "alpha")
@@ -63,9 +62,7 @@ class Draws:
         self._replays = False
         # TensorFlow holds them weakly, and a script may import a graph after it dropped the first one.
         self._callbacks: list[Any] = []
-        after_import(
-            "tensorflow.python.client.session", lambda module: wrap(module.BaseSession, "_extend_graph", self._extend)
-        )
+        on_new_ops(self._intercept_new_ops)
 
     def record(self) -> None:
         self.recorded, self._replays = {}, False
@@ -77,23 +74,16 @@ class Draws:
         recorded, self.recorded = self.recorded, None
         return recorded or {}
 
-    def _extend(self, original: Any, session: Any) -> None:
-        """Change the new ops just before the session receives them. Later they cannot be changed."""
-        graph = session.graph
-        with change_lock:
-            done = attached(graph, "draws_until", [0])
-            if graph.version > done[0]:
-                new_ops = [op for op in graph.get_operations() if op._id > done[0]]
-                drawing = [op for op in new_ops if _draws(op)]
-                if drawing:
-                    others = [variable.initializer for variable in graph.get_collection("variables")]
-                    others += [op for op in new_ops if op.type.startswith("QueueEnqueue")]
-                    outside_steps = upstream(filter(None, others), ())
-                    for op in drawing:
-                        if op not in outside_steps:
-                            self._intercept(op)
-                done[0] = graph.version
-            original(session)
+    def _intercept_new_ops(self, session: Any, ops: list[Any]) -> None:
+        drawing = [op for op in ops if _draws(op)]
+        if not drawing:
+            return
+        others = [variable.initializer for variable in session.graph.get_collection("variables")]
+        others += [op for op in ops if op.type.startswith("QueueEnqueue")]
+        outside_steps = upstream(filter(None, others), ())
+        for op in drawing:
+            if op not in outside_steps:
+                self._intercept(op)
 
     def _intercept(self, op: Any) -> None:
         import tensorflow.compat.v1 as tf
