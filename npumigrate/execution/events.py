@@ -224,6 +224,7 @@ class RoundingTotals(Record):
 
 OVERFLOW = Event[Overflow]("overflow")
 ROUNDING = Event[RoundingTotals]("rounding")
+ROUNDING_CUT_SHORT = Event[Record]("rounding-cut-short")
 SKIPPED_STEP = Event[Record]("skipped-step")
 
 

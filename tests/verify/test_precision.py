@@ -128,3 +128,14 @@ for epoch"""
     project.add("original.py", None, ("for epoch", threads))
 
     assert project.verify("original.py", "--steps", 2, "--timeout", 120)["verdict"] == "pass"
+
+
+def test_a_script_that_samples_very_often_gets_a_shorter_rounded_run(project):
+    low_limits = "from npumigrate.simulator.probes import rounding\nrounding._MOST_OTHER_VALUES = 1000\nimport os"
+    sampling = "        [sess.run(logits, {x: features}) for _ in range(400)]\nprint("
+    project.add("original.py", None, ("import os", low_limits), ("print(", sampling))
+
+    report = project.verify("original.py", "--steps", 5)
+
+    assert (report["verdict"], report["steps"], len(report["losses"]["rounded"]["loss"])) == ("pass", 5, 3)
+    assert "after step 3" in report.finding("fp16-cut-short")["message"]

@@ -9,7 +9,7 @@ import functools
 import re
 from typing import Any
 
-from npumigrate.simulator import plan
+from npumigrate.simulator import plan, stopping
 from npumigrate.simulator.graphs import Reach, building, is_gradient, on_new_ops
 from npumigrate.simulator.locations import forward, origin
 from npumigrate.simulator.probe import Probe, Run
@@ -25,6 +25,10 @@ SMALLEST = 2.0**-25
 LARGEST = 65519.0
 # The totals are also recorded after this step, because the larger gradients of later steps can hide a total loss.
 _EARLY_STEPS = 10
+# Each run rounds the weights again, which is slow if a script samples thousands of times between its steps.
+# Past both limits, no further step is made.
+_MOST_OTHER_RUNS = 1000
+_MOST_OTHER_VALUES = 10**9
 
 
 def create(options: dict[str, Any]) -> Probe:
@@ -37,6 +41,8 @@ class _Rounding(Probe):
     def __init__(self, dtype: str, rounds_outputs: bool) -> None:
         self._dtype, self._rounds_outputs = dtype, rounds_outputs
         self._training, self._step = False, 0
+        # The runs that do not train, and the values that they rounded.
+        self._other_runs = self._other_values = 0
         self._sites: dict[Any, dict[str, Any]] = {}
         self._measures: list[tuple[dict[str, Any], float, float, float]] = []
         # TensorFlow holds them weakly, and a script may import a graph after it dropped the first one.
@@ -107,6 +113,7 @@ class _Rounding(Probe):
 
     def _measure(self, sites: list[dict[str, Any]], *arrays: Any) -> None:
         if not self._training:
+            self._other_values += sum(array.size for array in arrays)
             return
         for site, array in zip(sites, arrays):
             size = abs(array)
@@ -114,6 +121,11 @@ class _Rounding(Probe):
             self._measures.append((site, float(size.max(initial=0)), float(size.sum()), float(lost)))
 
     def before_run(self, run: Run) -> None:
+        if not run.training:
+            self._other_runs += 1
+        elif run.step > 1 and self._other_runs > _MOST_OTHER_RUNS and self._other_values > _MOST_OTHER_VALUES:
+            plan.record("rounding-cut-short")
+            stopping.exit_script()
         if run.foreground:
             self._training, self._step = run.training, run.step
         run.wanted += _overflow_checks(run.reach)

@@ -77,7 +77,13 @@ def check_precision(
     if skipped:
         yield _skipping(skipped, rounded)
     yield from _underflows(rounded.outcome.events(events.ROUNDING), scale_the_loss)
-    if not (skipped or broken):
+    if rounded.outcome.events(events.ROUNDING_CUT_SHORT):
+        message = (
+            f"The {rounding.name} run was stopped after step {len(rounded.steps)}, because the script runs its net "
+            "very often between steps. The later steps were compared only in fp32."
+        )
+        yield RunFinding("fp16-cut-short", "warning", message, "Give arguments that make it sample or evaluate less.")
+    elif not (skipped or broken):
         stalls = list(_stalls(exact, rounded, rounding, scale_the_loss))
         yield from stalls or _drifts(exact, rounded, rounding, scale_the_loss)
 
