@@ -16,6 +16,8 @@ _CONTROL_FLOW = ("Switch", "Merge")
 
 
 def atc_command(model: Exported, file: Path, soc: str | None) -> list[str]:
+    if soc and soc[0].isdigit():  # as npu-smi shows it
+        soc = f"Ascend{soc}"
     # atc runs on Linux only, so a path has forward slashes.
     command = [
         "atc",

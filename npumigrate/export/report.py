@@ -29,21 +29,30 @@ def print_export(export: Export) -> None:
         out.print(indented(Text(f"{plural(model['dropouts'], 'dropout')} removed")))
     _print_check(out, export)
     if export.size is None:
+        _print_findings(out, export)
         out.print(Text(printable(f"\nFAIL: {export.request.target} was not written."), "bold red"))
+        out.print(
+            "The usual cause is a variable that each run of the model changes, which a frozen graph cannot do. "
+            "Export from a script that builds the model for inference, or name an earlier tensor with --outputs."
+        )
         return
     _heading(out, "What fp16 inference would lose")
     titles = ("output", "largest\ndifference", "top-1\nagreement", "accuracy\nin fp32", "accuracy\nin fp16")
     _print_table(out, titles, map(_fp16_cells, model["outputs"]))
     print_hanging(out, "  ", Text("An estimate on this CPU, from the same batches. Nothing ran on an NPU.", "dim"))
-    for finding in export.findings:
-        out.print()
-        print_finding(out, finding)
+    _print_findings(out, export)
     out.print()
     out.print(Text(printable(f"Wrote {export.request.target} ({export.size:,} bytes)."), "bold green"), soft_wrap=True)
     out.print("To convert it, run this where CANN is installed. We have not run atc.")
     out.print("  " + printable(shlex.join(export.atc)), soft_wrap=True)
     if not export.request.soc:
         out.print(f"{UNKNOWN_CHIP} (--soc) is Ascend plus the name in `npu-smi info`, such as Ascend310P3.")
+
+
+def _print_findings(out: Console, export: Export) -> None:
+    for finding in export.findings:
+        out.print()
+        print_finding(out, finding)
 
 
 def _print_check(out: Console, export: Export) -> None:

@@ -86,7 +86,7 @@ def test_a_graph_for_training_only_becomes_one_for_inference():
 def test_an_estimator_that_has_finished_its_training():
     run_script("estimator.py", "save")
 
-    report = export("estimator.py", "model", "--soc", "Ascend310P3")
+    report = export("estimator.py", "model", "--soc", "310P3")
     compare(report)
     assert shlex.split(report["atc"]) == [
         *("atc", "--model=model.pb", "--framework=3", "--output=model", "--soc_version=Ascend310P3"),

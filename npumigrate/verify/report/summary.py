@@ -148,6 +148,8 @@ def conclusion(result: VerifyResult) -> str:
     counts = Counter(finding.severity for finding in result.findings)
     steps = plural(result.migrated.last_step, "step")
     warnings = f", with {plural(counts['warning'], 'warning')}" if counts["warning"] else ""
+    if result.placement and result.placement.training_step == "error":
+        warnings += ", but by this op list an NPU would refuse the step"
     if result.verdict == "fail":
         return _rule_names(result, "error")
     if result.verdict == "inconclusive":

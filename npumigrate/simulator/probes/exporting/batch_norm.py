@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npumigrate.simulator.graphs import building, in_order
+from npumigrate.simulator.graphs import building, in_order, upstream
 from npumigrate.simulator.probes.exporting.model import Model
 from npumigrate.simulator.probes.objectives import variable_behind
 
@@ -40,6 +40,7 @@ def use_moving_statistics(model: Model, live: set[Any]) -> None:
         elif op.type == "SquaredDifference" and "moments" in op.name and _averages_over_batch(op, averages):
             left.append(op)
     if converted:
+        _stop_updates(live, {variable.op for variable in averages.values()})
         message = "Batch normalisation is built for training only. The model uses its moving mean and variance."
         model.note("batch-norm", "note", message, op=converted[0])
     if left:
@@ -51,6 +52,17 @@ def use_moving_statistics(model: Model, live: set[Any]) -> None:
             "If the checkpoint has moving averages, export from a script that builds the model with training=False.",
             left[0],
         )
+
+
+def _stop_updates(live: set[Any], averages: set[Any]) -> None:
+    """With slim's `updates_collections=None`, every run of the model would move the averages."""
+    for op in live:
+        if op.control_inputs and not op._control_flow_context:
+            assigned = (
+                variable_behind(it.inputs[0]) for it in upstream(op.control_inputs, ()) if it.type.startswith("Assign")
+            )
+            if not averages.isdisjoint(assigned):
+                op._remove_all_control_inputs()
 
 
 def _averages_over_batch(squares: Any, averages: dict[str, Any]) -> bool:

@@ -207,10 +207,11 @@ def _describe_inputs(
     tensors = {new + ":0": model.graph.get_tensor_by_name(old) for old, new in inputs.items()}
     feeds = {name: np.asarray(value) for name, value in batch.feeds.items()}
     size = len(np.atleast_1d(batch.expected[0]))
-    single = {
-        name: value[:1] if value.shape[:1] == (size,) and _has_free_batch_size(tensors[name]) else value
-        for name, value in feeds.items()
-    }
+    batched = [name for name, value in feeds.items() if value.shape[:1] == (size,)]
+    single = dict(feeds)
+    # With one fixed batch size, broadcasting could let the graph run on a mixture of sizes.
+    if all(_has_free_batch_size(tensors[name]) for name in batched):
+        single.update((name, feeds[name][:1]) for name in batched)
     try:
         checking.run_frozen(graph_def, [tensor.name for tensor in model.tensors], [single])
     except (tf.errors.OpError, ValueError):
