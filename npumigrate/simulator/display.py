@@ -33,6 +33,8 @@ def install() -> None:
         after_import(module, functools.partial(_skip_all, functions))
     after_import("matplotlib", lambda module: wrap(module, "use", _choose_backend))
     after_import("matplotlib.pyplot", lambda module: wrap(module, "switch_backend", _choose_backend))
+    # In interactive mode Agg draws the whole figure again after every change, where a window would wait.
+    after_import("matplotlib.pyplot", lambda module: wrap(module, "ion", lambda original: None))
     after_import("gym.core", lambda module: _wrap_environments(module.Env))
     after_import("gym.wrappers.monitor", lambda module: wrap(module.Monitor, "_video_enabled", _skip_video))
 

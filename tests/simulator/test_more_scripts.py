@@ -61,7 +61,8 @@ def test_scipy_trains_until_the_step_limit_and_the_script_goes_on(tmp_path):
 
 
 def test_a_plot_is_saved_and_no_window_is_waited_for(tmp_path):
-    outcome = run_source(PLOTS, tmp_path, env=packages_env(), cold=True)
+    live = "plt.ion()\nassert not plt.isinteractive()\n"
+    outcome = run_source(PLOTS + live, tmp_path, env=packages_env(), cold=True)
 
     assert [use["where"][1] for use in outcome.events(events.DISPLAY)] == [2, 6, 7, 8]
     assert (tmp_path / "curve.png").exists()
