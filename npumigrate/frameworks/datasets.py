@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from npumigrate.frameworks.configs.options import all_stores, constant
@@ -168,9 +169,13 @@ def queue_calls(module: Module) -> list[ast.Call]:
     return module.calls_to(_QUEUES)
 
 
-def mixes_computing(module: Module) -> bool:
-    """Returns whether the program may let part of its graph stay on the host."""
-    return any(
+def mixes_computing(module: Module, npu_options: Iterable[str] = ()) -> bool:
+    """Returns whether the program may let part of its graph stay on the host.
+
+    `npu_options` are this run's values of --npu-option, since other files are seen without this run's edits.
+    """
+    asked = (option.replace(" ", "").lower() for option in npu_options)
+    return any(option in ("mix_compile_mode=true", "mix_compile_mode=1") for option in asked) or any(
         store.key == "mix_compile_mode" and constant(other, store.value) is not False
         for other in module.program.related
         for store in all_stores(other)

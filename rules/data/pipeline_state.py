@@ -27,7 +27,7 @@ dataset = tf.data.TextLineDataset("text.txt").map(lambda word: vocabulary.lookup
 
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     lookup = table_in_pipeline(module)
-    if lookup and not mixes_computing(module):
+    if lookup and not mixes_computing(module, settings.npu_option):
         yield Finding(
             lookup,
             'This input pipeline runs on the host and its table is filled on the NPU: "Table not initialized". '

@@ -29,7 +29,7 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
     if not calls or queue_calls(module):
         return
     in_model = next((call for call in calls if not in_pipeline(module, call)), None)
-    if in_model and not mixes_computing(module):
+    if in_model and not mixes_computing(module, settings.npu_option):
         yield Finding(
             in_model,
             "The NPU cannot run a Python function inside a graph. Before or after the model that is harmless, but "

@@ -53,14 +53,16 @@ def check(module: Module, settings: Settings) -> Iterator[Finding]:
         return
     anchor = _last_set_up(module)
     if anchor is None:
-        at = next(iter(control_flow(module)), module.tree.body[0])
+        first = next(iter(control_flow(module)), module.tree.body[0])
         message = "TensorFlow is not imported at the top of this script. After its import, call tf.{}() and tf.{}()."
-        yield Finding(at, message.format(*_SWITCHES))
+        yield Finding(first, message.format(*_SWITCHES))
         return
     fix = Fix(module)
     body = module.tree.body
     following = body[min(index_in(body, anchor) + 1, len(body) - 1)]
-    fix.insert_block(anchor, [f"{fix.tensorflow(following)}.{name}()" for name in missing])
+    # An import that is added for the next statement would come below these calls.
+    at = following if "tensorflow" in module.imported_packages else anchor
+    fix.insert_block(anchor, [f"{fix.tensorflow(at)}.{name}()" for name in missing])
     message = (
         "Loops and branches are now version 2 control flow. Random values that come from the graph's seed change, "
         "so a seeded run gives other numbers than before."

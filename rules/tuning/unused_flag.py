@@ -51,7 +51,7 @@ def _given_flags(settings: Settings) -> Iterator[_Flag]:
     if settings.control_flow_v2:
         yield _Flag("--control-flow-v2", "loop or branch in the graph", _has_control_flow)
     if settings.loop_offload is not None:
-        yield _Flag("--loop-offload", "training loop", _has_training)
+        yield _Flag("--loop-offload", "loop that runs a train op by its name", _has_training)
     options = {"--precision": settings.precision, "--profiling": settings.profiling, "--aoe": settings.aoe}
     for name, value in (*options.items(), ("--npu-option", settings.npu_option)):
         if value:

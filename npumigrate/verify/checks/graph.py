@@ -24,7 +24,7 @@ _CONSTRUCTS = {
     ),
     "v1-control-flow": (
         "{op} is version 1 control flow, which on an NPU fails with changing shapes and takes much memory.",
-        "Call tf.enable_control_flow_v2() and tf.enable_resource_variables() first, or unroll it.",
+        "Migrate with --control-flow-v2, or unroll it.",
     ),
     "data-dependent-shape": (
         "The shape that {op} gives depends on the data, so the NPU takes its slow dynamic path.",

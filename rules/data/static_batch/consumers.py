@@ -248,7 +248,7 @@ def _is_feed_key(module: Module, node: ast.AST) -> bool:
         pairs = zip(outer.keys, outer.values, strict=True)
         return any(key is node and not isinstance(value, ast.Constant) for key, value in pairs)
     if isinstance(outer, ast.DictComp):
-        return outer.key is node
+        return outer.key is node and not _keeps_the_keys(outer)
     if isinstance(outer, ast.Subscript):
         is_stored = isinstance(module.parent(outer), ast.Assign) and isinstance(outer.ctx, ast.Store)
         return is_stored and outer.slice is node
@@ -258,6 +258,14 @@ def _is_feed_key(module: Module, node: ast.AST) -> bool:
             return isinstance(around, ast.Call) and last_name(around.func) in ("dict", "update")
         return (module.resolve(outer.func) or "").endswith("backend.function")
     return False
+
+
+def _keeps_the_keys(comprehension: ast.DictComp) -> bool:
+    """Recognises `{name: f(tensor) for name, tensor in metrics.items()}`, whose keys are no new feeds."""
+    loop = comprehension.generators[0]
+    is_over_items = isinstance(loop.iter, ast.Call) and last_name(loop.iter.func) in ("items", "iteritems")
+    first = loop.target.elts[0] if isinstance(loop.target, ast.Tuple) else None
+    return is_over_items and first is not None and last_name(first) == last_name(comprehension.key)
 
 
 def _starts(module: Module, run: ast.Call) -> list[ast.AST]:

@@ -5,9 +5,13 @@ from __future__ import annotations
 import ast
 from enum import Enum
 
+from npumigrate.frameworks.config_sites import Family
 from npumigrate.frameworks.datasets import queue_calls
+from npumigrate.frameworks.sessions import session_sites
 from npumigrate.rule_api import Module, Obstacle
+from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import argument, last_name
+from npumigrate.semantics.values import Value
 
 from .datasets import shard_edits, sources_in
 from .edits import Edit
@@ -37,6 +41,8 @@ def input_of(script: Module, trainers: list[Trainer]) -> tuple[Input, list[Edit]
     files = files_of(script)
     styles = {trainer.style for trainer in trainers}
     has_open_feeds = any(_has_open_length(file, call) for file in files for call in file.calls_to(_PLACEHOLDERS))
+    if Style.ESTIMATOR not in styles and not has_open_feeds:
+        _check_data_lasts(files)
     if (Style.ESTIMATOR in styles or not has_open_feeds) and (edits := shard_edits(files, trainers[0].style)):
         return Input.SHARDED, edits
     if Style.ESTIMATOR in styles:
@@ -52,6 +58,34 @@ def input_of(script: Module, trainers: list[Trainer]) -> tuple[Input, list[Edit]
     for file in files:
         _check_rows_can_be_split(file)
     return Input.FED, []
+
+
+def _check_data_lasts(files: list[Module]) -> None:
+    """N ranks use N batches in a step, so a loop that counts the steps of one device would run out of data."""
+    sources = [(file, node) for file in files for node in sources_in(file)]
+    if sources and not any(_repeats_for_ever(file) or _expects_the_end(file) for file in files):
+        reason = (
+            "This dataset ends, and the script counts its steps, so the ranks would use up the data too soon. "
+            "Add .repeat(), or train until tf.errors.OutOfRangeError"
+        )
+        raise Obstacle(sources[0][1], reason, sources[0][0])
+
+
+def _repeats_for_ever(module: Module) -> bool:
+    counts = [argument(call, "count", 0) for call in module.calls_named("repeat")]
+    counts += [argument(call, "count", 1) for call in module.calls_named("shuffle_and_repeat")]
+    return any(count is None or any(map(_is_no_limit, module.values(count, everywhere=True))) for count in counts)
+
+
+def _is_no_limit(count: Value) -> bool:
+    return count.is_none or isinstance(count.node, ast.UnaryOp)  # None or -1
+
+
+def _expects_the_end(module: Module) -> bool:
+    """Monitored sessions, Supervisors and slim stop by themselves, and so does `fit` without a count of steps."""
+    if reads_of(module, "OutOfRangeError") or any(site.family is not Family.SESSION for site in session_sites(module)):
+        return True
+    return any(not argument(call, "steps_per_epoch") for call in module.calls_named("fit"))
 
 
 def _shapes(module: Module, call: ast.Call) -> list[list[ast.expr]]:
