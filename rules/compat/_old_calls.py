@@ -16,7 +16,7 @@ from ._kinds import is_integer, is_list
 from ._old_names import look_up, old_names
 
 _AXIS_WORDS = frozenset(("axis", "dim", "dimension"))
-_LABEL_WORDS = frozenset(("label", "labels", "target", "targets"))
+LABEL_WORDS = frozenset(("label", "labels", "target", "targets"))
 # The results of these cannot be an axis.
 _DATA_MAKERS = ("tensorflow.nn.", "tensorflow.matmul(", "tensorflow.transpose(", "tensorflow.concat(")
 _INTEGER_TYPES = ("tensorflow.int32", "tensorflow.int64")
@@ -89,7 +89,7 @@ def _looks_old(module: Module, call: ast.Call, name: str) -> bool:
         words, old_place, new_place = _AXIS_WORDS, 0, len(row["old"]) - 2
     else:
         old_place = row["old"].index(row["labels"])
-        words, new_place = _LABEL_WORDS, old_place - 1
+        words, new_place = LABEL_WORDS, old_place - 1
     at_old, at_new = argument(call, "", old_place), argument(call, "", new_place)
     if at_old is None or at_new is None or is_integer(module, at_new) or is_list(module, at_old):
         return False

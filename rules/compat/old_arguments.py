@@ -18,7 +18,7 @@ from npumigrate.tables import table
 
 from ._conditions import is_fallback, is_inside_an_if
 from ._kinds import is_integer, is_list, is_text
-from ._old_calls import OldCall, is_from_version_0, old_calls
+from ._old_calls import LABEL_WORDS, OldCall, is_from_version_0, old_calls
 from ._old_names import short
 
 # After deprecated-import, whose new imports decide what the calls resolve to.
@@ -37,7 +37,7 @@ _INITIALIZERS = {"tensorflow.zeros_initializer": "zeros", "tensorflow.ones_initi
 def check(module: Module, settings: Settings) -> Iterator[Finding]:
     for old in old_calls(module):
         yield _reordered(module, old)
-    for finding in (*_reversals(module), *_initializers(module), *_resizes(module)):
+    for finding in (*_reversals(module), *_initializers(module), *_resizes(module), *_loss_functions(module)):
         if isinstance(finding.at, ast.AST) and not is_fallback(module, finding.at):
             yield finding
 
@@ -161,3 +161,27 @@ def _has_two_sizes(module: Module, call: ast.Call, height: ast.expr, width: ast.
         return True
     # In the place of the width, 1.15 has the method, which is a number up to 3.
     return isinstance(width, ast.Constant) and isinstance(width.value, int) and width.value > 3
+
+
+def _loss_functions(module: Module) -> Iterator[Finding]:
+    """TensorFlow's sequence losses now pass `labels=` and `logits=` to the function that they are given."""
+    problem = "Since TensorFlow 1.2, a softmax_loss_function is called with the keywords labels and logits."
+    for keyword in module.nodes(ast.keyword):
+        call = module.parent(keyword)
+        if keyword.arg != "softmax_loss_function" or not isinstance(call, ast.Call):
+            continue
+        if not (module.resolve(call.func) or "").startswith("tensorflow."):
+            continue  # A project's own copy of the old code still passes them by position.
+        functions = [value.node for value in module.values(keyword.value) if not value.is_none]
+        if len(functions) != 1 or not isinstance(functions[0], ast.FunctionDef | ast.Lambda):
+            continue
+        names = [parameter.arg for parameter in functions[0].args.args]
+        if len(names) != 2 or set(names) == {"labels", "logits"}:
+            continue
+        are_labels = [bool(words_in(name) & LABEL_WORDS) for name in names]
+        if sum(are_labels) != 1 or len(module.values(keyword.value)) > 1:
+            yield _by_hand(module, call, f"{problem} Give its two parameters those names.")
+            continue
+        order = "labels, logits" if are_labels[0] else "logits, labels"
+        fix = Fix(module).replace(keyword.value, "lambda labels, logits: ", keyword.value, f"({order})")
+        yield Finding(call, problem, fix)
