@@ -49,6 +49,7 @@ def picked(folder, code, **modules):
         ('parser.add_argument("--src", dest="where")\nopen((parser.parse_args().where or "t") + "/x.txt")', "t"),
         ('c = {"paths": {"train": "db/x.h5"}}\nopen(c["paths"]["train"])', "db"),
         ('def read(mode):\n  return open("a/x" if mode == "train" else "b/x")\nread("train")', "a"),
+        ('open("scores/all.csv", "a"); open("scores/all.csv")', None),
         ('def never_called():\n  np.load("data/x.npy")', None),
         ('tf.estimator.Estimator(None).train(lambda: tf.data.TextLineDataset("lines/a.txt"))', "lines"),
         ('os.chdir("work")\nnp.load("data/x.npy")', "work/data"),

@@ -58,6 +58,32 @@ def test_writes_by_relative_and_absolute_paths_reach_only_the_overlay(project, t
     assert project.contents() == before
 
 
+def test_a_checkpoint_above_the_working_folder_is_found_again(project):
+    script = project.folder / "saves_above.py"
+    script.write_text(
+        "import tensorflow as tf\n"
+        "tf.Variable(1.0)\n"
+        "session = tf.Session()\n"
+        "session.run(tf.global_variables_initializer())\n"
+        "tf.gfile.MakeDirs('../models')\n"
+        "tf.train.Saver(save_relative_paths=True).save(session, '../models/net')\n"
+        "print(tf.train.latest_checkpoint('../models'))\n"
+    )
+
+    assert run_sandboxed(script, confine=True).stdout.strip() == "../models/net"
+    assert not (project.folder.parent / "models").exists()
+
+
+def test_a_path_that_goes_up_from_a_linked_folder_stays_in_the_overlay(project):
+    fill(project.folder)
+    script = project.folder / "goes_up.py"
+    script.write_text("open('../" + project.folder.name + "/dataset/../log.txt', 'w').write('new')\n")
+    before = project.contents()
+
+    assert run_sandboxed(script, confine=False).status == 0
+    assert project.contents() == before
+
+
 def test_linux_refuses_a_native_write_that_the_overlay_cannot_see(project, tmp_path):
     (kept := tmp_path / "kept").write_text("old")
     script = project.folder / "native.py"

@@ -58,11 +58,16 @@ def redirect(path: Any, use: PathUse) -> Any:
         for listener in listeners:
             listener(use, overlay.view(text))
         # The script's own spelling shows in what it prints and saves, so keep it where it leads to the view.
-        if view == text or (view == os.path.abspath(text) and ".." not in text):
+        if view == text or (view == os.path.abspath(text) and not _goes_up_after_a_name(text)):
             return path
     if text.endswith(("/", os.sep)):
         view = os.path.join(view, "")
     return os.fsencode(view) if isinstance(os.fspath(path), bytes) else view
+
+
+def _goes_up_after_a_name(path: str) -> bool:
+    """In data/../x, `data` may be a link to a real folder, and the path then leaves the view."""
+    return ".." in path.lstrip("./\\")
 
 
 def _prepare(path: str, use: PathUse) -> str:

@@ -149,7 +149,7 @@ def _scored_reads(walk: WalkResult, output: Choice, below: Collection[OptionText
             continue
         score = _score(access, folder)
         if access.path in written:  # the script makes this file itself
-            score = min(score, _Score.PLAIN_FILE)
+            score = _Score.PLAIN_FILE if score > _Score.PLAIN_FILE else _Score.SIDE_FILE
         if score >= _Score.NAMED_DATA or not (checkpoints and not checkpoints.is_shared and checkpoints.holds(folder)):
             reads.append(_Read(score, Pick(folder, access)))
         elif score > _Score.PLAIN_FILE and (_DATA.search(name) or _SPLIT.search(name)):
