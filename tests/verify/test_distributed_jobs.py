@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 data = tf.data.Dataset.from_tensor_slices(np.arange(3000, dtype="float32").reshape(-1, 1) / 3000)
-x = data.shuffle(3000).batch(4).make_one_shot_iterator().get_next()
+x = data.shuffle(3000).batch(4).repeat().make_one_shot_iterator().get_next()
 loss = tf.reduce_sum(tf.square(x * tf.Variable(0.0) - 1))
 train_op = tf.train.GradientDescentOptimizer(0.01).minimize(loss)
 with tf.Session() as sess:

@@ -203,7 +203,7 @@ def test_packages_and_libraries(check_same):
         {
             "main.py": HEAD + "import net.model, flat\nprint net.model.size(), net.VALUE, flat.pairs(), net.tool.NAME",
             "flat.py": "import both\ndef pairs():\n    return zip('a', 'b'), 7 / 2\n",
-            "both.py": "from __future__ import division\nhalf = 1 / 2\nlazy = zip('a', 'b')\n",
+            "both.py": "from __future__ import division\nimport six\nhalf = 1 / 2\nlazy = zip('a', 'b')\n",
             "net/__init__.py": "from layers import VALUE\nimport tool\n",
             "net/layers.py": "VALUE = 3\n",
             "net/model.py": "import os, layers as parts, ops.pad\ndef size():\n    return parts.VALUE + ops.pad.N\n",

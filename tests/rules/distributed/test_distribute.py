@@ -222,7 +222,7 @@ def test_keras_arrays_train_as_on_one_device(tmp_path, version):
 
 @pytest.mark.parametrize("steps", ["", ".skip(2)"])
 def test_keras_trains_on_a_dataset(tmp_path, steps):
-    given = f"tf.data.Dataset.from_tensor_slices((X, Y)){steps}.batch(BATCH), steps_per_epoch=3"
+    given = f"tf.data.Dataset.from_tensor_slices((X, Y)){steps}.batch(BATCH).repeat(), steps_per_epoch=3"
     before, after = converted(tmp_path, KERAS.format(imports="from tensorflow import keras", given=given))
     assert_close(on_two_ranks(after)["weights"], reported(run_script(before, env={"BATCH": 8}))["weights"])
 
