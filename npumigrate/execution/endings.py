@@ -16,6 +16,8 @@ from npumigrate.execution.runtime.known_packages import KnownPackage, package_fo
 _OUTPUT_LINES = 6
 _LINE_LENGTH = 400
 _WRITE_REFUSED = "verify does not let a run change your files. If this is a write, use a path inside the project."
+# What argparse, absl and click print for a missing argument.
+_NEEDS_ARGUMENTS = re.compile(r"error: .*arguments? .*required|[Ff]lag --\w+ must|Missing (option|argument)")
 _VENDORS = ("npu_bridge", "npu_device", "hccl", "moxing")
 _TENSORFLOW = ("tensorflow", "tensorflow_core")
 _PYTHON_2_MODULES = (
@@ -135,6 +137,8 @@ def _process_failure(outcome: Outcome, who: str, severity: Severity, timeout: fl
     # A crash that only the migrated script has is an error, and its cause is the migration.
     if outcome.error and severity == "inconclusive":
         remedy = crash_remedy(outcome)
+    if severity == "inconclusive" and _NEEDS_ARGUMENTS.search(output):
+        remedy = "The script needs arguments. Put them at the end of the command, after --."
     if "Permission denied" in output:
         remedy = _WRITE_REFUSED
     return RunFinding(rule, severity, f"{who} {ending} {when}.", remedy, where, output)

@@ -273,7 +273,9 @@ def _signature(fault: RunFinding) -> tuple[str, str]:
     """A value that is equal for two runs that fail in the same way. Digits are removed, because logs have times."""
     if fault.rule == "timeout":
         return fault.rule, ""
-    last_line = fault.output.rpartition("\n")[2]
+    # The staging code reports on its upload after the script's last words.
+    own_lines = [line for line in fault.output.splitlines() if not line.startswith("OBS staging: ")]
+    last_line = own_lines[-1] if own_lines else ""
     return fault.rule, re.sub(r"\d+", "", last_line)
 
 

@@ -51,6 +51,17 @@ def test_a_crash_of_the_original_is_inconclusive(project):
 
 
 @pytest.mark.tensorflow
+def test_a_missing_argument_of_the_script_gets_advice(project):
+    parser = "import argparse; own = argparse.ArgumentParser(); own.add_argument('--mode', required=True)"
+    project.add("original.py", None, ("import os", f"import os; {parser}; own.parse_args()"))
+
+    report = project.verify("original.py", "--steps", 2)
+
+    assert report["verdict"] == "inconclusive"
+    assert report.finding("crash")["remedy"].endswith("after --.")
+
+
+@pytest.mark.tensorflow
 def test_a_missing_package_gets_advice_without_a_guessed_name(project):
     project.add("original.py", None, ("import os", "import os, absent_module"))
 

@@ -100,7 +100,7 @@ def _staging(result: VerifyResult) -> Iterator[str]:
     for download in downloads[:_DOWNLOADS_SHOWN]:
         folder = short_path(download["local"])
         if download["assumed"]:
-            yield f"The download goes to {folder}, which the script then reads. Local data was used in place of OBS."
+            yield f"A job copies its data from OBS to {folder}, where the script reads it. Local data was used here."
         else:
             yield f"Data came from {download['url']} into {folder}."
     if len(downloads) > _DOWNLOADS_SHOWN:

@@ -144,7 +144,7 @@ def _without_a_checkpoint(job: Rehearsal, lost: list[str]) -> Iterator[RunFindin
         yield RunFinding("upload-not-exercised", "warning", message, remedy)
     elif _was_cut_short(job):
         message = "The run saved no checkpoint, so the upload of checkpoints was not tested."
-        remedy = "Run more steps, or give arguments that make the script save sooner."
+        remedy = "Raise --steps, or give arguments that make the script save sooner."
         yield RunFinding("upload-not-exercised", "note", message, remedy)
     elif not lost and _ends_with_nothing_in_obs(job):
         # A script that only prints is correct. It is a fault if the user named a place for its results.
