@@ -5,13 +5,17 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from npumigrate.execution.events import UncaughtError
+from npumigrate.execution.events import FailedDownload, UncaughtError
 from npumigrate.execution.runtime.known_packages import package_for_module
 
 _OLD_CODE = "Run npumigrate on the file: it converts what it can, and reports the rest with the line to change."
 _OTHER_VERSION = "Pin the version that the script was written for in requirements.txt, or give it to --with."
 # "module 'tensorflow' has no attribute 'pack'" or "cannot import name 'imread' from 'scipy.misc'".
 _LACKS_NAME = re.compile(r"module '([\w.]+)' has no attribute|cannot import name '\w+' from '([\w.]+)'")
+_NETWORK_ERROR = (
+    r"^(URLError|HTTPError|ContentTooShortError|Connection\w*Error|RemoteDisconnected|gaierror|timeout):"
+    r"|URL fetch failure|urlopen error"
+)
 _TENSORFLOW = ("tensorflow", "tensorflow_core", "tensorflow_estimator")
 
 
@@ -36,10 +40,6 @@ _CAUSES = (
     _Cause(
         r"^(TclError|NoSuchDisplayException):|No available video device|^EOFError: EOF when reading a line",
         "The cause is a window or a keyboard, and an NPU host has neither. Run the script without them.",
-    ),
-    _Cause(
-        r"^(URLError|HTTPError|ConnectionError|gaierror):|URL fetch failure|urlopen error",
-        "The cause is its data: a download failed. Put the files where the script would save them.",
     ),
     _Cause(
         r"^(FileNotFoundError|NotADirectoryError|IsADirectoryError):|No such file or directory|^OSError:.* not found"
@@ -78,7 +78,19 @@ def crash_cause(error: UncaughtError) -> str:
     if found := _LACKS_NAME.search(error["message"]):
         return _lacks_name(found[1] or found[2])
     text = f"{error['type']}: {error['message']}"
+    if re.search(_NETWORK_ERROR, text):
+        return _failed_download(error["download"])
     return next((cause.explanation for cause in _CAUSES if re.search(cause.pattern, text)), "")
+
+
+def _failed_download(download: FailedDownload | None) -> str:
+    if download is None:
+        return "The cause is its data: a download failed. Put the files where the script would save them."
+    place = f"as {download['file']}" if download["file"] else "where the script would"
+    return (
+        f"The cause is its data: it could not download {download['url']}. Get that file in another way, "
+        f"and save it {place}. The script may need more files from the same place."
+    )
 
 
 def _lacks_name(module: str) -> str:

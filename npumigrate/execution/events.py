@@ -71,10 +71,17 @@ class Stop(Record):
     stack: list[Frame]
 
 
+class FailedDownload(TypedDict):
+    url: str
+    # Where it would have been saved, if the downloader knew.
+    file: str | None
+
+
 class UncaughtError(Record, Located):
     type: str
     message: str
     missing_module: str | None
+    download: FailedDownload | None
 
 
 class ChildFailure(Record, Located):

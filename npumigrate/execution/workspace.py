@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
@@ -117,7 +118,7 @@ class Workspace:
         return replace(
             outcome,
             stdout=translate(outcome.stdout),
-            stderr=translate(outcome.stderr),
+            stderr=_with_original_lines(translate(outcome.stderr), rewritten, self._invocation.cwd),
             records=translate(outcome.records),
         )
 
@@ -128,6 +129,22 @@ def _original_place(where: events.Frame, rewritten: Mapping[str, tuple[bytes, by
         return where
     lines = _original_lines(*rewritten[file])
     return [file, lines[min(line, len(lines)) - 1]]
+
+
+def _with_original_lines(output: str, rewritten: Mapping[str, tuple[bytes, bytes]], cwd: Path) -> str:
+    """Correct the line numbers in warnings, which have `train.py:12`, and in tracebacks."""
+    if not rewritten:
+        return output
+    files = {file: file for file in rewritten}
+    files |= {str(Path(file).relative_to(cwd)): file for file in rewritten if Path(file).is_relative_to(cwd)}
+
+    def corrected(place: re.Match[str]) -> str:
+        name, separator, number = place.groups()
+        _, line = _original_place([files[name], int(number)], rewritten)
+        return f"{name}{separator}{line}"
+
+    names = "|".join(map(re.escape, files))
+    return re.sub(rf'(?<![^\s"])({names})(:|", line )([1-9]\d*)', corrected, output)
 
 
 @cache

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any, Iterable, Iterator, Tuple
 
 from npumigrate.simulator import plan
+from npumigrate.simulator.downloads import failed_download
 
 Location = Tuple[str, int]
 
@@ -65,6 +66,7 @@ def record_error(error: BaseException) -> None:
         type=type(error).__name__,
         message=str(getattr(error, "message", None) or error),
         missing_module=error.name if isinstance(error, ModuleNotFoundError) else None,
+        download=failed_download(error),
         where=frames[-1] if frames else None,
     )
 

@@ -103,7 +103,9 @@ def test_the_table_has_exact_versions_and_none_of_tensorflows_own_packages():
     ],
 )
 def test_a_crash_has_its_cause(kind, message, cause):
-    assert cause in crash_cause({"type": kind, "message": message, "missing_module": None}).partition(":")[0]
+    error = {"type": kind, "message": message, "missing_module": None, "download": None}
+
+    assert cause in crash_cause(error).partition(":")[0]
 
 
 def test_an_exception_of_the_scripts_own_gets_no_cause():

@@ -62,6 +62,35 @@ def test_a_missing_argument_of_the_script_gets_advice(project):
 
 
 @pytest.mark.tensorflow
+@pytest.mark.parametrize(
+    "download",
+    [
+        "import urllib.request; urllib.request.urlretrieve(URL, 'data/words.txt')",
+        "tf.keras.utils.get_file('words.txt', URL, cache_dir='.', cache_subdir='data')",
+    ],
+    ids=["urllib", "keras"],
+)
+def test_a_failed_download_names_its_url_and_where_to_save_it(project, download):
+    url = (project.folder / "gone" / "words.txt").as_uri()
+    project.add("original.py", None, before_training(download.replace("URL", repr(url))))
+
+    remedy = project.verify("original.py", "--steps", 2, "--backend", "cpu").finding("crash")["remedy"]
+
+    assert f"could not download {url}." in remedy
+    assert f"save it as {project.folder / 'data' / 'words.txt'}." in remedy
+
+
+@pytest.mark.tensorflow
+def test_quoted_output_has_the_line_numbers_of_the_users_file(project):
+    ending = "if 'NpuOptimizer' in str(sess._config): import warnings; warnings.warn('odd'); raise SystemExit(3)"
+    lines = project.add("original.py", None, before_training(ending)).read_text().splitlines()
+
+    crash = project.verify("original.py", "--steps", 2, "--backend", "cpu").finding("crash")
+
+    assert f"original.py:{lines.index(ending) + 1}: UserWarning: odd" in crash["output"]
+
+
+@pytest.mark.tensorflow
 def test_a_missing_package_gets_advice_without_a_guessed_name(project):
     project.add("original.py", None, ("import os", "import os, absent_module"))
 

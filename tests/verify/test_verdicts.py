@@ -84,6 +84,26 @@ def test_gradients_that_fp16_rounds_up_make_the_loss_drift(project):
 
 
 @pytest.mark.tensorflow
+@pytest.mark.parametrize(("rate", "is_sensitive"), [(0.01, False), (0.48, True)])
+def test_a_large_fp16_gap_that_is_no_drift_is_explained(project, rate, is_sensitive):
+    # With the large rate, this descent is chaotic.
+    (project.folder / "train.py").write_text(
+        "import tensorflow as tf\n"
+        "weight = tf.Variable([[0.3]])\n"
+        "loss = tf.reduce_sum(1 + tf.sin(4 * tf.matmul([[1.0]], weight)))\n"
+        f"train_op = tf.train.GradientDescentOptimizer({rate}).minimize(loss)\n"
+        "sess = tf.Session()\n"
+        "sess.run(weight.initializer)\n"
+        "for _ in range(30):\n"
+        "    sess.run(train_op)\n"
+    )
+
+    status, stdout, _ = project.command("train.py")
+
+    assert (status, "No steady drift was found" in " ".join(stdout.split())) == (0, is_sensitive)
+
+
+@pytest.mark.tensorflow
 def test_a_session_with_an_ignore_comment_does_not_fail(project):
     host = "host = tf.Session(  # npumigrate: ignore[session]\n    '',\n)\nhost.run(tf.constant(1))\nsaver = "
     project.add("original.py", None, ("saver = ", host))

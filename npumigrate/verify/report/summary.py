@@ -16,6 +16,8 @@ from npumigrate.verify.result import VerifyResult
 from npumigrate.verify.transfers import UPLOAD
 
 _DOWNLOADS_SHOWN = 3
+# A share of the loss.
+_NOTICEABLE_GAP = 0.1
 
 
 def set_up(result: VerifyResult) -> Iterator[tuple[str, str]]:
@@ -29,7 +31,7 @@ def set_up(result: VerifyResult) -> Iterator[tuple[str, str]]:
         if result.conversions:
             files = listed([file.name for file in result.conversions])
             rules = ", ".join(sorted({rule for rules in result.conversions.values() for rule in rules}))
-            reference += f", with old code converted in {files} ({rules})"
+            reference = f"a scratch copy of {reference}, with old code converted in {files} ({rules})"
         yield "Reference", reference
     changed = ", ".join(file.path.name for file in versions.rewrites if file.status == "changed")
     yield "Migrated", f"a scratch copy, with {changed} rewritten" if changed else "your script as it is"
@@ -116,9 +118,25 @@ def _precision(result: VerifyResult) -> Iterator[str]:
     rules = {finding.rule for finding in result.findings}
     if result.rounded and result.rounded.steps and result.rounding:
         if not any(rule.startswith(("fp16-", "loss-scale", "nan", "crash")) for rule in rules):
-            yield f"In {result.rounding.name} ({result.precision_mode}), no tensor overflows or vanishes."
+            passed = f"In {result.rounding.name} ({result.precision_mode}), no tensor overflows or vanishes."
+            yield passed + _about_loss_gap(result)
     elif result.precision_mode and not result.rounding:
         yield f"The precision mode is {result.precision_mode}, so nothing was rounded."
+
+
+def _about_loss_gap(result: VerifyResult) -> str:
+    """Explain a gap that the table shows, although the checks found no drift."""
+    rounded_curves = result.curves_in(result.rounded)
+    for loss in result.migrated.losses:
+        exact, rounded = loss.curve, rounded_curves.get(loss, {})
+        step = max(exact.keys() & rounded.keys(), default=None)
+        if step is not None and abs(rounded[step] - exact[step]) > _NOTICEABLE_GAP * abs(exact[step]):
+            return (
+                f" At step {step}, {loss.label} is {rounded[step]:.5g} and not {exact[step]:.5g}. "
+                "No steady drift was found, and a sensitive net takes another path after any small error. "
+                "Compare the final accuracy on the device."
+            )
+    return ""
 
 
 def limits(result: VerifyResult) -> Iterator[str]:

@@ -31,8 +31,8 @@ _BATCHES = {
     ),
 }
 _NO_TRAINING = (
-    "--distribute found no training in this script: no optimizer, no Estimator that trains and no Keras fit. "
-    "It stays on one device."
+    "--distribute found no training that it can convert: no optimizer, no Estimator that trains and no Keras fit. "
+    "The script stays on one device. Other ways to train, such as k-means, need edits by hand."
 )
 _RATE = "The learning rate is unchanged: review it, and any count of steps."
 _SUMS = "If the loss is a sum over the batch, the averaged gradient is N times smaller."
