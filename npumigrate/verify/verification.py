@@ -10,6 +10,7 @@ from npumigrate.execution import events
 from npumigrate.execution.endings import check_ending, crashed_child
 from npumigrate.execution.findings import RunFinding, Severity, distinct
 from npumigrate.execution.launch import scratch_folder
+from npumigrate.execution.records import Outcome
 from npumigrate.execution.session_checks import check_sessions
 from npumigrate.verify.checks.batches import check_evaluation, dropped_step
 from npumigrate.verify.checks.code import excuse_ignored_sessions, left_by_the_rewriter, unchecked_sessions
@@ -124,15 +125,18 @@ class _Verification:
         fault = self._fault(migrated, "The migrated script", "inconclusive" if reference_fault else "error")
         if fault and not reference and fault.rule in ("timeout", "no-training"):
             fault = replace(fault, severity="inconclusive")
-        if not (fault and reference and reference_fault and _signature(fault) == _signature(reference_fault)):
+        signature = _signature(fault, migrated) if fault else None
+        if not (fault and reference and reference_fault and signature == _signature(reference_fault, reference)):
             result.findings += [finding for finding in (reference_fault, fault) if finding]
             return fault is not None, reference_fault is not None
         all_were_stopped = all(rank.outcome.events(events.STOP) for rank in (reference[0], *migrated))
         if fault.rule == "crash" and all_were_stopped:
-            self._accepted_crash = _signature(fault)
-            message = "Both scripts crashed in the same way after the step limit. The steps before that are compared."
-            warning = replace(reference_fault, rule="crash-after-stop", severity="warning", message=message)
-            result.findings.append(warning)
+            self._accepted_crash = signature
+            if not _exits_when_stopped(reference[0].outcome):
+                message = "Both scripts crashed in the same way after the step limit."
+                message += " The steps before that are compared."
+                warning = replace(reference_fault, rule="crash-after-stop", severity="warning", message=message)
+                result.findings.append(warning)
             return False, False
         result.findings.append(
             replace(reference_fault, message=f"{reference_fault.message} So did the migrated script.")
@@ -143,7 +147,7 @@ class _Verification:
         outcomes = [rank.outcome for rank in ranks]
         ending = check_ending(outcomes, side, severity, self._request.timeout)
         ending = ending or crashed_child(outcomes, side, severity)
-        if ending and _signature(ending) == self._accepted_crash:
+        if ending and _signature(ending, ranks) == self._accepted_crash:
             return None
         if ending or all(rank.steps for rank in ranks):
             return ending
@@ -269,14 +273,19 @@ def _downloads_to_replay(ranks: Ranks) -> list[list[str]]:
     return [[download["function"], download["url"], download["local"]] for download in copied]
 
 
-def _signature(fault: RunFinding) -> tuple[str, str]:
-    """A value that is equal for two runs that fail in the same way. Digits are removed, because logs have times."""
+def _signature(fault: RunFinding, ranks: Ranks) -> tuple[str, str]:
+    """A value that is equal for two runs that fail in the same way. Digits are removed, because messages have times."""
     if fault.rule == "timeout":
         return fault.rule, ""
-    # The staging code reports on its upload after the script's last words.
-    own_lines = [line for line in fault.output.splitlines() if not line.startswith("OBS staging: ")]
-    last_line = own_lines[-1] if own_lines else ""
-    return fault.rule, re.sub(r"\d+", "", last_line)
+    # Without an exception, the output ends with whatever came last, such as a progress bar.
+    if fault.rule == "crash" and not any(rank.outcome.error for rank in ranks):
+        return fault.rule, str(ranks[0].outcome.status)
+    return fault.rule, re.sub(r"\d+", "", fault.output.rpartition("\n")[2])
+
+
+def _exits_when_stopped(outcome: Outcome) -> bool:
+    """Whether the script caught the stop at the step limit and chose its own status, as with `except: exit(1)`."""
+    return outcome.error is None and outcome.status > 0 and any(stop["exits"] for stop in outcome.events(events.STOP))
 
 
 def _divergence(reference: Ranks, migrated: Ranks) -> Divergence | None:

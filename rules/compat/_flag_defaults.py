@@ -1,4 +1,4 @@
-"""Finds defaults that tf.flags accepted before TensorFlow 1.5, and that absl refuses."""
+"""Finds defaults that tf.flags accepted before TensorFlow 1.5, and that absl refuses or changes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from npumigrate.rule_api import Finding, Fix, Module, Snippet, Value
 from npumigrate.semantics.signatures import argument, may_hide
 
-from ._flags import TENSORFLOW_HOMES
+from ._flags import TENSORFLOW_HOMES, flag_name
+from ._integer_flags import needs_integer
+from ._kinds import is_integer
 
 # For each DEFINE function, the types of default that absl refuses. "numpy" is a NumPy number other than float64.
 _REFUSED = {
@@ -50,9 +52,17 @@ def wrong_defaults(module: Module) -> Iterator[Finding]:
             if default.value.lower() not in _BOOLEAN_TEXTS:
                 yield Finding(call, message, Fix(module).replace(default, "False"), shown=True)
         elif _is_refused(module, definer, default):
-            fix = Fix(module)
-            fix.wrap(call.func, fix.define(Snippet("old_flags", "with_any_default"), call) + "(", ")")
-            yield Finding(call, message, fix)
+            yield Finding(call, message, _keeping_default(module, call))
+        elif definer == "DEFINE_float" and is_integer(module, default):
+            name = flag_name(module, call)
+            if name and needs_integer(module, name):
+                message = f"Since TensorFlow 1.5, DEFINE_float makes {name} a float, and the script needs an integer."
+                yield Finding(call, message, _keeping_default(module, call))
+
+
+def _keeping_default(module: Module, call: ast.Call) -> Fix:
+    fix = Fix(module)
+    return fix.wrap(call.func, fix.define(Snippet("old_flags", "with_any_default"), call) + "(", ")")
 
 
 def _is_refused(module: Module, definer: str, default: ast.expr) -> bool:

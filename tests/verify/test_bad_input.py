@@ -143,6 +143,17 @@ def test_a_crash_that_the_early_stop_causes_in_both_runs_only_warns(project):
 
 
 @pytest.mark.tensorflow
+def test_a_script_that_catches_the_stop_and_exits_has_not_crashed(project):
+    last_words = "print(sess._config, file=sys.stderr, end='')"
+    loop = "try:\n    while True:\n        sess.run(train_op, {x: features, y: labels})\n"
+    project.add("original.py", None, before_training(f"import sys\n{loop}except:\n    {last_words}\n    exit(1)"))
+
+    report = project.verify("original.py", "--no-obs", "--steps", 2)
+
+    assert (report["verdict"], report["agreement"], report.rules()) == ("pass", "identical", [])
+
+
+@pytest.mark.tensorflow
 def test_a_hang_ends_at_the_timeout_and_leaves_nothing(project, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))

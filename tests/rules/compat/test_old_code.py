@@ -87,3 +87,29 @@ def test_a_migrated_file_does_not_hide_the_undefined_flags_of_another(tmp_path):
     options = TF + "tf.flags.DEFINE_integer('size', 1, '')\nFLAGS = tf.flags.FLAGS\nFLAGS.first = 1\n"
     migrate_project(tmp_path, {"options.py": options})
     assert migrate(tmp_path, "from options import FLAGS\nFLAGS.second = 2\n").of("old-flags", "applied")
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize(
+    ("use", "printed"),
+    [
+        ("Batches(FLAGS.size).nth(1)", "cd"),
+        ("list(range(FLAGS.size + 1))", "[0, 1, 2]"),
+        ("tf.zeros([FLAGS.size, 1]).shape", "(2, 1)"),
+        ("np.random.choice(1, size=FLAGS.size)", "[0 0]"),
+    ],
+)
+def test_a_float_flag_that_is_used_as_a_count_keeps_its_integer_default(use, printed, tmp_path):
+    (tmp_path / "batches.py").write_text(
+        "class Batches:\n"
+        "    def __init__(self, size):\n"
+        "        self.size = size\n"
+        "    def nth(self, index):\n"
+        "        return 'abcdef'[index * self.size : (index + 1) * self.size]\n"
+    )
+    code = (
+        f"{TF}import numpy as np\nfrom batches import Batches\n"
+        f"tf.flags.DEFINE_float('size', 2, '')\nFLAGS = tf.flags.FLAGS\nprint({use})\n"
+    )
+
+    assert run_script(migrate(tmp_path, code).path).stdout == printed + "\n"
