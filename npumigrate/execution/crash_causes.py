@@ -68,6 +68,11 @@ _CAUSES = (
         r"|only integer scalar arrays can be converted",
         f"The cause is old code, written for an earlier TensorFlow or NumPy. {_OLD_CODE}",
     ),
+    _Cause(
+        r"Cannot convert a symbolic Tensor",
+        "The cause is old code: it gives a tensor to NumPy, which TensorFlow 1.15 refuses. "
+        "Use TensorFlow's function on this line, such as tf.ones_like for np.ones_like.",
+    ),
 )
 
 

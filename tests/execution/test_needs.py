@@ -99,6 +99,7 @@ def test_the_table_has_exact_versions_and_none_of_tensorflows_own_packages():
         ("AttributeError", "module 'tensorflow' has no attribute 'pack'", "old code"),
         ("TclError", "no display name and no $DISPLAY environment variable", "a window"),
         ("NameError", "name 'xrange' is not defined", "old code"),
+        ("NotImplementedError", "Cannot convert a symbolic Tensor (y:0) to a numpy array.", "old code"),
         ("InvalidArgumentError", "No OpKernel was registered to support Op 'CudnnRNN'", "the CPU"),
     ],
 )

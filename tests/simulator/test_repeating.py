@@ -47,3 +47,48 @@ def test_entropy_folders_pipelines_and_generators_repeat(tmp_path):
     first, second = (run_script(FIXTURES / "random_sources.py", cwd=tmp_path, seeded=True).stdout for _ in range(2))
 
     assert first == second
+
+
+WORKERS = """\
+import multiprocessing, time
+
+def fill(name, count, delay, queue):
+    for number in range(count):
+        time.sleep(delay)
+        queue.put(name + str(number))
+
+queue = multiprocessing.%s(2)
+for job in (("a", 3, 0.1), ("b", 1, 0.02), ("c", 4, 0)):
+    multiprocessing.Process(target=fill, args=(*job, queue)).start()
+print(queue.get(), queue.empty(), *[queue.get(timeout=30) for _ in range(7)], queue.empty())
+"""
+TASKS = """\
+import multiprocessing
+from npumigrate.simulator.probes import worker_queues
+worker_queues._PATIENCE_SECONDS = 0.1
+
+class Worker(multiprocessing.Process):
+    def __init__(self, results):
+        super().__init__(daemon=True)
+        self.tasks, self.results = multiprocessing.Queue(), results
+    def run(self):
+        while True:
+            self.results.put(2 * self.tasks.get())
+
+results = multiprocessing.Queue()
+idle, busy = Worker(results), Worker(results)
+idle.start()
+busy.start()
+for number in range(3):
+    busy.tasks.put(number)
+    print(results.get())
+"""
+
+
+@pytest.mark.parametrize("kind", ["Queue", "JoinableQueue"])
+def test_workers_fill_a_queue_in_turns_and_nothing_is_lost(kind, tmp_path):
+    assert run_source(WORKERS % kind, tmp_path, seeded=True).stdout == "a0 False b0 c0 a1 c1 a2 c2 c3 True\n"
+
+
+def test_a_worker_that_waits_for_a_task_does_not_stop_the_others(tmp_path):
+    assert run_source(TASKS, tmp_path, seeded=True).stdout == "0\n2\n4\n"
