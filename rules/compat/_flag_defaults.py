@@ -6,11 +6,14 @@ import ast
 from collections.abc import Iterator
 
 from npumigrate.rule_api import Finding, Fix, Module, Snippet, Value
+from npumigrate.semantics.mentions import reads_of
 from npumigrate.semantics.signatures import argument, may_hide
 
+from ._counts import arithmetic_around, is_count
+from ._flag_internals import is_flags
 from ._flags import TENSORFLOW_HOMES, flag_name
-from ._integer_flags import needs_integer
 from ._kinds import is_integer
+from ._uses import uses_of
 
 # For each DEFINE function, the types of default that absl refuses. "numpy" is a NumPy number other than float64.
 _REFUSED = {
@@ -55,7 +58,7 @@ def wrong_defaults(module: Module) -> Iterator[Finding]:
             yield Finding(call, message, _keeping_default(module, call))
         elif definer == "DEFINE_float" and is_integer(module, default):
             name = flag_name(module, call)
-            if name and needs_integer(module, name):
+            if name and _is_used_as_count(module, name):
                 message = f"Since TensorFlow 1.5, DEFINE_float makes {name} a float, and the script needs an integer."
                 yield Finding(call, message, _keeping_default(module, call))
 
@@ -63,6 +66,15 @@ def wrong_defaults(module: Module) -> Iterator[Finding]:
 def _keeping_default(module: Module, call: ast.Call) -> Fix:
     fix = Fix(module)
     return fix.wrap(call.func, fix.define(Snippet("old_flags", "with_any_default"), call) + "(", ")")
+
+
+def _is_used_as_count(module: Module, flag: str) -> bool:
+    for file in module.program.files:
+        for read in reads_of(file, flag):
+            is_the_flag = isinstance(read, ast.Attribute) and is_flags(file, read.value)
+            if is_the_flag and any(is_count(*place) for place in uses_of(file, read, arithmetic_around)):
+                return True
+    return False
 
 
 def _is_refused(module: Module, definer: str, default: ast.expr) -> bool:

@@ -11,7 +11,7 @@ _LIST_MAKERS = frozenset(
     ("builtins.list()", "builtins.tuple()", "builtins.sorted()", "tensorflow.split()", "tensorflow.unpack()",
      "tensorflow.unstack()")
 )  # fmt: skip
-INTEGER_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod)
+_INTEGER_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod)
 
 Seen = frozenset[ast.AST]
 
@@ -32,7 +32,7 @@ def _is_integer_value(value: Value, seen: Seen) -> bool:
         return type(node.value) is int
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
         return is_integer(module, node.operand, seen)
-    if isinstance(node, ast.BinOp) and isinstance(node.op, INTEGER_OPERATORS):
+    if isinstance(node, ast.BinOp) and isinstance(node.op, _INTEGER_OPERATORS):
         return is_integer(module, node.left, seen) and is_integer(module, node.right, seen)
     is_rank = isinstance(node, ast.Attribute) and node.attr in ("ndims", "ndim")
     return is_rank or value.name in ("builtins.len()", "builtins.int()")

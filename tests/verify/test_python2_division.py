@@ -44,6 +44,13 @@ def test_a_division_that_changes_the_training_fails(rate, project):
     assert report["verdict"] == "fail" and (5, "error") in named_lines(report)
 
 
+def test_a_division_inside_int_is_not_blamed_for_a_failure(project):
+    script = SCRIPT.replace("RATE", 'sizes["rate"] / 2').replace('sizes["shown"] / 2, sizes["even"] / 2, ', "")
+    (project.folder / "main.py").write_text(script)
+    report = project.verify("main.py", "--backend", "cpu")
+    assert report["verdict"] == "fail" and named_lines(report) == [(5, "error")]
+
+
 def test_with_the_original_in_git(project):
     script = project.folder / "main.py"
     script.write_text(SCRIPT.replace("RATE", 'sizes["rate"] / 2'))

@@ -63,7 +63,7 @@ def _findings(
         node = counterparts.get(before[number])
         if node is None or isinstance(node.op, ast.FloorDiv) or _makes_a_float(node):
             continue
-        if not has_failed and (not record["has_remainder"] or _is_cut_off(migrated, node, record)):
+        if _is_cut_off(migrated, node, record) or not (has_failed or record["has_remainder"]):
             continue
         # The user's file is the original if the rewriter worked on a copy of it.
         shown = before[number] if versions.original.kind == "script" else node

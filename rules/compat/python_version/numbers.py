@@ -8,12 +8,11 @@ from npumigrate.rule_api import Module, Value, per_module
 from npumigrate.semantics.mentions import readers, reads_of
 from npumigrate.semantics.signatures import argument, default_of, dotted, last_name, may_hide, position_of
 
+from .._counts import arithmetic_around, is_count
+
 _INTEGER_RESULTS = ("builtins.int()", "builtins.len()", "builtins.ord()", "random.randint()", "random.randrange()")
 _FLOAT_RESULTS = ("builtins.float()", "time.time()", "math.sqrt()", "math.log()", "math.exp()", "math.pi",
                   "numpy.sqrt()", "numpy.log()", "numpy.exp()", "numpy.mean()", "numpy.std()", "numpy.pi")  # fmt: skip
-_SHAPE_POSITIONS = {"numpy.zeros": 0, "numpy.ones": 0, "numpy.empty": 0, "numpy.reshape": 1, "tensorflow.zeros": 0,
-                    "tensorflow.ones": 0, "tensorflow.reshape": 1, "tensorflow.random_normal": 0,
-                    "tensorflow.truncated_normal": 0}  # fmt: skip
 _KEEP_INTEGERS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.LShift, ast.RShift)
 
 
@@ -155,26 +154,13 @@ def must_be_integer(module: Module, node: ast.expr) -> bool:
     pending = [node]
     for current in pending:
         outer = module.parent(current)
-        if isinstance(outer, ast.Slice) or _is_a_size(module, current):
+        if is_count(module, current):
             return True
-        if isinstance(outer, ast.BinOp) and isinstance(outer.op, ast.Add | ast.Sub | ast.Mult):
-            pending.append(outer)
-        elif isinstance(outer, ast.Assign) and isinstance(target := outer.targets[0], ast.Name):
+        pending += arithmetic_around(module, current)
+        if isinstance(outer, ast.Assign) and isinstance(target := outer.targets[0], ast.Name):
             reads = readers(module, target.id, target)
             pending += [read for read in reads if len(module.bindings(target.id, read)) == 1 and read not in pending]
     return False
-
-
-def _is_a_size(module: Module, node: ast.expr) -> bool:
-    outer = module.parent(node)
-    if isinstance(outer, ast.List | ast.Tuple):
-        node, outer = outer, module.parent(outer)
-    if not isinstance(outer, ast.Call):
-        return False
-    if dotted(outer.func) in ("range", "xrange"):
-        return node in outer.args
-    position = _SHAPE_POSITIONS.get(module.resolve(outer.func) or "")
-    return position is not None and argument(outer, "", position) is node
 
 
 def is_float(module: Module, node: ast.AST) -> bool:

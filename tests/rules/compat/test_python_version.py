@@ -327,6 +327,10 @@ def test_a_half_converted_file(tmp_path):
     [
         ("row = i / size[1]\nimage[row * h : row * h + h]", "row = i // size[1]"),
         ("tensorflow.reshape(x, [-1, width / n])", "width // n"),
+        ("pairs = n * (n - 1) / two\ntensorflow.reshape(x, shape=[-1, pairs])", "(n - 1) // two"),
+        ("x.reshape([width / n, 2])", "width // n"),
+        ("backend.reshape([a / b], shape)", "a / b"),
+        ("tensorflow.reshape(tensor=[a / b], shape=[1])", "a / b"),
         ("range(int(steps / share))", "steps / share"),
         ("rate = a / b\nimage[int(rate) :]", "a / b"),
     ],
