@@ -18,6 +18,12 @@ _LINE_LENGTH = 400
 _WRITE_REFUSED = "verify does not let a run change your files. If this is a write, use a path inside the project."
 # What argparse, absl and click print for a missing argument.
 _NEEDS_ARGUMENTS = re.compile(r"error: .*arguments? .*required|[Ff]lag --\w+ must|Missing (option|argument)")
+# TensorFlow 1.15 prints dozens of these, and they never say why a run ended.
+_DEPRECATION_NOTICE = re.compile(
+    r"^(WARNING:tensorflow:|W\d{4} .*\] )From .* is deprecated.*(\nInstructions for updating:\n.*)?", re.MULTILINE
+)
+_SIGKILL = 9  # The module `signal` lacks it on Windows.
+_OUT_OF_MEMORY = "The usual cause is too little memory. Pass a smaller model or batch size after --."
 _VENDORS = ("npu_bridge", "npu_device", "hccl", "moxing")
 _TENSORFLOW = ("tensorflow", "tensorflow_core")
 _PYTHON_2_MODULES = (
@@ -139,6 +145,8 @@ def _process_failure(outcome: Outcome, who: str, severity: Severity, timeout: fl
         remedy = crash_remedy(outcome)
     if severity == "inconclusive" and _NEEDS_ARGUMENTS.search(output):
         remedy = "The script needs arguments. Put them at the end of the command, after --."
+    if outcome.status == -_SIGKILL:
+        remedy = _OUT_OF_MEMORY
     if "Permission denied" in output:
         remedy = _WRITE_REFUSED
     return RunFinding(rule, severity, f"{who} {ending} {when}.", remedy, where, output)
@@ -161,7 +169,8 @@ def _error_text(error: events.UncaughtError) -> str:
 
 
 def _last_lines(outcome: Outcome) -> str:
-    lines = [line for line in (outcome.stderr.strip() or outcome.stdout).splitlines() if line.strip()]
+    output = _DEPRECATION_NOTICE.sub("", outcome.stderr).strip() or outcome.stdout
+    lines = [line for line in output.splitlines() if line.strip()]
     return _shortened(lines[-_OUTPUT_LINES:])
 
 

@@ -51,6 +51,17 @@ def test_a_crash_of_the_original_is_inconclusive(project):
 
 
 @pytest.mark.tensorflow
+def test_a_killed_run_is_explained_without_tensorflows_notices(project):
+    dying = "import sys; print('loading', file=sys.stderr); tf.to_float(1); tf.get_seed(1); os.kill(os.getpid(), 9)"
+    project.add("original.py", None, before_training(dying))
+
+    crash = project.verify("original.py", "--steps", 2, "--backend", "cpu").finding("crash")
+
+    assert "memory" in crash["remedy"]
+    assert crash["output"].endswith("loading")
+
+
+@pytest.mark.tensorflow
 def test_a_missing_argument_of_the_script_gets_advice(project):
     parser = "import argparse; own = argparse.ArgumentParser(); own.add_argument('--mode', required=True)"
     project.add("original.py", None, ("import os", f"import os; {parser}; own.parse_args()"))
