@@ -80,12 +80,17 @@ def crash_cause(error: UncaughtError) -> str:
     """Return an empty string for an exception that shows no cause."""
     if (error["missing_module"] or "").partition(".")[0] in _TENSORFLOW:
         return _lacks_name("tensorflow")
-    if found := _LACKS_NAME.search(error["message"]):
-        return _lacks_name(found[1] or found[2])
+    if module := module_that_lacks_a_name(error):
+        return _lacks_name(module)
     text = f"{error['type']}: {error['message']}"
     if re.search(_NETWORK_ERROR, text):
         return _failed_download(error["download"])
     return next((cause.explanation for cause in _CAUSES if re.search(cause.pattern, text)), "")
+
+
+def module_that_lacks_a_name(error: UncaughtError) -> str | None:
+    found = _LACKS_NAME.search(error["message"])
+    return found[1] or found[2] if found else None
 
 
 def _failed_download(download: FailedDownload | None) -> str:

@@ -11,13 +11,14 @@ from packaging.specifiers import SpecifierSet
 
 from npumigrate.errors import NpumigrateError
 from npumigrate.execution import events
+from npumigrate.execution.crash_causes import module_that_lacks_a_name
 from npumigrate.execution.endings import missing_package
 from npumigrate.execution.needs import ProgramImports
 from npumigrate.execution.report_parts import short_path
 from npumigrate.execution.runtime import Runtime, RuntimeRequest, get_runtime
 from npumigrate.execution.runtime.automatic import Added, add_known
 from npumigrate.execution.runtime.inspection import Interpreter, inspect_interpreter
-from npumigrate.execution.runtime.known_packages import KnownPackage, with_needs
+from npumigrate.execution.runtime.known_packages import KnownPackage, package_for_module, with_needs
 from npumigrate.execution.runtime.layers import Layers
 from npumigrate.execution.runtime.pins import project_pins
 from npumigrate.execution.runtime.steps import say
@@ -35,6 +36,7 @@ class Preparation:
         self._given = get_runtime(request)
         self._packages = program.packages()
         self._roots = [root for name, root in program.roots().items() if name not in self._seen.modules]
+        self._pins = project_pins(program.folders)
         self._added = self._add_packages()
 
     def start(self) -> Runtime:
@@ -67,8 +69,8 @@ class Preparation:
 
     def add_missing(self, records: Iterable[events.Record]) -> bool:
         """Add what a run failed to import, which reading had missed. Return whether to run again."""
-        for error in records:
-            if events.ERROR.matches(error) and (added := self._add_root(error) or self._add_package(error)):
+        for error in filter(events.ERROR.matches, records):
+            if added := self._add_root(error) or self._add_package(error) or self._drop_pin(error):
                 say(f"The script also needs {added}, so it runs again.")
                 return True
         return False
@@ -85,12 +87,26 @@ class Preparation:
         if package is None or package in self._packages:
             return None
         self._packages.append(package)
-        before, self._added = self._added, self._add_packages()
-        if self._added.folders != before.folders:
-            return package.name
-        if self._added.problem != before.problem:
-            say(self._added.problem)
-        return None
+        return package.name if self._has_changed_packages() else None
+
+    def _drop_pin(self, error: events.UncaughtError) -> str | None:
+        """Use the table's version if the pinned one lacks a name. Projects often outgrow their requirements file."""
+        package = package_for_module(module_that_lacks_a_name(error) or error["missing_module"] or "")
+        if package is None or package.name not in self._pins:
+            return None
+        pin = self._pins.pop(package.name)
+        if not self._has_changed_packages():
+            return None
+        return f"another version than the project's {package.name}{pin}"
+
+    def _has_changed_packages(self) -> bool:
+        """Install what is wanted now. If that fails, say why and keep the packages of the last run."""
+        added = self._add_packages()
+        if added.problem and added.problem != self._added.problem:
+            say(added.problem)
+            return False
+        before, self._added = self._added, added
+        return added.folders != before.folders
 
     @cached_property
     def _seen(self) -> Interpreter:
@@ -102,12 +118,11 @@ class Preparation:
             return Added(())
         bare = replace(self._given, added_packages=())
         base = inspect_interpreter(bare.python, bare.managed) if self._given.added_packages else self._seen
-        pins = project_pins(self._program.folders)
         choices, pinned = {}, []
         for package in lacking:
             versions = [package.version_for(bare.kind, self._program.names)]
-            if package.name in pins and not _allows(pins[package.name], versions[0]):
-                versions.insert(0, pins[package.name])
+            if package.name in self._pins and not _allows(self._pins[package.name], versions[0]):
+                versions.insert(0, self._pins[package.name])
                 pinned.append(package.name)
             if not bare.managed:
                 versions.append("")  # The table's version may have no wheel for this Python.

@@ -57,6 +57,16 @@ def test_pins_are_honoured_where_they_work_and_nothing_else_is_taken(run, cache)
     assert not list(cache.rglob("greeter.py"))
 
 
+def test_a_pin_that_lacks_a_name_gives_way_to_the_table(run):
+    Path("requirements.txt").write_text("tqdm==4.0\n")
+
+    status, stdout, stderr = run("import tqdm\nif tqdm.__version__ == '4.0':\n    tqdm.auto\nprint(tqdm.__version__)")
+
+    assert (status, stdout) == (0, "4.41.1\n")
+    assert "another version than the project's tqdm==4.0" in stderr
+    assert run("import tqdm\ntqdm.in_no_version")[0] == 1
+
+
 def test_with_no_network_everything_is_named_and_the_script_runs(run, pip_settings, closed_address):
     pip_settings(f"[global]\nindex-url = http://{closed_address}/simple\n")
 
