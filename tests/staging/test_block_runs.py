@@ -1,6 +1,7 @@
 """What the blocks that the rule writes do when the script runs."""
 
 import pytest
+from migrating import command, write_project
 
 URLS = ("--data_url=obs://b/in/", "--train_url", "obs://b/out/")
 WRITTEN_IN = {"obs_data": ("obs://b/in/",), "obs_output": ("/b/out",)}
@@ -60,6 +61,17 @@ def test_a_job_starts_where_the_scripts_paths_expect(job, form, start):
     job.run(*URLS)
     assert (job.folder / start / "model/checkpoint").exists()
     assert job.uploaded() == CHECKPOINT
+
+
+@pytest.mark.parametrize(
+    ("files", "moves_up"),
+    [(["dataset/table.txt"], True), (["dataset/other.txt", "README.md"], True), (["dataset/other.txt"], False)],
+)
+def test_the_start_folder_of_a_project_without_git(tmp_path, files, moves_up):
+    write_project(tmp_path, {"src/main.py": HEADER + TRAIN, **dict.fromkeys(files, "")})
+    (tmp_path / ".hg").rmdir()
+
+    assert ('start_in=".."' in command("src", cwd=tmp_path).text) == moves_up
 
 
 def test_the_start_folder_is_kept_when_the_data_has_moved_to_obs(job):
