@@ -92,3 +92,16 @@ def test_workers_fill_a_queue_in_turns_and_nothing_is_lost(kind, tmp_path):
 
 def test_a_worker_that_waits_for_a_task_does_not_stop_the_others(tmp_path):
     assert run_source(TASKS, tmp_path, seeded=True).stdout == "0\n2\n4\n"
+
+
+def test_a_set_of_tensors_has_one_order_wherever_they_are_in_memory(tmp_path):
+    code = (
+        "import sys, tensorflow as tf\n"
+        "others = [tf.constant(0, name='other') for _ in range(int(sys.argv[1]))]\n"
+        "for make in (tf.constant, tf.Variable):\n"
+        "    print([value.name for value in {make(0.0, name='a%d' % number) for number in range(12)}])\n"
+    )
+
+    first, second = (run_source(code, tmp_path, count, seeded=True).stdout for count in ("0", "7"))
+
+    assert first == second

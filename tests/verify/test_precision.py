@@ -30,6 +30,22 @@ def test_a_net_that_overflows_fails_and_the_tensor_is_named(project):
     assert report["losses"]["rounded"]["loss"][-1] is None
 
 
+def test_a_gradient_that_overflows_without_a_loss_scale_gets_advice_that_applies(project):
+    (project.folder / "train.py").write_text(
+        "import tensorflow as tf\n"
+        "weight = tf.Variable([[0.0]])\n"
+        "loss = 1000 * tf.reduce_sum(tf.matmul([[100.0]], weight))\n"
+        "train_op = tf.train.GradientDescentOptimizer(1e-9).minimize(loss)\n"
+        "sess = tf.Session()\n"
+        "sess.run(tf.global_variables_initializer())\n"
+        "sess.run(train_op)\n"
+    )
+
+    remedy = project.verify("train.py", "--no-obs").finding("fp16-overflow")["remedy"]
+
+    assert remedy.startswith("Normalise the input") and "force_fp32" in remedy
+
+
 def test_the_same_net_passes_in_a_mode_that_keeps_fp32(project):
     project.add("original.py", None, OVERFLOWING)
     project.add_migrated(OVERFLOWING, ("sess = ", 'entry.parameter_map["precision_mode"].s = b"force_fp32"\nsess = '))

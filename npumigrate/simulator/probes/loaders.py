@@ -83,7 +83,10 @@ def _serial_op(original: Any, graph: Any, op_type: str, inputs: Any, *args: Any,
         return original(graph, op_type, inputs, *args, **kwargs)
     import tensorflow.compat.v1 as tf
 
-    op_def = inspect.signature(original).bind(graph, op_type, inputs, *args, **kwargs).arguments.get("op_def")
+    given = inspect.signature(original).bind(graph, op_type, inputs, *args, **kwargs).arguments
+    op_def, attributes = given.get("op_def"), given.get("attrs") or {}
+    if "deterministic" in attributes:  # TensorFlow 2 has this in place of the input "sloppy".
+        attributes["deterministic"].s = b"true"
     parameters = op_def.input_arg if op_def else ()
     inputs = list(inputs)
     # Count from the end, because a list of captured tensors comes before these inputs.

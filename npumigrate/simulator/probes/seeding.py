@@ -16,7 +16,7 @@ from npumigrate.simulator.graphs import attached
 from npumigrate.simulator.locations import is_users, stack
 from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe
-from npumigrate.simulator.probes import listings, loaders, ordering, worker_queues
+from npumigrate.simulator.probes import listings, loaders, ordering, tensor_sets, worker_queues
 from npumigrate.simulator.ranks import exchange
 
 _SEED = 7
@@ -32,6 +32,7 @@ def create(options: dict[str, Any]) -> Probe:
     on_device = options.get("on_device", False)
     listings.install()
     loaders.install()
+    tensor_sets.install()
     worker_queues.install()
     if not on_device:
         ordering.install()

@@ -72,7 +72,7 @@ def check_precision(
         where = location(overflows[0]) if overflows else None
         yield RunFinding("fp16-nan", "error", f"{message} In fp32 it does not.", _KEEP_VALUES_SMALL, where)
     if overflows:
-        yield _overflow(overflows, asked_scale)
+        yield _overflow(overflows)
     skipped = len(rounded.outcome.events(events.SKIPPED_STEP))
     if skipped:
         yield _skipping(skipped, rounded)
@@ -96,13 +96,13 @@ def _remedy_for_small_gradients(rounded: Recording, rounding: Rounding, asked_sc
     return "Scale the loss: --loss-scale dynamic, or a fixed --loss-scale 32768."
 
 
-def _overflow(overflows: list[Overflow], asked_scale: str | None) -> RunFinding:
+def _overflow(overflows: list[Overflow]) -> RunFinding:
     tensors = {record["tensor"]: record["largest"] for record in overflows}
     named = [f"{tensor} ({largest:.3g})" for tensor, largest in tensors.items()]
     message = f"From step {overflows[0]['step']}, values exceed 65504, the largest in fp16, in {listed(named)}."
     remedy = _KEEP_VALUES_SMALL
-    if overflows[0]["gradient"] and asked_scale != "dynamic":
-        remedy = "Use a smaller loss scale, or --loss-scale dynamic."
+    if overflows[0]["gradient"]:
+        remedy += " If the script scales its loss, use a smaller scale."
     return RunFinding("fp16-overflow", "warning", message, remedy, location(overflows[0]))
 
 
