@@ -38,8 +38,14 @@ _CAUSES = (
         "The cause is the CPU: this machine ran out of memory. Pass a smaller batch size after --.",
     ),
     _Cause(
-        r"^(TclError|NoSuchDisplayException):|No available video device|^EOFError: EOF when reading a line",
+        r"^(TclError|NoSuchDisplayException):|No available video device|^EOFError: EOF when reading a line"
+        r'|Library "GLU?" not found',
         "The cause is a window or a keyboard, and an NPU host has neither. Run the script without them.",
+    ),
+    _Cause(
+        r"No such file or directory: '(latex|dvipng|\w+latex)'|latex could not be found",
+        "The cause is a program: matplotlib asks for LaTeX, which this machine lacks, and an NPU host may too. "
+        'Set rcParams["text.usetex"] to False, and save no figure as PGF.',
     ),
     _Cause(
         r"^(FileNotFoundError|NotADirectoryError|IsADirectoryError):|No such file or directory|^OSError:.* not found"

@@ -100,6 +100,8 @@ def test_the_table_has_exact_versions_and_none_of_tensorflows_own_packages():
         ("TclError", "no display name and no $DISPLAY environment variable", "a window"),
         ("NameError", "name 'xrange' is not defined", "old code"),
         ("NotImplementedError", "Cannot convert a symbolic Tensor (y:0) to a numpy array.", "old code"),
+        ("FileNotFoundError", "[Errno 2] No such file or directory: 'latex': 'latex'", "a program"),
+        ("ImportError", 'Library "GLU" not found.', "a window"),
         ("InvalidArgumentError", "No OpKernel was registered to support Op 'CudnnRNN'", "the CPU"),
     ],
 )
