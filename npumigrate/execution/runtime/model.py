@@ -44,7 +44,8 @@ class Runtime:
 
     def environment(self) -> dict[str, str]:
         """The whole environment for a process of this interpreter."""
-        return child_environment(self.python, self.managed, (*self.added_packages, *self.project_roots))
+        # The project comes first, because the added packages may include a release of it that another script needed.
+        return child_environment(self.python, self.managed, (*self.project_roots, *self.added_packages))
 
 
 def child_environment(python: Path, managed: bool, folders: Sequence[Path] = ()) -> dict[str, str]:

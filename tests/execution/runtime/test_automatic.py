@@ -57,6 +57,16 @@ def test_pins_are_honoured_where_they_work_and_nothing_else_is_taken(run, cache)
     assert not list(cache.rglob("greeter.py"))
 
 
+def test_the_projects_own_package_wins_over_one_that_an_earlier_script_needed(run, monkeypatch):
+    assert run("import tqdm, toml")[0] == 0
+    Path("tqdm").mkdir()
+    Path("tqdm/__init__.py").write_text("__version__ = 'own'\n")
+    Path("examples").mkdir()
+    monkeypatch.chdir("examples")
+
+    assert run("import tqdm, toml\nprint(tqdm.__version__)")[:2] == (0, "own\n")
+
+
 def test_a_pin_that_lacks_a_name_gives_way_to_the_table(run):
     Path("requirements.txt").write_text("tqdm==4.0\n")
 
