@@ -36,7 +36,6 @@ class Preparation:
         self._given = get_runtime(request)
         self._packages = program.packages()
         self._roots = [root for name, root in program.roots().items() if name not in self._seen.modules]
-        self._pins = project_pins(program.folders)
         self._added = self._add_packages()
 
     def start(self) -> Runtime:
@@ -87,7 +86,7 @@ class Preparation:
         if package is None or package in self._packages:
             return None
         self._packages.append(package)
-        return package.name if self._has_changed_packages() else None
+        return package.name if self._update_packages() else None
 
     def _drop_pin(self, error: events.UncaughtError) -> str | None:
         """Use the table's version if the pinned one lacks a name. Projects often outgrow their requirements file."""
@@ -95,18 +94,22 @@ class Preparation:
         if package is None or package.name not in self._pins:
             return None
         pin = self._pins.pop(package.name)
-        if not self._has_changed_packages():
+        if not self._update_packages():
             return None
         return f"another version than the project's {package.name}{pin}"
 
-    def _has_changed_packages(self) -> bool:
-        """Install what is wanted now. If that fails, say why and keep the packages of the last run."""
+    def _update_packages(self) -> bool:
+        """Install what is wanted now, and return whether anything changed. After a failure the last packages stay."""
         added = self._add_packages()
         if added.problem and added.problem != self._added.problem:
             say(added.problem)
             return False
         before, self._added = self._added, added
         return added.folders != before.folders
+
+    @cached_property
+    def _pins(self) -> dict[str, str]:
+        return project_pins(self._program.folders)
 
     @cached_property
     def _seen(self) -> Interpreter:

@@ -66,7 +66,7 @@ def batches_of(reach: Reach) -> list[Any]:
 
 
 def attached(owner: Any, name: str, initial: _State) -> _State:
-    """Return the state that is stored on a graph or session under this name. The first call stores `initial`."""
+    """Return the state that is stored on a graph, session or queue under this name. The first call stores `initial`."""
     if not hasattr(owner, "_npumigrate_" + name):
         setattr(owner, "_npumigrate_" + name, initial)
     state: _State = getattr(owner, "_npumigrate_" + name)

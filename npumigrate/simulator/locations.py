@@ -39,6 +39,15 @@ def stack() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def calling_frame() -> FrameType:
+    """The innermost frame outside `random` and the simulator, or the outermost one if there is none."""
+    for frame in stack():
+        name = str(frame.f_globals.get("__name__"))
+        if name != "random" and not name.startswith("npumigrate."):
+            break
+    return frame
+
+
 def user_frames(frames: Iterable[Location]) -> list[Location]:
     return [(os.path.abspath(file), line) for file, line in frames if is_users(file)]
 

@@ -9,11 +9,10 @@ import os
 import random
 import sys
 import zlib
-from types import FrameType
 from typing import Any, Callable, Counter
 
 from npumigrate.simulator.graphs import attached
-from npumigrate.simulator.locations import is_users, stack
+from npumigrate.simulator.locations import calling_frame, is_users, stack
 from npumigrate.simulator.patching import after_import, wrap
 from npumigrate.simulator.probe import Probe
 from npumigrate.simulator.probes import listings, loaders, ordering, tensor_sets, worker_queues
@@ -87,7 +86,7 @@ class _Seeding(Probe):
 
     def _system_bytes(self, original: Any, size: int) -> Any:
         """Replace the system's entropy for the script and for gym. Other libraries may need it for security."""
-        frame = _calling_frame()
+        frame = calling_frame()
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if not (is_users(frame.f_code.co_filename) or package in ("gym", "gymnasium")):
             return original(size)
@@ -148,14 +147,5 @@ def _is_for_input() -> bool:
     return any(part in module for module in modules for part in _INPUT_MODULES)
 
 
-def _calling_frame() -> FrameType:
-    """The innermost frame outside `random` and the simulator, or the outermost one if there is none."""
-    for frame in stack():
-        name = str(frame.f_globals.get("__name__"))
-        if name != "random" and not name.startswith("npumigrate."):
-            break
-    return frame
-
-
 def _calling_module() -> str:
-    return str(_calling_frame().f_globals.get("__name__"))
+    return str(calling_frame().f_globals.get("__name__"))

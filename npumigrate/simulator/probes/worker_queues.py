@@ -9,7 +9,8 @@ import threading
 import time
 from typing import Any, Callable, NamedTuple
 
-from npumigrate.simulator.locations import is_users, stack
+from npumigrate.simulator.graphs import attached
+from npumigrate.simulator.locations import calling_frame, is_users
 from npumigrate.simulator.patching import after_import, wrap
 
 # A worker that stays silent for this long may be waiting for a task, so its queue stops taking turns.
@@ -69,15 +70,12 @@ def _patch(module: Any) -> None:
     from multiprocessing.process import BaseProcess
 
     def start(original: Any, process: Any) -> None:
-        given = [value for value in _arguments(process) if isinstance(value, module.Queue)]
-        if not _is_started_by_script():
-            given = []  # A library may read its queues without `get`.
-        for queue in given:
-            if not hasattr(queue, "_npumigrate_turns"):
-                queue._npumigrate_turns = _Turns()
+        # A library may read its queues without `get`.
+        given = _arguments(process) if is_users(calling_frame().f_code.co_filename) else []
+        all_turns = {attached(value, "turns", _Turns()) for value in given if isinstance(value, module.Queue)}
         original(process)
-        for queue in dict.fromkeys(given):
-            queue._npumigrate_turns.workers.append(process)
+        for turns in all_turns:
+            turns.workers.append(process)
 
     wrap(BaseProcess, "start", start)
     wrap(module.Queue, "put", _put)
@@ -97,11 +95,6 @@ def _arguments(process: Any) -> list[Any]:
     if isinstance(process._kwargs, dict):
         found += process._kwargs.values()
     return found
-
-
-def _is_started_by_script() -> bool:
-    caller = next(frame for frame in stack() if not frame.f_globals.get("__name__", "").startswith("npumigrate."))
-    return is_users(caller.f_code.co_filename)
 
 
 def _held(queue: Any) -> int:
